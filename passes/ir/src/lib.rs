@@ -1,0 +1,1 @@
+//! The LLVM boundary and the analyses.
