@@ -1,1 +1,14 @@
 //! The LLVM boundary and the analyses.
+//!
+//! [`llvm`] owns and edits modules. A module is read once into a [`Program`], plain data addressed by
+//! `u32` ids, and every analysis works on that alone.
+
+pub mod annotation;
+pub mod control;
+mod id;
+#[allow(unsafe_code)]
+pub mod llvm;
+mod program;
+
+pub use id::{Id, IdRange, Table};
+pub use program::*;

@@ -1,0 +1,85 @@
+//! Handles to basic blocks, and the edits of control flow that the C API lacks.
+
+use std::marker::PhantomData;
+
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+
+use super::{Builder, Context, Opcode, Value, list};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block<'c> {
+    pub(super) raw: LLVMBasicBlockRef,
+    context: PhantomData<&'c Context>,
+}
+
+impl<'c> Block<'c> {
+    pub(super) fn of(raw: LLVMBasicBlockRef) -> Self {
+        assert!(!raw.is_null());
+        Self { raw, context: PhantomData }
+    }
+
+    pub(super) fn as_value(self) -> Value<'c> {
+        Value::of(unsafe { LLVMBasicBlockAsValue(self.raw) })
+    }
+
+    pub fn function(self) -> Value<'c> {
+        Value::of(unsafe { LLVMGetBasicBlockParent(self.raw) })
+    }
+
+    pub fn instructions(self) -> Vec<Value<'c>> {
+        Value::all(unsafe { list(LLVMGetFirstInstruction(self.raw), LLVMGetNextInstruction) })
+    }
+
+    fn walk(self) -> impl Iterator<Item = Value<'c>> {
+        std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.raw) }), |inst| inst.next())
+    }
+
+    pub fn terminator(self) -> Value<'c> {
+        Value::of(unsafe { LLVMGetBasicBlockTerminator(self.raw) })
+    }
+
+    /// The first instruction before which others may go: the one after phis and a landing pad.
+    pub fn first_insertion_point(self) -> Value<'c> {
+        let pinned = |inst: &Value| matches!(inst.opcode(), Opcode::LLVMPHI | Opcode::LLVMLandingPad);
+        self.walk().find(|inst| !pinned(inst)).expect("a block ends in a terminator")
+    }
+
+    pub fn successors(self) -> Vec<Self> {
+        let end = self.terminator().raw;
+        unsafe { (0..LLVMGetNumSuccessors(end)).map(|at| Self::of(LLVMGetSuccessor(end, at))).collect() }
+    }
+
+    /// Sends every edge from this block to `target` through a new block, and returns it. The edges must
+    /// not unwind, or come from `indirectbr`. The phis of `target` are rebuilt, so their handles die.
+    pub fn split_edge(self, target: Self, name: &str, builder: &Builder<'c>) -> Self {
+        let (end, middle) = (self.terminator(), self.function().append_block(name));
+        unsafe { LLVMMoveBasicBlockBefore(middle.raw, target.raw) };
+        for (at, _) in self.successors().into_iter().enumerate().filter(|&(_, block)| block == target) {
+            unsafe { LLVMSetSuccessor(end.raw, at as u32, middle.raw) }
+        }
+        // A phi's entry cannot be given another block.
+        for phi in target.walk().take_while(|inst| inst.opcode() == Opcode::LLVMPHI).collect::<Vec<_>>() {
+            builder.position_before(phi);
+            let rebuilt = builder.phi(phi.ty());
+            let mut redirected = false;
+            for at in 0..unsafe { LLVMCountIncoming(phi.raw) } {
+                let value = Value::of(unsafe { LLVMGetIncomingValue(phi.raw, at) });
+                let from = Self::of(unsafe { LLVMGetIncomingBlock(phi.raw, at) });
+                if from != self {
+                    rebuilt.add_incoming(value, from);
+                } else if !std::mem::replace(&mut redirected, true) {
+                    rebuilt.add_incoming(value, middle);
+                }
+            }
+            let name = phi.name();
+            phi.replace_uses_with(rebuilt);
+            phi.erase();
+            rebuilt.set_name(&name);
+        }
+        builder.position_at_end(middle);
+        builder.locate_like(end);
+        builder.jump(target);
+        middle
+    }
+}

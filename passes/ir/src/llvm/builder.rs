@@ -1,0 +1,164 @@
+//! Creating instructions. LLVM folds constants, so a result need not be an instruction.
+
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::*;
+use llvm_sys::prelude::*;
+use llvm_sys::{LLVMIntPredicate, LLVMOpcode};
+
+use super::{Block, Context, Type, Value};
+use crate::Predicate;
+
+const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
+
+/// LLVM's predicates beside kerf's.
+pub(super) const PREDICATES: [(LLVMIntPredicate, Predicate); 10] = {
+    use LLVMIntPredicate::*;
+    use Predicate::*;
+    [
+        (LLVMIntEQ, Eq),
+        (LLVMIntNE, Ne),
+        (LLVMIntUGT, Ugt),
+        (LLVMIntUGE, Uge),
+        (LLVMIntULT, Ult),
+        (LLVMIntULE, Ule),
+        (LLVMIntSGT, Sgt),
+        (LLVMIntSGE, Sge),
+        (LLVMIntSLT, Slt),
+        (LLVMIntSLE, Sle),
+    ]
+};
+
+pub struct Builder<'c> {
+    raw: LLVMBuilderRef,
+    context: PhantomData<&'c Context>,
+}
+
+impl Drop for Builder<'_> {
+    fn drop(&mut self) {
+        unsafe { LLVMDisposeBuilder(self.raw) }
+    }
+}
+
+impl Context {
+    pub fn builder(&self) -> Builder<'_> {
+        Builder { raw: unsafe { LLVMCreateBuilderInContext(self.raw) }, context: PhantomData }
+    }
+}
+
+impl<'c> Builder<'c> {
+    /// New instructions go before `inst`, with its source location.
+    pub fn position_before(&self, inst: Value<'c>) {
+        let raw = inst.checked(LLVMIsAInstruction);
+        unsafe { LLVMPositionBuilderBefore(self.raw, raw) }
+        self.locate_like(inst);
+    }
+
+    /// New instructions go at the end of `block`, with no source location.
+    pub fn position_at_end(&self, block: Block<'c>) {
+        unsafe {
+            LLVMPositionBuilderAtEnd(self.raw, block.raw);
+            LLVMSetCurrentDebugLocation2(self.raw, null_mut());
+        }
+    }
+
+    /// Gives new instructions the location of `inst`. If it has none but its function has debug
+    /// information they get line 0, since the verifier wants a location on every call there.
+    pub fn locate_like(&self, inst: Value<'c>) {
+        unsafe {
+            let mut location = LLVMInstructionGetDebugLoc(inst.checked(LLVMIsAInstruction));
+            let scope = LLVMGetSubprogram(inst.block().function().raw);
+            if location.is_null() && !scope.is_null() {
+                location = LLVMDIBuilderCreateDebugLocation(inst.raw_context(), 0, 0, scope, null_mut());
+            }
+            LLVMSetCurrentDebugLocation2(self.raw, location);
+        }
+    }
+
+    pub fn binary(&self, opcode: LLVMOpcode, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildBinOp(self.raw, opcode, left.raw, right.raw, UNNAMED) })
+    }
+
+    pub fn cast(&self, opcode: LLVMOpcode, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildCast(self.raw, opcode, value.raw, ty.raw, UNNAMED) })
+    }
+
+    /// Truncates or zero-extends an integer.
+    pub fn resize(&self, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildIntCast2(self.raw, value.raw, ty.raw, 0, UNNAMED) })
+    }
+
+    pub fn compare(&self, predicate: Predicate, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        let predicate = PREDICATES[predicate as usize].0;
+        Value::of(unsafe { LLVMBuildICmp(self.raw, predicate, left.raw, right.raw, UNNAMED) })
+    }
+
+    pub fn select(&self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildSelect(self.raw, condition.raw, then.raw, otherwise.raw, UNNAMED) })
+    }
+
+    pub fn phi(&self, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildPhi(self.raw, ty.raw, UNNAMED) })
+    }
+
+    pub fn alloca(&self, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildAlloca(self.raw, ty.raw, UNNAMED) })
+    }
+
+    pub fn load(&self, ty: Type<'c>, pointer: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildLoad2(self.raw, ty.raw, pointer.raw, UNNAMED) })
+    }
+
+    pub fn store(&self, value: Value<'c>, pointer: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildStore(self.raw, value.raw, pointer.raw) })
+    }
+
+    /// The address of element `index` of an array of `element` at `pointer`.
+    pub fn element(&self, element: Type<'c>, pointer: Value<'c>, mut index: Value<'c>) -> Value<'c> {
+        Value::of(unsafe {
+            LLVMBuildInBoundsGEP2(self.raw, element.raw, pointer.raw, &mut index.raw, 1, UNNAMED)
+        })
+    }
+
+    pub fn memcpy(&self, to: Value<'c>, from: Value<'c>, bytes: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildMemCpy(self.raw, to.raw, 1, from.raw, 1, bytes.raw) })
+    }
+
+    /// Calls a function by name, with its calling convention.
+    pub fn call(&self, function: Value<'c>, arguments: &[Value<'c>]) -> Value<'c> {
+        let call = self.call_pointer(function.symbol_type(), function, arguments);
+        unsafe {
+            LLVMSetInstructionCallConv(call.raw, LLVMGetFunctionCallConv(function.checked(LLVMIsAFunction)))
+        };
+        call
+    }
+
+    pub fn call_pointer(&self, signature: Type<'c>, callee: Value<'c>, arguments: &[Value<'c>]) -> Value<'c> {
+        let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.raw).collect();
+        let (start, count) = (arguments.as_mut_ptr(), arguments.len() as u32);
+        Value::of(unsafe { LLVMBuildCall2(self.raw, signature.raw, callee.raw, start, count, UNNAMED) })
+    }
+
+    pub fn jump(&self, target: Block<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildBr(self.raw, target.raw) })
+    }
+
+    pub fn branch(&self, condition: Value<'c>, then: Block<'c>, otherwise: Block<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildCondBr(self.raw, condition.raw, then.raw, otherwise.raw) })
+    }
+
+    pub fn ret(&self, value: Option<Value<'c>>) -> Value<'c> {
+        Value::of(unsafe {
+            match value {
+                Some(value) => LLVMBuildRet(self.raw, value.raw),
+                None => LLVMBuildRetVoid(self.raw),
+            }
+        })
+    }
+
+    pub fn unreachable(&self) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildUnreachable(self.raw) })
+    }
+}

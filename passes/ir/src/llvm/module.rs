@@ -1,0 +1,171 @@
+//! An owned module: printing, verifying, linking, running LLVM's passes, and its symbols.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
+use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
+use llvm_sys::comdat::LLVMSetComdat;
+use llvm_sys::core::*;
+use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use llvm_sys::linker::LLVMLinkModules2;
+use llvm_sys::prelude::*;
+use llvm_sys::transforms::pass_builder::*;
+
+use super::{
+    Context, Error, Linkage, TargetMachine, Type, Value, borrowed_text, c_string, list, owned_buffer,
+    owned_text,
+};
+
+pub struct Module<'c> {
+    pub(super) raw: LLVMModuleRef,
+    pub(super) context: &'c Context,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PassOptions {
+    pub verify_each: bool,
+    /// Keep the vectorisers out of `default<..>` pipelines.
+    pub scalar: bool,
+}
+
+impl Drop for Module<'_> {
+    fn drop(&mut self) {
+        unsafe { LLVMDisposeModule(self.raw) }
+    }
+}
+
+impl Clone for Module<'_> {
+    fn clone(&self) -> Self {
+        Self { raw: unsafe { LLVMCloneModule(self.raw) }, context: self.context }
+    }
+}
+
+impl<'c> Module<'c> {
+    pub fn context(&self) -> &'c Context {
+        self.context
+    }
+
+    pub fn to_text(&self) -> Vec<u8> {
+        unsafe {
+            let text = LLVMPrintModuleToString(self.raw);
+            let bytes = CStr::from_ptr(text).to_bytes().to_vec();
+            LLVMDisposeMessage(text);
+            bytes
+        }
+    }
+
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        unsafe { owned_buffer(LLVMWriteBitcodeToMemoryBuffer(self.raw)) }
+    }
+
+    pub fn verify(&self) -> Result<(), Error> {
+        let mut message = null_mut();
+        let action = LLVMVerifierFailureAction::LLVMReturnStatusAction;
+        let failed = unsafe { LLVMVerifyModule(self.raw, action, &mut message) } != 0;
+        let message = unsafe { owned_text(message) };
+        if failed { Err(Error(message.trim_end().to_owned())) } else { Ok(()) }
+    }
+
+    pub fn triple(&self) -> String {
+        unsafe { borrowed_text(LLVMGetTarget(self.raw)) }
+    }
+
+    pub fn set_triple(&self, triple: &str) {
+        unsafe { LLVMSetTarget(self.raw, c_string(triple).as_ptr()) }
+    }
+
+    pub fn data_layout(&self) -> String {
+        unsafe { borrowed_text(LLVMGetDataLayoutStr(self.raw)) }
+    }
+
+    pub fn link(&mut self, other: Module<'c>) -> Result<(), Error> {
+        // The linker frees `other`, and reports a failure as a diagnostic.
+        let other = std::mem::ManuallyDrop::new(other);
+        unsafe { LLVMLinkModules2(self.raw, other.raw) };
+        self.context.take_errors()
+    }
+
+    /// Runs a pipeline of LLVM's own passes, with the costs of the module's target if LLVM has it.
+    pub fn run_passes(&mut self, pipeline: &str, options: PassOptions) -> Result<(), Error> {
+        let target = TargetMachine::for_triple(&self.triple()).ok();
+        unsafe {
+            let raw_options = LLVMCreatePassBuilderOptions();
+            LLVMPassBuilderOptionsSetVerifyEach(raw_options, options.verify_each.into());
+            if options.scalar {
+                LLVMPassBuilderOptionsSetLoopVectorization(raw_options, 0);
+                LLVMPassBuilderOptionsSetLoopInterleaving(raw_options, 0);
+                LLVMPassBuilderOptionsSetSLPVectorization(raw_options, 0);
+            }
+            let raw_target = target.as_ref().map_or(null_mut(), |target| target.raw);
+            let error = LLVMRunPasses(self.raw, c_string(pipeline).as_ptr(), raw_target, raw_options);
+            LLVMDisposePassBuilderOptions(raw_options);
+            if !error.is_null() {
+                let message = LLVMGetErrorMessage(error);
+                let text = borrowed_text(message);
+                LLVMDisposeErrorMessage(message);
+                return Err(Error(text));
+            }
+        }
+        self.context.take_errors()
+    }
+
+    /// Makes the module a whole program: every definition becomes internal, except those that `keep`
+    /// accepts by name. Nothing is deleted.
+    pub fn close(&self, keep: impl Fn(&str) -> bool) {
+        for symbol in [self.functions(), self.globals(), self.aliases()].concat() {
+            let name = symbol.name();
+            let elsewhere =
+                symbol.is_declaration() || symbol.linkage() == Linkage::LLVMAvailableExternallyLinkage;
+            if elsewhere || name.starts_with("llvm.") || keep(&name) {
+                continue;
+            }
+            if symbol.linkage() != Linkage::LLVMPrivateLinkage {
+                symbol.set_linkage(Linkage::LLVMInternalLinkage);
+            }
+            if !unsafe { LLVMIsAGlobalObject(symbol.raw) }.is_null() {
+                unsafe { LLVMSetComdat(symbol.raw, null_mut()) }
+            }
+        }
+    }
+
+    pub fn functions(&self) -> Vec<Value<'c>> {
+        Value::all(unsafe { list(LLVMGetFirstFunction(self.raw), LLVMGetNextFunction) })
+    }
+
+    pub fn globals(&self) -> Vec<Value<'c>> {
+        Value::all(unsafe { list(LLVMGetFirstGlobal(self.raw), LLVMGetNextGlobal) })
+    }
+
+    pub fn aliases(&self) -> Vec<Value<'c>> {
+        Value::all(unsafe { list(LLVMGetFirstGlobalAlias(self.raw), LLVMGetNextGlobalAlias) })
+    }
+
+    pub fn function(&self, name: &str) -> Option<Value<'c>> {
+        Value::new(unsafe { LLVMGetNamedFunctionWithLength(self.raw, name.as_ptr().cast(), name.len()) })
+    }
+
+    pub fn global(&self, name: &str) -> Option<Value<'c>> {
+        Value::new(unsafe { LLVMGetNamedGlobalWithLength(self.raw, name.as_ptr().cast(), name.len()) })
+    }
+
+    /// Adds a function with no body. LLVM changes a name that is taken.
+    pub fn add_function(&self, name: &str, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMAddFunction(self.raw, c_string(name).as_ptr(), ty.raw) })
+    }
+
+    /// Adds a global with no initializer. LLVM changes a name that is taken.
+    pub fn add_global(&self, name: &str, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMAddGlobal(self.raw, ty.raw, c_string(name).as_ptr()) })
+    }
+
+    /// Declares the intrinsic `name`, such as `llvm.umin`, for the types on which it is overloaded.
+    pub fn intrinsic(&self, name: &str, overloads: &[Type<'c>]) -> Value<'c> {
+        let mut types: Vec<_> = overloads.iter().map(|ty| ty.raw).collect();
+        unsafe {
+            let id = LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len());
+            assert_ne!(id, 0, "{name} is not an intrinsic");
+            Value::of(LLVMGetIntrinsicDeclaration(self.raw, id, types.as_mut_ptr(), types.len()))
+        }
+    }
+}

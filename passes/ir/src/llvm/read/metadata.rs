@@ -1,0 +1,195 @@
+//! Reads source locations, profiles, TBAA and alias scopes.
+
+use std::ffi::c_char;
+use std::ptr::null_mut;
+
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::*;
+use llvm_sys::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Reader;
+use crate::llvm::context::metadata_kind;
+use crate::llvm::{Module, Value, counted_text};
+use crate::{AliasTags, FileId, Id, Location, Scope, ScopeId, ScopeListId, TbaaTag, TbaaType, TbaaTypeId};
+
+/// The metadata read so far.
+pub(super) struct Seen {
+    context: LLVMContextRef,
+    tbaa_kind: u32,
+    scope_kind: u32,
+    noalias_kind: u32,
+    profile_kind: u32,
+    loop_kind: u32,
+    /// By the address of the name, which LLVM keeps unique.
+    files: FxHashMap<*const c_char, FileId>,
+    tbaa_types: FxHashMap<LLVMValueRef, TbaaTypeId>,
+    scope_lists: FxHashMap<LLVMValueRef, ScopeListId>,
+    scopes: FxHashMap<LLVMValueRef, ScopeId>,
+}
+
+impl Seen {
+    pub(super) fn new(context: LLVMContextRef) -> Self {
+        Self {
+            context,
+            tbaa_kind: metadata_kind(context, "tbaa"),
+            scope_kind: metadata_kind(context, "alias.scope"),
+            noalias_kind: metadata_kind(context, "noalias"),
+            profile_kind: metadata_kind(context, "prof"),
+            loop_kind: metadata_kind(context, "llvm.loop"),
+            files: FxHashMap::default(),
+            tbaa_types: FxHashMap::default(),
+            scope_lists: FxHashMap::default(),
+            scopes: FxHashMap::default(),
+        }
+    }
+}
+
+fn is_node(raw: LLVMValueRef) -> bool {
+    !raw.is_null() && unsafe { !LLVMIsAMDNode(raw).is_null() && LLVMIsAValueAsMetadata(raw).is_null() }
+}
+
+/// The operands of a node, null ones included; empty for anything else.
+fn operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
+    if !is_node(node) {
+        return Vec::new();
+    }
+    let mut operands = vec![null_mut(); unsafe { LLVMGetMDNodeNumOperands(node) } as usize];
+    unsafe { LLVMGetMDNodeOperands(node, operands.as_mut_ptr()) };
+    operands
+}
+
+fn number(raw: LLVMValueRef) -> Option<u64> {
+    let value = Value::new(raw).filter(|value| value.is(LLVMIsAConstantInt))?;
+    unsafe { (LLVMGetIntTypeWidth(value.ty().raw) <= 64).then(|| LLVMConstIntGetZExtValue(raw)) }
+}
+
+/// The numbers of `!{!"label", ...}`.
+fn labelled_numbers(node: LLVMValueRef, label: &str) -> Option<Vec<u64>> {
+    let operands = operands(node);
+    let first = *operands.first().filter(|first| !first.is_null())?;
+    let found = unsafe { counted_text(|length| LLVMGetMDString(first, length)) };
+    (found == label).then(|| operands.into_iter().filter_map(number).collect())
+}
+
+pub(super) fn module_flag_is_set(module: &Module, name: &str) -> bool {
+    let flag = unsafe { LLVMGetModuleFlag(module.raw, name.as_ptr().cast(), name.len()) };
+    if flag.is_null() {
+        return false;
+    }
+    // Wrapping it in a node is the C API's way back from metadata to its constant.
+    let context = module.context.raw;
+    let node = unsafe { LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, [flag].as_mut_ptr(), 1)) };
+    let mut value = null_mut();
+    unsafe { LLVMGetMDNodeOperands(node, &mut value) };
+    number(value).is_some_and(|value| value != 0)
+}
+
+impl Reader {
+    fn file(&mut self, get: impl Fn(*mut u32) -> *const c_char) -> FileId {
+        let files = &mut self.program.metadata.files;
+        *self.metadata.files.entry(get(&mut 0)).or_insert_with(|| files.push(unsafe { counted_text(get) }))
+    }
+
+    /// The location of an instruction or function.
+    pub(super) fn location(&mut self, value: Value) -> Option<Location> {
+        let line = Some(unsafe { LLVMGetDebugLocLine(value.raw) }).filter(|&line| line != 0)?;
+        let file = self.file(|length| unsafe { LLVMGetDebugLocFilename(value.raw, length) });
+        Some(Location { file, line, column: unsafe { LLVMGetDebugLocColumn(value.raw) } })
+    }
+
+    pub(super) fn loop_location(&mut self, terminator: Value) -> Option<Location> {
+        let properties = operands(unsafe { LLVMGetMetadata(terminator.raw, self.metadata.loop_kind) });
+        let start = properties.into_iter().filter(|&node| is_node(node)).find_map(|node| unsafe {
+            let node = LLVMValueAsMetadata(node);
+            // As a number, since the enum may not list every kind of node.
+            (LLVMGetMetadataKind(node) as u32 == LLVMMetadataKind::LLVMDILocationMetadataKind as u32)
+                .then_some(node)
+        })?;
+        let file = Some(unsafe { LLVMDIScopeGetFile(LLVMDILocationGetScope(start)) })
+            .filter(|file| !file.is_null())?;
+        let (line, column) = unsafe { (LLVMDILocationGetLine(start), LLVMDILocationGetColumn(start)) };
+        (line != 0).then(|| Location {
+            file: self.file(|n| unsafe { LLVMDIFileGetFilename(file, n) }),
+            line,
+            column,
+        })
+    }
+
+    pub(super) fn branch_weights(&self, terminator: Value) -> Option<Vec<u64>> {
+        labelled_numbers(
+            unsafe { LLVMGetMetadata(terminator.raw, self.metadata.profile_kind) },
+            "branch_weights",
+        )
+    }
+
+    pub(super) fn entry_count(&self, function: Value) -> Option<u64> {
+        let mut count = 0;
+        let profile = unsafe {
+            let entries = LLVMGlobalCopyAllMetadata(function.raw, &mut count);
+            let profile = (0..count as u32)
+                .find(|&at| LLVMValueMetadataEntriesGetKind(entries, at) == self.metadata.profile_kind)
+                .map(|at| {
+                    LLVMMetadataAsValue(
+                        self.metadata.context,
+                        LLVMValueMetadataEntriesGetMetadata(entries, at),
+                    )
+                });
+            LLVMDisposeValueMetadataEntries(entries);
+            profile?
+        };
+        labelled_numbers(profile, "function_entry_count")?.first().copied()
+    }
+
+    pub(super) fn alias_tags(&mut self, inst: Value) -> AliasTags {
+        let Seen { tbaa_kind, scope_kind, noalias_kind, .. } = self.metadata;
+        let [tbaa, scopes, noalias] = [tbaa_kind, scope_kind, noalias_kind]
+            .map(|kind| Some(unsafe { LLVMGetMetadata(inst.raw, kind) }).filter(|node| !node.is_null()));
+        AliasTags {
+            tbaa: tbaa.and_then(|tag| self.tbaa_tag(tag)),
+            scopes: scopes.map(|list| self.scope_list(list)),
+            noalias: noalias.map(|list| self.scope_list(list)),
+        }
+    }
+
+    /// `None` for the experimental format, whose type nodes begin with their parent.
+    fn tbaa_tag(&mut self, tag: LLVMValueRef) -> Option<TbaaTag> {
+        let [base, access, offset, ..] = operands(tag)[..] else { return None };
+        if operands(base).first().is_none_or(|&name| is_node(name)) {
+            return None;
+        }
+        Some(TbaaTag { offset: number(offset)?, base: self.tbaa_type(base), access: self.tbaa_type(access) })
+    }
+
+    fn tbaa_type(&mut self, node: LLVMValueRef) -> TbaaTypeId {
+        if let Some(&id) = self.metadata.tbaa_types.get(&node) {
+            return id;
+        }
+        let id = self.program.metadata.tbaa_types.push(TbaaType { fields: Vec::new() });
+        self.metadata.tbaa_types.insert(node, id);
+        let operands = operands(node);
+        let fields = operands.get(1..).unwrap_or_default().chunks(2).filter(|field| is_node(field[0]));
+        self.program.metadata.tbaa_types[id].fields = fields
+            .map(|field| {
+                (field.get(1).and_then(|&offset| number(offset)).unwrap_or(0), self.tbaa_type(field[0]))
+            })
+            .collect();
+        id
+    }
+
+    pub(super) fn scope_list(&mut self, list: LLVMValueRef) -> ScopeListId {
+        let Seen { scope_lists, scopes, .. } = &mut self.metadata;
+        *scope_lists.entry(list).or_insert_with(|| {
+            let mut id = |node| {
+                let next = ScopeId::new(scopes.len());
+                *scopes.entry(node).or_insert(next)
+            };
+            let members = operands(list).into_iter();
+            let members = members
+                .filter_map(|scope| Some(Scope { domain: id(*operands(scope).get(1)?), id: id(scope) }));
+            let mut members: Vec<_> = members.collect();
+            members.sort_unstable();
+            self.program.metadata.scope_lists.push(members)
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! LLVM's targets: their data layouts and code generators.
+
+use std::ptr::null_mut;
+use std::sync::Once;
+
+use llvm_sys::target::*;
+pub use llvm_sys::target_machine::LLVMCodeGenOptLevel as CodegenLevel;
+use llvm_sys::target_machine::*;
+
+use super::{Error, Module, c_string, owned_buffer, owned_text};
+
+pub struct TargetMachine {
+    pub(super) raw: LLVMTargetMachineRef,
+}
+
+impl Drop for TargetMachine {
+    fn drop(&mut self) {
+        unsafe { LLVMDisposeTargetMachine(self.raw) }
+    }
+}
+
+impl TargetMachine {
+    pub fn host_triple() -> String {
+        unsafe { owned_text(LLVMGetDefaultTargetTriple()) }
+    }
+
+    /// The generic processor of `triple`.
+    pub fn for_triple(triple: &str) -> Result<Self, Error> {
+        Self::new(triple, "", "", CodegenLevel::LLVMCodeGenLevelDefault, LLVMRelocMode::LLVMRelocDefault)
+    }
+
+    /// A generator of position-independent code for `triple`.
+    pub fn for_codegen(triple: &str, cpu: &str, features: &str, level: CodegenLevel) -> Result<Self, Error> {
+        Self::new(triple, cpu, features, level, LLVMRelocMode::LLVMRelocPIC)
+    }
+
+    fn new(
+        triple: &str,
+        cpu: &str,
+        features: &str,
+        level: CodegenLevel,
+        relocation: LLVMRelocMode,
+    ) -> Result<Self, Error> {
+        static INITIALIZE: Once = Once::new();
+        INITIALIZE.call_once(|| unsafe {
+            LLVM_InitializeAllTargetInfos();
+            LLVM_InitializeAllTargets();
+            LLVM_InitializeAllTargetMCs();
+            LLVM_InitializeAllAsmPrinters();
+            LLVM_InitializeAllAsmParsers();
+        });
+        let [triple, cpu, features] = [triple, cpu, features].map(c_string);
+        let (mut target, mut message) = (null_mut(), null_mut());
+        unsafe {
+            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
+                return Err(Error(owned_text(message)));
+            }
+            let model = LLVMCodeModel::LLVMCodeModelDefault;
+            let [triple, cpu, features] = [&triple, &cpu, &features].map(|text| text.as_ptr());
+            let raw = LLVMCreateTargetMachine(target, triple, cpu, features, level, relocation, model);
+            if raw.is_null() {
+                Err(Error("LLVM has no code generator for this target".into()))
+            } else {
+                Ok(Self { raw })
+            }
+        }
+    }
+
+    /// Gives `module` this target's triple and data layout.
+    pub fn adopt(&self, module: &Module) {
+        unsafe {
+            module.set_triple(&owned_text(LLVMGetTargetMachineTriple(self.raw)));
+            let layout = LLVMCreateTargetDataLayout(self.raw);
+            LLVMSetModuleDataLayout(module.raw, layout);
+            LLVMDisposeTargetData(layout);
+        }
+    }
+
+    /// Generates an object file. The code generator changes the module as it goes.
+    pub fn compile(&self, module: &mut Module) -> Result<Vec<u8>, Error> {
+        let (mut message, mut buffer) = (null_mut(), null_mut());
+        let kind = LLVMCodeGenFileType::LLVMObjectFile;
+        let object = unsafe {
+            if LLVMTargetMachineEmitToMemoryBuffer(self.raw, module.raw, kind, &mut message, &mut buffer) != 0
+            {
+                return Err(Error(owned_text(message)));
+            }
+            owned_buffer(buffer)
+        };
+        module.context.take_errors().map(|()| object)
+    }
+}

@@ -1,0 +1,172 @@
+//! Handles to values: instructions, arguments, constants, globals and functions.
+
+use std::marker::PhantomData;
+
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+
+use super::context::metadata_kind;
+use super::{Block, Context, Linkage, Opcode, Type, c_string, counted_text, list, owned_text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value<'c> {
+    pub(super) raw: LLVMValueRef,
+    context: PhantomData<&'c Context>,
+}
+
+pub(super) type KindTest = unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef;
+
+impl<'c> Value<'c> {
+    pub(super) fn of(raw: LLVMValueRef) -> Self {
+        Self::new(raw).expect("LLVM returned a value")
+    }
+
+    pub(super) fn new(raw: LLVMValueRef) -> Option<Self> {
+        (!raw.is_null()).then_some(Self { raw, context: PhantomData })
+    }
+
+    pub(super) fn all(raw: Vec<LLVMValueRef>) -> Vec<Self> {
+        raw.into_iter().map(Self::of).collect()
+    }
+
+    pub(super) fn is(self, kind: KindTest) -> bool {
+        !unsafe { kind(self.raw) }.is_null()
+    }
+
+    /// The raw handle, once it is known to be of the kind that the caller needs.
+    #[track_caller]
+    pub(super) fn checked(self, kind: KindTest) -> LLVMValueRef {
+        assert!(self.is(kind), "wrong kind of value: {}", self.to_text());
+        self.raw
+    }
+
+    pub(super) fn raw_context(self) -> LLVMContextRef {
+        unsafe { LLVMGetValueContext(self.raw) }
+    }
+
+    pub fn ty(self) -> Type<'c> {
+        Type::of(unsafe { LLVMTypeOf(self.raw) })
+    }
+
+    pub fn name(self) -> String {
+        unsafe { counted_text(|length| LLVMGetValueName2(self.raw, length)) }
+    }
+
+    pub fn set_name(self, name: &str) {
+        unsafe { LLVMSetValueName2(self.raw, name.as_ptr().cast(), name.len()) }
+    }
+
+    /// LLVM's text for the value. Takes time in proportion to its module.
+    pub fn to_text(self) -> String {
+        unsafe { owned_text(LLVMPrintValueToString(self.raw)) }
+    }
+
+    pub fn is_used(self) -> bool {
+        !unsafe { LLVMGetFirstUse(self.raw) }.is_null()
+    }
+
+    pub fn replace_uses_with(self, new: Self) {
+        assert_eq!(self.ty(), new.ty());
+        unsafe { LLVMReplaceAllUsesWith(self.raw, new.raw) }
+    }
+
+    pub fn operands(self) -> Vec<Self> {
+        let raw = self.checked(LLVMIsAUser);
+        unsafe {
+            (0..LLVMGetNumOperands(raw) as u32).filter_map(|at| Self::new(LLVMGetOperand(raw, at))).collect()
+        }
+    }
+
+    pub fn set_operand(self, position: usize, value: Self) {
+        let raw = self.checked(LLVMIsAInstruction);
+        assert!(position < unsafe { LLVMGetNumOperands(raw) } as usize);
+        unsafe { LLVMSetOperand(raw, position as u32, value.raw) }
+    }
+}
+
+/// Functions, globals and aliases.
+impl<'c> Value<'c> {
+    pub fn is_declaration(self) -> bool {
+        unsafe { LLVMIsDeclaration(self.checked(LLVMIsAGlobalValue)) != 0 }
+    }
+
+    pub fn linkage(self) -> Linkage {
+        unsafe { LLVMGetLinkage(self.checked(LLVMIsAGlobalValue)) }
+    }
+
+    pub fn set_linkage(self, linkage: Linkage) {
+        unsafe { LLVMSetLinkage(self.checked(LLVMIsAGlobalValue), linkage) }
+    }
+
+    /// The type of what the symbol names: a function's signature, a global's contents.
+    pub fn symbol_type(self) -> Type<'c> {
+        Type::of(unsafe { LLVMGlobalGetValueType(self.checked(LLVMIsAGlobalValue)) })
+    }
+
+    pub fn set_initializer(self, value: Self) {
+        unsafe { LLVMSetInitializer(self.checked(LLVMIsAGlobalVariable), value.checked(LLVMIsAConstant)) }
+    }
+
+    pub fn params(self) -> Vec<Self> {
+        Self::all(unsafe { list(LLVMGetFirstParam(self.checked(LLVMIsAFunction)), LLVMGetNextParam) })
+    }
+
+    pub fn blocks(self) -> Vec<Block<'c>> {
+        let first = unsafe { LLVMGetFirstBasicBlock(self.checked(LLVMIsAFunction)) };
+        unsafe { list(first, LLVMGetNextBasicBlock) }.into_iter().map(Block::of).collect()
+    }
+
+    pub fn append_block(self, name: &str) -> Block<'c> {
+        let function = self.checked(LLVMIsAFunction);
+        Block::of(unsafe {
+            LLVMAppendBasicBlockInContext(self.raw_context(), function, c_string(name).as_ptr())
+        })
+    }
+}
+
+/// Instructions.
+impl<'c> Value<'c> {
+    pub fn opcode(self) -> Opcode {
+        unsafe { LLVMGetInstructionOpcode(self.checked(LLVMIsAInstruction)) }
+    }
+
+    pub fn block(self) -> Block<'c> {
+        Block::of(unsafe { LLVMGetInstructionParent(self.checked(LLVMIsAInstruction)) })
+    }
+
+    /// The next instruction of the block.
+    pub fn next(self) -> Option<Self> {
+        Self::new(unsafe { LLVMGetNextInstruction(self.checked(LLVMIsAInstruction)) })
+    }
+
+    /// Deletes an instruction that nothing uses.
+    pub fn erase(self) {
+        assert!(!self.is_used(), "erasing a value that is in use");
+        unsafe { LLVMInstructionEraseFromParent(self.checked(LLVMIsAInstruction)) }
+    }
+
+    pub fn add_incoming(self, mut value: Self, mut block: Block<'c>) {
+        unsafe { LLVMAddIncoming(self.checked(LLVMIsAPHINode), &mut value.raw, &mut block.raw, 1) }
+    }
+
+    pub fn remove_metadata(self, kind: &str) {
+        let kind = metadata_kind(self.raw_context(), kind);
+        unsafe { LLVMSetMetadata(self.checked(LLVMIsAInstruction), kind, std::ptr::null_mut()) }
+    }
+
+    /// Sets the metadata `kind` of an instruction or function to `!{!"label", numbers...}`.
+    pub fn set_labelled_metadata(self, kind: &str, label: &str, numbers: &[Self]) {
+        let context = self.raw_context();
+        let kind = metadata_kind(context, kind);
+        unsafe {
+            let mut operands = vec![LLVMMDStringInContext2(context, label.as_ptr().cast(), label.len())];
+            operands.extend(numbers.iter().map(|number| LLVMValueAsMetadata(number.raw)));
+            let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
+            if self.is(LLVMIsAGlobalObject) {
+                LLVMGlobalSetMetadata(self.raw, kind, node);
+            } else {
+                LLVMSetMetadata(self.checked(LLVMIsAInstruction), kind, LLVMMetadataAsValue(context, node));
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The attributes of functions, calls and parameters that kerf reads.
+
+/// Whether some memory may be read or written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReadWrite {
+    pub read: bool,
+    pub write: bool,
+}
+
+impl ReadWrite {
+    pub fn any(self) -> bool {
+        self.read || self.write
+    }
+}
+
+/// LLVM's `memory(...)`: two bits, read then write, for each kind of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryEffects(pub(crate) u64);
+
+impl Default for MemoryEffects {
+    fn default() -> Self {
+        Self(u64::MAX)
+    }
+}
+
+impl MemoryEffects {
+    fn bits(self, slots: &[u32]) -> ReadWrite {
+        let bits = slots.iter().fold(0, |bits, slot| bits | self.0 >> (2 * slot));
+        ReadWrite { read: bits & 1 != 0, write: bits & 2 != 0 }
+    }
+
+    pub fn arguments(self) -> ReadWrite {
+        self.bits(&[0])
+    }
+
+    /// State that no pointer in the module can reach, the target's included.
+    pub fn inaccessible(self) -> ReadWrite {
+        self.bits(&[1, 4, 5])
+    }
+
+    pub fn errno(self) -> ReadWrite {
+        self.bits(&[2])
+    }
+
+    pub fn other(self) -> ReadWrite {
+        self.bits(&[3])
+    }
+
+    pub fn all(self) -> ReadWrite {
+        self.bits(&[0, 1, 2, 3, 4, 5])
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FunctionAttributes {
+    pub memory: MemoryEffects,
+    pub no_unwind: bool,
+    pub will_return: bool,
+    pub no_return: bool,
+    pub returns_twice: bool,
+    pub naked: bool,
+    pub optnone: bool,
+    pub optsize: bool,
+    pub cold: bool,
+    /// The result is `noalias`: fresh memory, as from `malloc`.
+    pub allocates: bool,
+    pub hook: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ParamAttributes {
+    pub noalias: bool,
+    /// The callee gets a copy of this many bytes at the pointer.
+    pub byval: Option<u64>,
+    pub no_capture: bool,
+    pub no_read: bool,
+    pub no_write: bool,
+}

@@ -1,0 +1,279 @@
+//! A module as plain data. Ids are module-wide, and a function owns a consecutive range of each kind,
+//! in the order of the IR's text.
+
+mod attributes;
+mod instruction;
+mod metadata;
+mod types;
+
+use std::ops::Index;
+
+pub use attributes::*;
+pub use instruction::*;
+pub use metadata::*;
+pub use types::*;
+
+use crate::{IdRange, Table, ids};
+
+ids! {
+    pub FuncId;
+    pub GlobalId;
+    pub ParamId;
+    pub BlockId;
+    pub InstId;
+    pub ConstId;
+    pub TypeId;
+}
+
+#[derive(Debug, Default)]
+pub struct Program {
+    pub triple: String,
+    pub pointer_bytes: u64,
+    pub functions: Table<FuncId, Function>,
+    pub globals: Table<GlobalId, Global>,
+    pub params: Table<ParamId, Param>,
+    pub blocks: Table<BlockId, Block>,
+    pub insts: Table<InstId, Inst>,
+    pub constants: Table<ConstId, Constant>,
+    pub types: Table<TypeId, Type>,
+    pub metadata: Metadata,
+    /// The type of a plain pointer.
+    pub(crate) pointer_type: Option<TypeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operand {
+    Inst(InstId),
+    Param(ParamId),
+    Global(GlobalId),
+    Function(FuncId),
+    Const(ConstId),
+}
+
+/// What the module knows of a symbol's definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Definition {
+    Absent,
+    /// The linker may pick another module's, which need not be compiled alike or even mean the same.
+    Replaceable,
+    Exact,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: String,
+    pub definition: Definition,
+    /// Other modules can name it.
+    pub exported: bool,
+    pub params: IdRange<ParamId>,
+    /// Empty for a declaration; the first is the entry.
+    pub blocks: IdRange<BlockId>,
+    pub insts: IdRange<InstId>,
+    pub returns: TypeId,
+    pub variadic: bool,
+    pub attributes: FunctionAttributes,
+    pub location: Option<Location>,
+    pub entry_count: Option<u64>,
+}
+
+impl Function {
+    pub fn has_body(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
+    /// Whether a call of this function is a cut.
+    pub fn is_hook(&self) -> bool {
+        self.attributes.hook || self.name == crate::annotation::DEFAULT_HOOK
+    }
+
+    /// For `llvm.memcpy.p0.p0.i64`, `memcpy.p0.p0.i64`.
+    pub fn intrinsic(&self) -> Option<&str> {
+        self.name.strip_prefix("llvm.")
+    }
+
+    /// Whether this is `llvm.FAMILY`, whatever follows after a dot.
+    pub fn is_intrinsic(&self, family: &str) -> bool {
+        let rest = self.intrinsic().and_then(|name| name.strip_prefix(family));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+#[derive(Debug)]
+pub struct Global {
+    pub name: String,
+    pub definition: Definition,
+    /// Other modules can name it, or find it in its section.
+    pub exported: bool,
+    pub bytes: Option<u64>,
+    pub constant: bool,
+    pub thread_local: bool,
+    pub section: Option<String>,
+    pub initializer: Option<Operand>,
+}
+
+#[derive(Debug)]
+pub struct Param {
+    pub function: FuncId,
+    pub name: String,
+    pub ty: TypeId,
+    pub attributes: ParamAttributes,
+}
+
+#[derive(Debug)]
+pub struct Block {
+    pub function: FuncId,
+    /// Empty when the IR only numbers it.
+    pub name: String,
+    /// Never empty; the last is the terminator.
+    pub insts: IdRange<InstId>,
+    /// In LLVM's order, repeats included: true then false; default then cases; normal then unwind.
+    pub successors: Vec<BlockId>,
+    /// `!prof` weights, one for each successor.
+    pub weights: Option<Vec<u64>>,
+    /// Where the source loop begins whose back edge ends this block.
+    pub loop_location: Option<Location>,
+}
+
+#[derive(Debug)]
+pub struct Constant {
+    pub ty: TypeId,
+    pub kind: ConstantKind,
+}
+
+#[derive(Debug)]
+pub enum ConstantKind {
+    /// An integer of at most 64 bits, sign-extended.
+    Int(i64),
+    /// A floating-point number, rounded to the nearest `f64`.
+    Float(f64),
+    /// A null pointer, or any other value of zero bits that is not `Int` or `Float`.
+    Zero,
+    Undefined,
+    /// An array of bytes.
+    Bytes(Vec<u8>),
+    /// Other bits that hold no address.
+    Data,
+    /// A constant `getelementptr`.
+    Offset {
+        base: Operand,
+        bytes: i64,
+    },
+    /// The elements of a struct, array or vector, each at its byte offset.
+    Aggregate(Vec<(u64, Operand)>),
+    /// Any other constant expression.
+    Expression(Vec<Operand>),
+    /// A symbol that the linker or loader resolves: a replaceable alias or an indirect function.
+    Symbol(Vec<Operand>),
+    InlineAsm {
+        text: String,
+        constraints: String,
+    },
+    /// Metadata, a token, a label or its address.
+    Other,
+}
+
+macro_rules! index_by {
+    ($($id:ty => $field:ident: $entity:ty,)*) => {$(
+        impl Index<$id> for Program {
+            type Output = $entity;
+
+            fn index(&self, id: $id) -> &$entity {
+                &self.$field[id]
+            }
+        }
+    )*};
+}
+
+index_by! {
+    FuncId => functions: Function,
+    GlobalId => globals: Global,
+    ParamId => params: Param,
+    BlockId => blocks: Block,
+    InstId => insts: Inst,
+    ConstId => constants: Constant,
+    TypeId => types: Type,
+}
+
+impl Program {
+    /// The functions that have a body.
+    pub fn bodies(&self) -> impl Iterator<Item = FuncId> {
+        self.functions.iter().filter(|(_, function)| function.has_body()).map(|(id, _)| id)
+    }
+
+    pub fn function_named(&self, name: &str) -> Option<FuncId> {
+        self.functions.iter().find(|(_, function)| function.name == name).map(|(id, _)| id)
+    }
+
+    pub fn function_of(&self, inst: InstId) -> FuncId {
+        self[self[inst].block].function
+    }
+
+    pub fn terminator(&self, block: BlockId) -> InstId {
+        self[block].insts.last()
+    }
+
+    pub fn type_of(&self, operand: Operand) -> &Type {
+        &self[match operand {
+            Operand::Inst(inst) => self[inst].ty,
+            Operand::Param(param) => self[param].ty,
+            Operand::Const(constant) => self[constant].ty,
+            Operand::Global(_) | Operand::Function(_) => self.pointer_type.expect("set by the reader"),
+        }]
+    }
+
+    pub fn constant(&self, operand: Operand) -> Option<&ConstantKind> {
+        match operand {
+            Operand::Const(constant) => Some(&self[constant].kind),
+            _ => None,
+        }
+    }
+
+    /// The sign-extended value of an integer constant of at most 64 bits.
+    pub fn int(&self, operand: Operand) -> Option<i64> {
+        match self.constant(operand)? {
+            ConstantKind::Int(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    /// The function that `inst` calls by name.
+    pub fn callee(&self, inst: InstId) -> Option<FuncId> {
+        match self[inst].called()? {
+            Operand::Function(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    pub fn is_cut(&self, inst: InstId) -> bool {
+        self.callee(inst).is_some_and(|callee| self[callee].is_hook())
+    }
+
+    /// The instruction's own source location, or else that of the nearest one in its block, or else its
+    /// function's.
+    pub fn location_near(&self, inst: InstId) -> Option<Location> {
+        const REACH: u32 = 16;
+        let block = &self[self[inst].block];
+        (0..=REACH)
+            .flat_map(|distance| [inst.0.checked_add(distance), inst.0.checked_sub(distance)])
+            .filter_map(|id| id.map(InstId).filter(|&id| block.insts.contains(id)))
+            .find_map(|id| self[id].location)
+            .or(self[block.function].location)
+    }
+
+    /// `file:line:column`, or `file:line` when the column is unknown.
+    pub fn show_location(&self, location: Location) -> String {
+        let file = &self.metadata.files[location.file];
+        match location.column {
+            0 => format!("{file}:{}", location.line),
+            column => format!("{file}:{}:{column}", location.line),
+        }
+    }
+
+    /// The block's name, or its position in its function.
+    pub fn block_label(&self, block: BlockId) -> String {
+        match self[block].name.as_str() {
+            "" => format!("bb{}", self[self[block].function].blocks.position(block)),
+            name => name.to_owned(),
+        }
+    }
+}
