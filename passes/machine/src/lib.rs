@@ -1,1 +1,11 @@
-//! Machine descriptions and the cost model.
+//! Machine descriptions, and the one cost model.
+
+mod cost;
+mod description;
+mod library;
+mod lower;
+
+pub use cost::*;
+pub use description::*;
+pub use library::{LibraryCost, Size};
+pub use lower::lower;

@@ -1,0 +1,141 @@
+//! A machine: every cost that the model charges, as its TOML file gives them.
+
+mod keys;
+mod load;
+
+use std::collections::BTreeMap;
+
+pub use load::{Error, PRESETS};
+use serde::{Deserialize, Serialize};
+
+use crate::Cost;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The preset's name, or the file's without its folder and extension.
+    pub name: String,
+    pub cores: u32,
+    pub clock_mhz: f64,
+    pub isa: Isa,
+    pub registers: Registers,
+    pub latency: Latencies,
+    pub pipeline: Pipeline,
+    pub cut: Cut,
+    pub library: Library,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Isa {
+    /// The width of a signed constant or offset within an instruction.
+    pub immediate_bits: u32,
+    /// The width of the constant that one instruction places above those bits.
+    pub upper_immediate_bits: u32,
+    /// Whether one load or store can reach a misaligned address.
+    pub unaligned_access: bool,
+    /// The most stores that a `memcpy`, `memmove` or `memset` of constant size is expanded into.
+    pub inline_copy_stores: u32,
+    /// The fewest cases for which a switch gets a jump table.
+    pub jump_table_cases: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registers {
+    pub integer: RegisterFile,
+    pub float: RegisterFile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RegisterFile {
+    /// How many can hold values.
+    pub count: u32,
+    /// How many of those a call preserves.
+    pub saved: u32,
+    /// How many of the others carry arguments.
+    pub arguments: u32,
+}
+
+/// The kinds of machine operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Alu,
+    Multiply,
+    Divide,
+    Load,
+    Store,
+    Atomic,
+    Float,
+    FloatMultiply,
+    FloatDivide,
+    Branch,
+}
+
+/// For each [`Class`], the cycles from issue until the result can be used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latencies {
+    pub alu: u32,
+    pub multiply: u32,
+    pub divide: u32,
+    pub load: u32,
+    pub store: u32,
+    pub atomic: u32,
+    pub float: u32,
+    pub float_multiply: u32,
+    pub float_divide: u32,
+    pub branch: u32,
+}
+
+impl Latencies {
+    pub fn of(&self, class: Class) -> u32 {
+        match class {
+            Class::Alu => self.alu,
+            Class::Multiply => self.multiply,
+            Class::Divide => self.divide,
+            Class::Load => self.load,
+            Class::Store => self.store,
+            Class::Atomic => self.atomic,
+            Class::Float => self.float,
+            Class::FloatMultiply => self.float_multiply,
+            Class::FloatDivide => self.float_divide,
+            Class::Branch => self.branch,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pipeline {
+    /// The cycles lost to a taken branch, a jump, a call or a return.
+    pub taken_branch: u32,
+    /// Whether nothing else issues during a division.
+    pub blocking_divide: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cut {
+    pub fixed: Cost,
+    /// For each register that is live across the cut.
+    pub register: Cost,
+    /// For each word of stack that the cut saves.
+    pub stack_word: Cost,
+    pub stack: StackSaving,
+}
+
+/// Which words of the stack a cut saves. Either way it can restore all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StackSaving {
+    /// One for each word written since the previous cut, and no more than are in use.
+    Written,
+    /// Every frame of every active call.
+    Whole,
+}
+
+/// The instructions that functions outside the module execute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Library {
+    pub cycles_per_instruction: f64,
+    /// For a call of a function that `call` does not list.
+    pub default: u32,
+    pub call: BTreeMap<String, u32>,
+    /// For each byte or element, on top of `call`.
+    pub unit: BTreeMap<String, f64>,
+}
