@@ -1,0 +1,1 @@
+"""What the scripts share: the corpus, outside tools, conformance checks and benchmarks."""
