@@ -1,1 +1,15 @@
-//! The passes and their pipeline.
+//! The passes, their pipeline and their remarks.
+
+mod options;
+mod pass;
+mod pipeline;
+mod remark;
+mod suggest;
+
+pub use options::{OptionInfo, OptionKind, Options};
+pub use pass::{Error, Pass, PassContext, PassInfo, Place};
+pub use pipeline::Pipeline;
+pub use remark::{Remark, RemarkKind, SourceLocation};
+
+/// Every pass that a pipeline can name, besides LLVM's own.
+pub const PASSES: &[PassInfo] = &[];

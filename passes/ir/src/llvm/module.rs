@@ -13,8 +13,8 @@ use llvm_sys::prelude::*;
 use llvm_sys::transforms::pass_builder::*;
 
 use super::{
-    Context, Error, Linkage, TargetMachine, Type, Value, borrowed_text, c_string, list, owned_buffer,
-    owned_text,
+    Context, Error, Linkage, Position, TargetMachine, Type, Value, borrowed_text, c_string, list,
+    owned_buffer, owned_text,
 };
 
 pub struct Module<'c> {
@@ -25,7 +25,7 @@ pub struct Module<'c> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PassOptions {
     pub verify_each: bool,
-    /// Keep the vectorisers out of `default<..>` pipelines.
+    /// Keep the vectorisers from running.
     pub scalar: bool,
 }
 
@@ -88,15 +88,15 @@ impl<'c> Module<'c> {
 
     /// Runs a pipeline of LLVM's own passes, with the costs of the module's target if LLVM has it.
     pub fn run_passes(&mut self, pipeline: &str, options: PassOptions) -> Result<(), Error> {
+        if options.scalar {
+            return self.without_vectorisers(|module| {
+                module.run_passes(pipeline, PassOptions { scalar: false, ..options })
+            });
+        }
         let target = TargetMachine::for_triple(&self.triple()).ok();
         unsafe {
             let raw_options = LLVMCreatePassBuilderOptions();
             LLVMPassBuilderOptionsSetVerifyEach(raw_options, options.verify_each.into());
-            if options.scalar {
-                LLVMPassBuilderOptionsSetLoopVectorization(raw_options, 0);
-                LLVMPassBuilderOptionsSetLoopInterleaving(raw_options, 0);
-                LLVMPassBuilderOptionsSetSLPVectorization(raw_options, 0);
-            }
             let raw_target = target.as_ref().map_or(null_mut(), |target| target.raw);
             let error = LLVMRunPasses(self.raw, c_string(pipeline).as_ptr(), raw_target, raw_options);
             LLVMDisposePassBuilderOptions(raw_options);
@@ -108,6 +108,27 @@ impl<'c> Module<'c> {
             }
         }
         self.context.take_errors()
+    }
+
+    /// `default<O2>` turns the vectorisers on whatever the tuning options say, but both of them leave a
+    /// function alone that has this attribute.
+    fn without_vectorisers<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        const NO_VECTORS: &str = "noimplicitfloat";
+        const LENT: &str = "kerf-scalar";
+        for function in self.functions() {
+            if !function.is_declaration() && !function.has_attribute(Position::Function, NO_VECTORS) {
+                function.add_attribute(Position::Function, NO_VECTORS);
+                function.add_string_attribute(Position::Function, LENT, "");
+            }
+        }
+        let result = run(self);
+        for function in self.functions() {
+            if function.has_attribute(Position::Function, LENT) {
+                function.remove_attribute(Position::Function, NO_VECTORS);
+                function.remove_attribute(Position::Function, LENT);
+            }
+        }
+        result
     }
 
     /// Makes the module a whole program: every definition becomes internal, except those that `keep`

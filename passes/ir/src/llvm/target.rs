@@ -24,6 +24,11 @@ impl TargetMachine {
         unsafe { owned_text(LLVMGetDefaultTargetTriple()) }
     }
 
+    /// `triple` with its parts in LLVM's order and the missing ones filled in.
+    pub fn normalize_triple(triple: &str) -> String {
+        unsafe { owned_text(LLVMNormalizeTargetTriple(c_string(triple).as_ptr())) }
+    }
+
     /// The generic processor of `triple`.
     pub fn for_triple(triple: &str) -> Result<Self, Error> {
         Self::new(triple, "", "", CodegenLevel::LLVMCodeGenLevelDefault, LLVMRelocMode::LLVMRelocDefault)

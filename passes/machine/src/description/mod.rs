@@ -36,6 +36,8 @@ pub struct Isa {
     pub inline_copy_stores: u32,
     /// The fewest cases for which a switch gets a jump table.
     pub jump_table_cases: u32,
+    /// Whether code compiled for this machine may be vectorised.
+    pub vectorize: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

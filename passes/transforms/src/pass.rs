@@ -1,0 +1,87 @@
+//! What a pass declares, what it is given and how it fails.
+
+use std::rc::Rc;
+
+use kerf_ir::llvm::{Module, PassOptions};
+use kerf_machine::Machine;
+
+use crate::{OptionInfo, Options, Remark};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The pipeline or the module cannot be used as it is.
+    #[error("{0}")]
+    Input(String),
+    /// A checking pass found the module wanting.
+    #[error("{0}")]
+    CheckFailed(String),
+    /// A pass broke its own rules, which no input excuses.
+    #[error("{0}")]
+    Bug(String),
+}
+
+/// A pass with its options set.
+pub trait Pass {
+    /// The ordinary optimisation that the pass begins with. A baseline gets it too, so that the pass is
+    /// not credited with its gains.
+    fn prepare(&self, _module: &mut Module, _context: &mut PassContext) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The pass itself, run after [`Pass::prepare`].
+    fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error>;
+
+    /// Symbols that the pass will refer to, which must outlive the closing of a whole program.
+    fn symbols(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+/// A pass's entry in the registry.
+pub struct PassInfo {
+    /// `name`, or `name<parameter>` for a pass that shares its name with one of LLVM's.
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub options: &'static [OptionInfo],
+    pub place: Place,
+    /// Makes the pass, or says why the options do not fit together.
+    pub build: fn(&Options) -> Result<Rc<dyn Pass>, String>,
+}
+
+/// Where a pass may stand in a pipeline.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    /// It changes nothing.
+    Anywhere,
+    /// Transforms run in order of rising rank.
+    Ranked {
+        rank: u8,
+        /// What a later LLVM transform could do to the result, if any would harm it, such as "move a
+        /// store across a cut".
+        undone_by_llvm: Option<&'static str>,
+    },
+}
+
+/// What the passes of one pipeline share.
+pub struct PassContext<'a> {
+    pub machine: &'a Machine,
+    /// Nothing outside the module calls into it, except at the entry.
+    pub whole_program: bool,
+    pub entry: &'a str,
+    /// Run the verifier after each of LLVM's passes too.
+    pub verify_each: bool,
+    pub remarks: Vec<Remark>,
+}
+
+impl<'a> PassContext<'a> {
+    /// The context for an open module.
+    pub fn new(machine: &'a Machine) -> Self {
+        Self { machine, whole_program: false, entry: "main", verify_each: false, remarks: Vec::new() }
+    }
+
+    /// Runs a pipeline of LLVM's passes, as suits the machine.
+    pub fn run_llvm(&self, module: &mut Module, pipeline: &str) -> Result<(), Error> {
+        let options = PassOptions { verify_each: self.verify_each, scalar: !self.machine.isa.vectorize };
+        module.run_passes(pipeline, options).map_err(|error| Error::Input(error.0))
+    }
+}
