@@ -1,0 +1,172 @@
+//! `kerf opt`: transform one module.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use kerf_ir::llvm::{Context, TargetMachine};
+use kerf_transforms::{PASSES, PassContext, Pipeline};
+use serde_json::json;
+
+use crate::exit::{SUCCESS, warn};
+use crate::input::{LEVELS, ensure_entry, read_ir};
+use crate::options::{DEFAULT_ENTRY, MachineArgs, NATIVE_MACHINE};
+use crate::output::{Output, print};
+use crate::remarks::RemarkArgs;
+use crate::report::{Report, ReportArgs};
+use crate::table::table;
+use crate::transform::transform;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Text or bitcode, or - for standard input
+    #[arg(default_value = "-")]
+    input: PathBuf,
+
+    /// The passes to run, such as 'default<O2>,idem<solver=greedy>' or default:O2,idem:solver=greedy
+    #[arg(short, long, value_name = "PIPELINE")]
+    passes: Option<String>,
+
+    /// Run LLVM's default pipeline, like -passes='default<OLEVEL>'
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS, conflicts_with = "passes")]
+    level: Option<String>,
+
+    /// List kerf's passes and their options
+    #[arg(long, alias = "list-passes")]
+    print_passes: bool,
+
+    /// Where to write the result, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+
+    /// Write text instead of bitcode
+    #[arg(short = 'S')]
+    text: bool,
+
+    /// Write bitcode even to a terminal
+    #[arg(short)]
+    force: bool,
+
+    /// Write no IR
+    #[arg(long)]
+    disable_output: bool,
+
+    /// Run the verifier after each of LLVM's passes, as it always is after kerf's
+    #[arg(long)]
+    verify_each: bool,
+
+    /// Override the module's target
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+
+    /// Take it that nothing outside the module calls into it, except at the entry
+    #[arg(long)]
+    whole_program: bool,
+
+    /// The function where execution starts
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_ENTRY)]
+    entry: String,
+
+    #[command(flatten)]
+    machine: MachineArgs,
+
+    #[command(flatten)]
+    report: ReportArgs,
+
+    #[command(flatten)]
+    remarks: RemarkArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    if args.print_passes {
+        return print(list_passes()).map(|()| SUCCESS);
+    }
+    let start = Instant::now();
+    let default_pipeline = args.level.as_ref().map(|level| format!("default<O{level}>"));
+    let pipeline =
+        Pipeline::parse(args.passes.as_ref().or(default_pipeline.as_ref()).map_or("", |text| text))?;
+    let machine = args.machine.load(NATIVE_MACHINE)?;
+    let triple = args.mtriple.as_deref().filter(|triple| !triple.is_empty());
+    triple.map(check_triple).transpose()?;
+
+    let inputs = args.machine.files_with(std::slice::from_ref(&args.input));
+    let (output, report_file, remarks_file) =
+        (args.open_output()?, args.report.open(&inputs)?, args.remarks.open(&inputs)?);
+    Output::ensure_distinct([&output, &report_file, &remarks_file])?;
+
+    let llvm = Context::default();
+    let mut module = read_ir(&llvm, &args.input, triple)?;
+    if args.whole_program {
+        ensure_entry(&module, &args.entry)?;
+    }
+    let mut context = PassContext {
+        whole_program: args.whole_program,
+        entry: &args.entry,
+        verify_each: args.verify_each,
+        ..PassContext::new(&machine)
+    };
+    let transformed = transform(&mut module, &pipeline, &mut context);
+    args.remarks.print(&context.remarks);
+
+    // The remarks of a failed check say why it failed, so they are still written.
+    if transformed.as_ref().err().is_none_or(crate::exit::is_failed_check) {
+        let mut report = Report::new("opt", &args.machine, &machine);
+        report.configure(json!({
+            "inputs": [args.input.to_string_lossy()],
+            "passes": pipeline.to_string(),
+            "triple": module.triple(),
+            "whole_program": args.whole_program,
+            "entry": args.entry,
+        }));
+        report.remarks = context.remarks;
+        report.timing.compile = start.elapsed();
+        report.write(&report_file)?;
+        args.remarks.write(&report.remarks, &remarks_file)?;
+    }
+    transformed?;
+    if let Some(output) = output {
+        output.write(&if args.text { module.to_text() } else { module.to_bitcode() })?;
+    }
+    Ok(SUCCESS)
+}
+
+impl Args {
+    fn open_output(&self) -> Result<Option<Output>> {
+        if self.disable_output {
+            if self.output != Path::new("-") {
+                warn(format_args!("{} is not written, because of -disable-output", self.output.display()));
+            }
+            return Ok(None);
+        }
+        let output = Output::new(&self.output)?;
+        ensure!(
+            self.text || self.force || !output.is_terminal(),
+            "will not write bitcode to a terminal; use -S for text, -o for a file, or -f to force it"
+        );
+        Ok(Some(output))
+    }
+}
+
+/// A module may be for a target that LLVM lacks, but a misspelt `-mtriple` should not pass for one.
+fn check_triple(triple: &str) -> Result<()> {
+    let triple = TargetMachine::normalize_triple(triple);
+    let known = triple.starts_with("unknown") || TargetMachine::for_triple(&triple).is_ok();
+    ensure!(known, "LLVM has no target for the triple '{triple}'");
+    Ok(())
+}
+
+fn list_passes() -> String {
+    let mut rows = Vec::new();
+    for pass in PASSES {
+        rows.push(vec![pass.name.to_owned(), pass.summary.to_owned()]);
+        rows.extend(
+            pass.options.iter().map(|option| vec![format!("  {}", option.usage()), option.description()]),
+        );
+    }
+    format!(
+        "{}\n\nOptions are written PASS<a;b=1> or PASS:a:b=1.\n\
+         LLVM's passes can be mixed in; `opt-{} --print-passes` lists them.\n",
+        table(rows, 2),
+        crate::LLVM_MAJOR
+    )
+}

@@ -1,0 +1,67 @@
+//! From the files on a command line to one verified module.
+
+mod ir;
+mod source;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use kerf_ir::llvm::{Context, Module};
+use kerf_machine::Machine;
+use serde::Serialize;
+
+use crate::exit::{guard_llvm, warn};
+use crate::options::DEFAULT_ENTRY;
+pub use ir::read_ir;
+pub use source::{CompilerArgs, LEVELS, is_source_name};
+
+pub fn is_ir_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")
+}
+
+/// The files of a whole program.
+#[derive(clap::Args, Clone, Serialize)]
+pub struct ProgramArgs {
+    /// IR (.ll, .bc, or - for standard input) and C or C++ sources
+    #[arg(required = true, value_name = "INPUT")]
+    #[serde(serialize_with = "crate::report::lossy")]
+    pub inputs: Vec<PathBuf>,
+
+    /// The function where execution starts
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_ENTRY)]
+    pub entry: String,
+
+    #[command(flatten)]
+    pub compiler: CompilerArgs,
+}
+
+impl ProgramArgs {
+    /// Compiles and links the inputs. The program is closed by the pipeline that runs on it, which knows
+    /// what its passes need kept.
+    pub fn load<'c>(&self, llvm: &'c Context, machine: &Machine) -> Result<Module<'c>> {
+        let from_stdin = self.inputs.iter().filter(|input| *input == Path::new("-")).count();
+        ensure!(from_stdin <= 1, "standard input can be read only once");
+        self.compiler.check_use(&self.inputs)?;
+        let read = |input: &Path| match source::compiler_for(input) {
+            Some(compiler) => ir::parse(llvm, &self.compiler.compile(compiler, input, machine)?, input, None),
+            None => read_ir(llvm, input, None),
+        };
+        let (first, rest) = self.inputs.split_first().context("there is no input")?;
+        let mut program = read(first)?;
+        for input in rest {
+            let (module, failure) = (read(input)?, format!("cannot link {}", input.display()));
+            let _guard = guard_llvm(&failure);
+            program.link(module).context(failure)?;
+            llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
+        }
+        ensure_entry(&program, &self.entry)?;
+        Ok(program)
+    }
+}
+
+/// A whole program with no entry would be all dead code.
+pub fn ensure_entry(module: &Module, entry: &str) -> Result<()> {
+    let defined = module.function(entry).is_some_and(|function| !function.is_declaration());
+    ensure!(defined, "the program does not define '{entry}'; name the function where it starts with --entry");
+    Ok(())
+}

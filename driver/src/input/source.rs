@@ -1,0 +1,108 @@
+//! C and C++ sources, compiled to IR by clang.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use kerf_machine::Machine;
+use serde::Serialize;
+
+use crate::exit::warn;
+use crate::report::lossy;
+
+const C: [&str; 2] = ["c", "i"];
+const CXX: [&str; 6] = ["C", "c++", "cc", "cpp", "cxx", "ii"];
+/// Sources that kerf protects but does not compile.
+const OTHER: [&str; 14] =
+    ["F", "F90", "S", "f", "f03", "f08", "f90", "f95", "h", "hh", "hpp", "hxx", "rs", "s"];
+
+const DEFAULT_LEVEL: &str = "2";
+pub const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|&extension| found == extension))
+}
+
+pub fn is_source_name(path: &Path) -> bool {
+    compiler_for(path).is_some() || has_extension(path, &OTHER)
+}
+
+pub(super) fn compiler_for(path: &Path) -> Option<&'static str> {
+    let compilers = [(&C[..], "clang-22"), (&CXX[..], "clang++-22")];
+    compilers
+        .into_iter()
+        .find(|(extensions, _)| has_extension(path, extensions))
+        .map(|(_, compiler)| compiler)
+}
+
+#[derive(clap::Args, Clone, Default, Serialize)]
+#[command(next_help_heading = "Compiling and linking")]
+pub struct CompilerArgs {
+    /// Search a directory for headers
+    #[arg(short = 'I', value_name = "DIR")]
+    #[serde(serialize_with = "lossy")]
+    pub include_dirs: Vec<PathBuf>,
+
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    #[serde(serialize_with = "lossy")]
+    pub defines: Vec<OsString>,
+
+    /// The optimisation level for sources [default: 2]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
+    pub level: Option<String>,
+
+    /// Pass a flag to clang. -f..., -g..., -m..., -std=..., -U..., -W..., -include and -isystem need no --cflag
+    #[arg(long = "cflag", value_name = "FLAG", allow_hyphen_values = true)]
+    #[serde(serialize_with = "lossy")]
+    pub flags: Vec<OsString>,
+
+    /// Let the program call a shared library
+    #[arg(short = 'l', value_name = "NAME")]
+    pub libraries: Vec<String>,
+
+    /// Search a directory for libraries
+    #[arg(short = 'L', value_name = "DIR")]
+    #[serde(serialize_with = "lossy")]
+    pub library_dirs: Vec<PathBuf>,
+}
+
+impl CompilerArgs {
+    /// With no source, nothing would apply the flags, or notice a misspelt option among them.
+    pub(super) fn check_use(&self, inputs: &[PathBuf]) -> Result<()> {
+        if inputs.iter().any(|input| compiler_for(input).is_some()) {
+            return Ok(());
+        }
+        if let Some(flag) = self.flags.first() {
+            bail!("unknown option '{}': it is not kerf's, and there is no source to compile", flag.display());
+        }
+        if self.level.is_some() || !self.include_dirs.is_empty() || !self.defines.is_empty() {
+            warn("-O, -I and -D apply only to sources; optimise IR with -passes='default<O2>'");
+        }
+        Ok(())
+    }
+
+    /// Returns bitcode. The compiler's messages go straight to the user.
+    pub(super) fn compile(&self, compiler: &str, source: &Path, machine: &Machine) -> Result<Vec<u8>> {
+        source.metadata().with_context(|| format!("cannot read {}", source.display()))?;
+        let mut command = Command::new(compiler);
+        command.args(["-c", "-emit-llvm", "-gline-tables-only", "-fno-discard-value-names"]);
+        command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL)));
+        if !machine.isa.vectorize {
+            command.args(["-fno-vectorize", "-fno-slp-vectorize"]);
+        }
+        for directory in &self.include_dirs {
+            command.arg("-I").arg(directory);
+        }
+        for define in &self.defines {
+            command.arg("-D").arg(define);
+        }
+        command.args(&self.flags).args(["-o", "-", "--"]).arg(source);
+        let compiled = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
+        let compiled =
+            compiled.with_context(|| format!("cannot run {compiler} to compile {}", source.display()))?;
+        ensure!(compiled.status.success(), "{compiler} could not compile {}", source.display());
+        Ok(compiled.stdout)
+    }
+}

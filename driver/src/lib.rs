@@ -1,0 +1,59 @@
+//! The commands, their reports, and all terminal and file output.
+
+mod commands;
+mod dashes;
+mod exit;
+mod input;
+mod options;
+mod output;
+mod remarks;
+mod report;
+mod table;
+mod transform;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser};
+
+use commands::Command;
+
+/// The release of LLVM whose C API kerf is written against.
+const LLVM_MAJOR: u32 = 22;
+
+/// Transform LLVM IR and measure the result on a simulator.
+///
+/// Long options take one dash or two.
+#[derive(Parser)]
+#[command(name = "kerf", bin_name = "kerf", version, propagate_version = true, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command on the command line, or `fixed_command` with the command line as its arguments.
+pub fn main(fixed_command: Option<&str>) -> ExitCode {
+    sigpipe::reset();
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    if let Some(command) = fixed_command {
+        words.insert(1, command.into());
+    }
+    if words.get(1).is_some_and(|command| command == "sim") {
+        exit::leave_statuses_to_the_program();
+    }
+    exit::status_of(|| {
+        let cli = Cli::try_parse_from(dashes::normalize(&Cli::command(), words))?;
+        check_llvm_version()?;
+        cli.command.run()
+    })
+}
+
+fn check_llvm_version() -> Result<()> {
+    let [major, minor, patch] = kerf_ir::llvm::version();
+    ensure!(
+        major == LLVM_MAJOR,
+        "kerf needs LLVM {LLVM_MAJOR}, but the library it loaded is {major}.{minor}.{patch}"
+    );
+    Ok(())
+}

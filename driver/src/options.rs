@@ -1,0 +1,42 @@
+//! Options that mean the same in every command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kerf_machine::Machine;
+use serde::Serialize;
+
+/// The default machine of the commands that run a program.
+pub const SIMULATED_MACHINE: &str = "mcu";
+/// The default machine of the others.
+pub const NATIVE_MACHINE: &str = "native";
+
+pub const DEFAULT_ENTRY: &str = "main";
+
+#[derive(clap::Args, Clone, Default, Serialize)]
+#[command(next_help_heading = "Machine")]
+pub struct MachineArgs {
+    /// A preset or a machine file [default: mcu where a program runs, otherwise native]
+    #[arg(long, value_name = "NAME|FILE.toml")]
+    #[serde(skip)]
+    pub machine: Option<String>,
+
+    /// Change one key of the machine; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+
+    /// The seed of everything that is simulated as random
+    #[arg(long, value_name = "N", default_value_t)]
+    pub seed: u64,
+}
+
+impl MachineArgs {
+    pub fn load(&self, default: &str) -> Result<Machine> {
+        Ok(Machine::load(self.machine.as_deref().unwrap_or(default), &self.set)?)
+    }
+
+    /// The files that a command reads: `inputs`, and the machine's if it is not a preset.
+    pub fn files_with<'a>(&'a self, inputs: &'a [PathBuf]) -> Vec<&'a Path> {
+        inputs.iter().map(PathBuf::as_path).chain(self.machine.as_deref().map(Path::new)).collect()
+    }
+}

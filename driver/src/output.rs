@@ -1,0 +1,164 @@
+//! Output files, which appear whole or not at all.
+//!
+//! A regular file is written beside its place and renamed into it. Anything else, such as a device or a
+//! pipe, cannot be replaced and is written directly.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::NamedTempFile;
+
+use crate::input::{is_ir_name, is_source_name};
+
+/// As many as the kernel follows.
+const MAX_SYMLINKS: usize = 40;
+
+/// A place that has been found writable. Nothing is changed until [`Output::write`].
+pub struct Output {
+    /// As the user wrote it.
+    name: PathBuf,
+    target: Target,
+}
+
+#[derive(PartialEq)]
+enum Target {
+    Stdout,
+    Stream,
+    /// A regular file that may not exist yet, by its canonical path.
+    File(PathBuf),
+}
+
+impl Output {
+    /// The output `path`, or standard output for `-`. It may replace IR, but never a source file.
+    pub fn new(path: &Path) -> Result<Self> {
+        let target = Target::check(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let output = Self { name: path.to_owned(), target };
+        ensure!(!output.replaces(is_source_name), "will not replace the source file {}", path.display());
+        Ok(output)
+    }
+
+    /// An output that describes the work, and so must replace neither one of `inputs` nor any code.
+    pub fn for_report(path: &Path, inputs: &[&Path]) -> Result<Self> {
+        let output = Self::new(path)?;
+        // Where a shell has redirected an input, its name is not on the command line.
+        let mut inputs =
+            inputs.iter().map(|&input| if input == "-" { Path::new("/dev/stdin") } else { input });
+        let is_input =
+            inputs.any(|input| output.replaces(|file| same_file::is_same_file(file, input).unwrap_or(false)));
+        ensure!(!is_input, "will not replace the input {} with a report", path.display());
+        ensure!(
+            !output.replaces(is_ir_name),
+            "will not replace the IR file {} with a report",
+            path.display()
+        );
+        Ok(output)
+    }
+
+    /// Refuses outputs of one command of which one would overwrite, or be mixed into, another.
+    pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = &'a Option<Self>>) -> Result<()> {
+        let outputs: Vec<_> =
+            outputs.into_iter().flatten().filter(|output| output.target != Target::Stream).collect();
+        for (position, output) in outputs.iter().enumerate() {
+            let shared = outputs[..position].iter().any(|earlier| earlier.target == output.target);
+            ensure!(!shared, "two outputs would both be written to {}", output.describe());
+        }
+        Ok(())
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.target == Target::Stdout && io::stdout().is_terminal()
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let written = match &self.target {
+            Target::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Target::Stream => {
+                File::options().append(true).open(&self.name).and_then(|mut file| file.write_all(bytes))
+            }
+            Target::File(path) => replace(path, bytes),
+        };
+        written.with_context(|| format!("cannot write {}", self.describe()))
+    }
+
+    fn replaces(&self, is_precious: impl Fn(&Path) -> bool) -> bool {
+        matches!(&self.target, Target::File(path) if path.exists() && (is_precious(path) || is_precious(&self.name)))
+    }
+
+    fn describe(&self) -> String {
+        if self.target == Target::Stdout {
+            "standard output".to_owned()
+        } else {
+            self.name.display().to_string()
+        }
+    }
+}
+
+/// Writes `text` to standard output.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    Output::new(Path::new("-"))?.write(text.as_ref())
+}
+
+impl Target {
+    fn check(path: &Path) -> Result<Self> {
+        if path == "-" {
+            return Ok(Self::Stdout);
+        }
+        match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => bail!("it is a directory"),
+            Ok(metadata) if !metadata.is_file() => return Ok(Self::Stream),
+            // Renaming would get round a file's own protection.
+            Ok(_) => drop(File::options().append(true).open(path)?),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
+        }
+        let target = Self::follow_symlinks(path)?;
+        if let Self::File(path) = &target {
+            create_beside(path).context("no file can be created in its directory")?;
+        }
+        Ok(target)
+    }
+
+    /// Follows links by hand, since the last one may dangle.
+    fn follow_symlinks(path: &Path) -> Result<Self> {
+        let mut path = std::path::absolute(path)?;
+        for _ in 0..MAX_SYMLINKS {
+            let names_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+            let (Some(directory), Some(name), false) = (path.parent(), path.file_name(), names_directory)
+            else {
+                bail!("it names a directory");
+            };
+            let directory = directory.canonicalize()?;
+            // `/dev/stdout` and its kin lead here, and stand for an open file rather than for its name.
+            if directory.starts_with("/proc") && path.exists() {
+                return Ok(Self::Stream);
+            }
+            match fs::read_link(&path) {
+                Ok(link) => path = directory.join(link),
+                Err(_) => return Ok(Self::File(directory.join(name))),
+            }
+        }
+        bail!("too many levels of symbolic links")
+    }
+}
+
+fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let directory = path.parent().expect("a file is in a directory");
+    tempfile::Builder::new().prefix(".kerf-").make_in(directory, |path| File::create_new(path))
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let new = create_beside(path)?;
+    let mut file = new.as_file();
+    if let Ok(old) = fs::metadata(path) {
+        // Only a privileged user can give a file away; for anyone else it becomes their own.
+        let _ = fchown(file, Some(old.uid()), Some(old.gid()));
+        file.set_permissions(Permissions::from_mode(old.mode()))?;
+    }
+    file.write_all(bytes)?;
+    // Some file systems report a full disk no earlier than this.
+    file.sync_data()?;
+    new.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,92 @@
+//! The JSON report that `--report` writes.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use kerf_machine::Machine;
+use kerf_transforms::Remark;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::options::MachineArgs;
+use crate::output::Output;
+
+/// Rises when a field changes its meaning or goes away.
+const SCHEMA: u32 = 1;
+
+#[derive(clap::Args, Default)]
+pub struct ReportArgs {
+    /// Write the configuration, remarks and figures as JSON
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    pub report: Option<PathBuf>,
+}
+
+impl ReportArgs {
+    /// Checks where the report will go, before any long work.
+    pub fn open(&self, inputs: &[&Path]) -> Result<Option<Output>> {
+        self.report.as_deref().map(|path| Output::for_report(path, inputs)).transpose()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    schema: u32,
+    command: &'static str,
+    configuration: Map<String, Value>,
+    pub remarks: Vec<Remark>,
+    #[serde(flatten)]
+    sections: Map<String, Value>,
+    /// The only part that may differ between two runs.
+    pub timing: Timing,
+}
+
+#[derive(Default, Serialize)]
+pub struct Timing {
+    /// Everything before the program starts.
+    #[serde(rename = "compile_seconds", serialize_with = "seconds")]
+    pub compile: Duration,
+    #[serde(rename = "run_seconds", serialize_with = "seconds")]
+    pub run: Duration,
+}
+
+fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+/// Serialises paths, which need not be UTF-8, as well as JSON can hold them.
+pub fn lossy<S: serde::Serializer>(
+    words: &[impl AsRef<std::ffi::OsStr>],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(words.iter().map(|word| word.as_ref().to_string_lossy()))
+}
+
+impl Report {
+    pub fn new(command: &'static str, machine_args: &MachineArgs, machine: &Machine) -> Self {
+        let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
+        let (configuration, sections, timing) = Default::default();
+        let mut report =
+            Self { schema: SCHEMA, command, configuration, remarks: Vec::new(), sections, timing };
+        report.configure(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm, "machine": machine }));
+        report.configure(machine_args);
+        report
+    }
+
+    /// Adds the fields of `settings` to the configuration.
+    pub fn configure(&mut self, settings: impl Serialize) {
+        let Value::Object(fields) = json!(settings) else { panic!("settings have named fields") };
+        self.configuration.extend(fields);
+    }
+
+    /// Adds a top-level field, such as `run`.
+    pub fn add(&mut self, key: &str, section: impl Serialize) {
+        self.sections.insert(key.to_owned(), json!(section));
+    }
+
+    /// Writes the report, if one was asked for.
+    pub fn write(&self, output: &Option<Output>) -> Result<()> {
+        let Some(output) = output else { return Ok(()) };
+        output.write((serde_json::to_string_pretty(self)? + "\n").as_bytes())
+    }
+}

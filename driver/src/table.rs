@@ -1,0 +1,25 @@
+//! Tables and numbers for the terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+/// Lines up `rows`, of which the first is usually a header. The first `text_columns` go to the left,
+/// and the rest, being numbers, to the right.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>, text_columns: usize) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for (position, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if position >= text_columns {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}

@@ -1,0 +1,6 @@
+//! End-to-end tests of the `kerf` binary, one module for each area.
+
+mod bad_input;
+mod opt;
+mod outputs;
+mod support;

@@ -1,0 +1,96 @@
+//! Output files appear whole or not at all, and replace nothing precious.
+
+use crate::opt::with_sum;
+
+#[test]
+fn an_unwritable_output_is_refused_before_the_input_is_read() {
+    let scratch = with_sum();
+    scratch.shell("mkdir folder; ln -s loop loop").succeeds();
+    for (output, cause) in [
+        ("-o absent/out", "No such file"),
+        ("-o folder", "it is a directory"),
+        ("-o new/", "it names a directory"),
+        ("-o sum.ll/out", "Not a directory"),
+        ("-o loop", "symbolic links"),
+        ("-o /proc/new", "no file can be created"),
+        ("--report absent/out", "No such file"),
+        ("-pass-remarks-output=absent/out", "No such file"),
+    ] {
+        scratch.kerf(&format!("opt absent.ll {output}")).exits(2).says("cannot write").says(cause);
+    }
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_old_file_and_no_litter() {
+    let scratch = with_sum();
+    scratch.write("out", "precious");
+    let before = scratch.shell("ls -A").stdout;
+    scratch
+        .shell("trap '' XFSZ; ulimit -f 1; kerf opt -S sum.ll -o out")
+        .exits(2)
+        .says("cannot write out: File too large");
+    assert_eq!((scratch.read("out"), scratch.shell("ls -A").stdout), ("precious".to_owned(), before));
+    scratch.kerf("opt sum.ll -o /dev/full").exits(2).says("No space left");
+    scratch.shell("kerf opt sum.ll > /dev/full").exits(2).says("cannot write standard output");
+}
+
+#[test]
+fn links_permissions_and_pipes_are_respected() {
+    let scratch = with_sum();
+    for (script, expected) in [
+        (
+            "touch a; chmod 751 a; ln -s a to-a; opt to-a; stat -c '%a %F' a to-a; head -1 a",
+            "751 regular file\n777 symbolic link\n; Mod",
+        ),
+        ("mkdir d; ln -s b d/to-b; opt d/to-b; head -1 d/b", "; Mod"),
+        ("umask 027; opt c; stat -c %a c", "640"),
+        ("mkfifo pipe; opt pipe & cat pipe; test -p pipe", "; Mod"),
+        ("opt >(cat)", "; Mod"),
+        ("{ echo first; opt /dev/stdout; } > log; cat log", "first\n; Mod"),
+        ("opt sum.ll; cat sum.ll", "; ModuleID = 'sum.ll'"),
+    ] {
+        scratch
+            .shell(&format!("set -e; opt() {{ kerf opt -S sum.ll -o \"$1\"; }}; {script}"))
+            .succeeds()
+            .prints(expected);
+    }
+}
+
+#[test]
+fn a_report_never_replaces_an_input_or_a_source() {
+    let scratch = with_sum();
+    scratch.shell("cp sum.ll in; ln -s in soft; ln in hard; ln -s sum.c c").succeeds();
+    let before = scratch.shell("cksum *").stdout;
+    for (arguments, cause) in [
+        ("in --report in", "the input in"),
+        ("in --report soft", "the input soft"),
+        ("in --report hard", "the input hard"),
+        ("--report in < in", "the input in"),
+        ("in -pass-remarks-output=./in", "the input ./in"),
+        ("in --report sum.ll", "the IR file sum.ll"),
+        ("in --report sum.c", "the source file sum.c"),
+        ("in --report c", "the source file c"),
+        ("in -o sum.c", "the source file sum.c"),
+        ("in -o out --report ./out", "two outputs"),
+        ("in --report -", "two outputs would both be written to standard output"),
+    ] {
+        scratch.shell(&format!("kerf opt {arguments}")).exits(2).says(cause);
+    }
+    assert_eq!(scratch.shell("cksum *").stdout, before);
+}
+
+#[test]
+fn bitcode_goes_to_a_terminal_only_by_force() {
+    let scratch = with_sum();
+    let on_terminal =
+        |options| scratch.shell(&format!("script -qec \"'$0' opt sum.ll {options}\" /dev/null"));
+    on_terminal("").exits(2).prints("will not write bitcode to a terminal");
+    on_terminal("-f").succeeds().prints("BC");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let scratch = with_sum();
+    scratch.write("long.ll", (0..20_000).map(|n| format!("@g{n} = global i32 0\n")).collect::<String>());
+    assert_eq!(scratch.shell("kerf opt -S long.ll | head -1").succeeds().stderr, "");
+}
