@@ -5,7 +5,20 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from .tools import CACHE, CLANG, CODEGEN_ONLY, LLVM_LINK, ROOT, SCALAR, Word, cached, compile_cached, run, scratch
+from .tools import (
+    CACHE,
+    CLANG,
+    CODEGEN_ONLY,
+    LLVM_LINK,
+    ROOT,
+    SCALAR,
+    Word,
+    cached,
+    choices_from,
+    compile_cached,
+    run,
+    scratch,
+)
 
 SOURCES = ROOT / "testdata/corpus"
 HEADERS = sorted(SOURCES.glob("*.h"))
@@ -82,17 +95,11 @@ PROGRAMS = {
 }
 
 
-def program_named(name: str) -> Program:
-    if name not in PROGRAMS:
-        raise argparse.ArgumentTypeError(f"no program '{name}'; the corpus has {', '.join(PROGRAMS)}")
-    return PROGRAMS[name]
-
-
 def add_selection(parser: argparse.ArgumentParser) -> None:
     """Adds the options `programs` and `small`."""
     parser.add_argument(
         "--programs",
-        type=lambda names: [program_named(name) for name in names.split(",")],
+        type=lambda names: [PROGRAMS[name] for name in choices_from(PROGRAMS)(names)],
         default=list(PROGRAMS.values()),
         metavar="NAME,...",
         help="corpus programs (default: all)",

@@ -1,5 +1,6 @@
 """Running kerf and outside tools, and caching what they build."""
 
+import argparse
 import fcntl
 import hashlib
 import json
@@ -10,11 +11,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,9 @@ CACHE = ROOT / "target/corpus"
 CLANG = "clang-22"
 OPT = "opt-22"
 LLVM_LINK = "llvm-link-22"
+LLVM_NM = "llvm-nm-22"
 
+ONE_CORE = ("--machine", "mcu")
 SCALAR = ("-fno-vectorize", "-fno-slp-vectorize")
 # Generates optimised machine code for IR exactly as it stands.
 CODEGEN_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
@@ -44,48 +48,47 @@ class Timeout(Failure):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a command printed and used. `seconds` is CPU time, which other load disturbs least."""
+    """What a command printed and used."""
 
     stdout: bytes
     stderr: str
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
 
 
-def run(*command: Word, timeout: float = 1800, env: dict[str, str] | None = None) -> Outcome:
-    """Runs a command that must succeed."""
+def run(*command: Word, cpu_limit: int = 1800, env: dict[str, str] | None = None, cwd: Path | None = None) -> Outcome:
+    """Runs a command that must succeed. The limit is on CPU seconds, so a busy machine does not trip it."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        start = time.perf_counter()
         try:
-            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env)
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
         except OSError as error:
-            raise Failure(f"cannot run {words[0]}: {error.strerror} (see scripts/setup)") from error
-        timer = threading.Timer(timeout, process.terminate)
-        timer.daemon = True
-        timer.start()
+            raise Failure(f"cannot run {words[0]}: {error.strerror}") from error
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit + 1))
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        timer.cancel()
         stdout.seek(0)
         stderr.seek(0)
-        outcome = Outcome(
-            stdout.read(),
-            stderr.read().decode(errors="replace"),
-            usage.ru_utime + usage.ru_stime,
-            usage.ru_maxrss * 1024,
-        )
-    if process.returncode == -signal.SIGTERM:
-        raise Timeout(f"{shlex.join(words)}\ndid not end within {timeout:g} s")
+        output, messages = stdout.read(), stderr.read().decode(errors="replace")
+    if process.returncode == -signal.SIGXCPU:
+        raise Timeout(f"{shlex.join(words)}\ndid not end within {cpu_limit} s")
     if process.returncode != 0:
-        last_lines = "\n".join(outcome.stderr.splitlines()[-20:])
+        last_lines = "\n".join(messages.splitlines()[-20:])
         raise Failure(f"{shlex.join(words)}\nended with status {process.returncode}\n{last_lines}")
-    return outcome
+    return Outcome(output, messages, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def setup(*group: str) -> None:
-    """Runs scripts/setup on the terminal, where sudo may ask for a password."""
-    if subprocess.run([ROOT / "scripts/setup", *group], check=False).returncode != 0:
-        raise Failure("scripts/setup failed")
+def run_visibly(*command: Word) -> None:
+    """Runs a command that must succeed on the terminal, where it can show progress or ask for a password."""
+    if status := subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
+        raise Failure(f"{shlex.join(map(str, command))} ended with status {status}")
+
+
+def setup(*groups: str) -> None:
+    run_visibly(ROOT / "scripts/setup", *groups)
 
 
 @cache
@@ -94,7 +97,7 @@ def kerf() -> Path:
     if "KERF" in os.environ:
         return Path(os.environ["KERF"])
     manifest = ("--manifest-path", ROOT / "Cargo.toml")
-    run("cargo", "build", "--release", *manifest)
+    run_visibly("cargo", "build", "--release", *manifest)
     metadata = json.loads(run("cargo", "metadata", "--format-version=1", "--no-deps", *manifest).stdout)
     return Path(metadata["target_directory"]) / "release/kerf"
 
@@ -105,6 +108,14 @@ def run_kerf(command: str, *arguments: Word) -> tuple[Outcome, Report]:
         report = folder / "report.json"
         outcome = run(kerf(), command, "--report", report, *arguments)
         return outcome, json.loads(report.read_bytes())
+
+
+def expect_same(expected: bytes, actual: bytes) -> None:
+    """Fails with the first line that differs."""
+    lines = zip_longest(expected.splitlines(keepends=True), actual.splitlines(keepends=True))
+    for number, (wanted, found) in enumerate(lines, start=1):
+        if wanted != found:
+            raise Failure(f"the output differs at line {number}\nexpected {wanted!r}\nfound    {found!r}")
 
 
 def remarks(report: Report, name: str) -> list[dict[str, Any]]:
@@ -138,6 +149,26 @@ def cached(output: Path, inputs: Iterable[Word], build: Callable[[], object]) ->
 def compile_cached(output: Path, *arguments: Word, headers: Iterable[Path] = ()) -> Path:
     """Runs clang unless `output` is up to date. Input files must be given as paths."""
     return cached(output, [*arguments, *headers], lambda: run(CLANG, *arguments, "-o", output))
+
+
+def choices_from(known: Collection[str]) -> Callable[[str], list[str]]:
+    """An argparse type for a comma-separated list of known names."""
+
+    def parse(text: str) -> list[str]:
+        names = text.split(",")
+        for name in names:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def positive(text: str) -> int:
+    """An argparse type."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def run_script(main: Callable[[], int]) -> None:

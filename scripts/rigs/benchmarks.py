@@ -1,0 +1,147 @@
+"""The sections of scripts/bench. Each measures kerf and its peer side by side, on the same input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from . import large_inputs, qemu
+from .corpus import PROGRAMS, Program
+from .tables import Cell, Ratio, Table, corpus_table
+from .tools import CLANG, ONE_CORE, OPT, SCALAR, Report, Word, expect_same, kerf, remarks, run, run_kerf, scratch, setup
+
+MEGABYTE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    programs: list[Program]
+    small: bool
+    repeats: int
+
+    def best(self, measure: Callable[[], float]) -> float:
+        return min(measure() for _ in range(self.repeats))
+
+
+@cache
+def simulation(name: str, small: bool, flags: tuple[str, ...], repeat: int) -> Report:
+    """The report of a run that gave the native output. Sections share runs; `repeat` tells them apart."""
+    program = PROGRAMS[name]
+    arguments = program.arguments(small)
+    outcome, report = run_kerf("sim", *ONE_CORE, *flags, program.bitcode(), "--", *arguments)
+    expect_same(run(program.native(), *arguments).stdout, outcome.stdout)
+    return report
+
+
+def simulated(program: Program, settings: Settings, *flags: str) -> dict[str, int]:
+    figures: dict[str, int] = simulation(program.name, settings.small, flags, 0)["run"]
+    return figures
+
+
+def simulator_seconds(program: Program, settings: Settings, phase: str) -> float:
+    reports = [simulation(program.name, settings.small, (), repeat) for repeat in range(settings.repeats)]
+    return min(float(report["timing"][phase]) for report in reports)
+
+
+def run_time(settings: Settings) -> None:
+    def measure(program: Program) -> list[Cell]:
+        binary, arguments = program.riscv(), program.arguments(settings.small)
+        ours = simulator_seconds(program, settings, "run_seconds")
+        theirs = settings.best(lambda: qemu.emulate(binary, *arguments).seconds)
+        return [ours, theirs, Ratio(ours / theirs)]
+
+    setup("riscv")
+    corpus_table("Simulated run, seconds", ["kerf sim", "qemu-riscv64", "kerf / qemu"], settings.programs, measure)
+
+
+def preparation_time(settings: Settings) -> None:
+    def measure(program: Program) -> list[Cell]:
+        bitcode = program.bitcode()
+        ours = simulator_seconds(program, settings, "compile_seconds")
+        theirs = settings.best(lambda: run(CLANG, "-O2", *SCALAR, "-c", bitcode, "-o", "/dev/null").seconds)
+        return [ours, theirs, Ratio(ours / theirs)]
+
+    headings = ["kerf sim", "clang -O2 -c", "kerf / clang"]
+    corpus_table("Preparation from bitcode, seconds", headings, settings.programs, measure)
+
+
+def instruction_counts(settings: Settings) -> None:
+    def measure(program: Program) -> list[Cell]:
+        ours = simulated(program, settings)["instructions"]
+        theirs = qemu.count_instructions(program.riscv(), program.arguments(settings.small))
+        return [ours, theirs, Ratio(ours / theirs)]
+
+    setup("riscv")
+    corpus_table("Instructions executed", ["kerf sim", "RV64GC", "kerf / RV64GC"], settings.programs, measure)
+
+
+def cuts(settings: Settings) -> None:
+    variants = {"idem": "idem", "greedy": "idem<solver=greedy>", "paper": "idem<paper>"}
+
+    def runs(program: Program) -> list[dict[str, int]]:
+        return [simulated(program, settings, f"-passes={pipeline}") for pipeline in variants.values()]
+
+    def measure_cuts(program: Program) -> list[Cell]:
+        counts = [figures["cuts"] for figures in runs(program)]
+        # So that one cut-free program cannot carry a mean.
+        least = simulated(program, settings)["instructions"] / 1000
+        default, greedy, paper = (max(count, least) for count in counts)
+        return [*counts, Ratio(default / greedy), Ratio(default / paper)]
+
+    def measure_cycles(program: Program) -> list[Cell]:
+        baseline = simulated(program, settings)["cycles"]
+        return [baseline, *(Ratio(figures["cycles"] / baseline) for figures in runs(program))]
+
+    title = "Cuts executed (ratios count at least one per 1,000 instructions)"
+    corpus_table(title, [*variants, "idem / greedy", "idem / paper"], settings.programs, measure_cuts)
+    corpus_table("Cycles, relative to the uncut program", ["uncut", *variants], settings.programs, measure_cycles)
+
+
+def scaling(settings: Settings) -> None:
+    def measure(bitcode: Path) -> list[Cell]:
+        ours, report = run_kerf("opt", "-passes=idem", bitcode, "-o", "/dev/null")
+        theirs = run(OPT, "-O2", bitcode, "-o", "/dev/null")
+        functions = remarks(report, "Cuts")
+        optimal = sum(function["cost"] == function["lower_bound"] for function in functions)
+        return [
+            large_inputs.count_instructions(large_inputs.disassemble(bitcode)),
+            ours.cpu_seconds,
+            theirs.cpu_seconds,
+            ours.cpu_seconds / theirs.cpu_seconds,
+            ours.peak_bytes // MEGABYTE,
+            theirs.peak_bytes // MEGABYTE,
+            f"{optimal} of {len(functions)} ({optimal / len(functions):.1%})",
+        ]
+
+    module = PROGRAMS["dijkstra" if settings.small else "sqlite"]
+    headings = ["input", "instructions", "idem, s", "opt -O2, s", "idem / opt", "idem, MB", "opt -O2, MB"]
+    table = Table("Cutting large inputs, CPU time and peak memory", [*headings, "functions proved optimal"])
+    table.add([module.name, *measure(module.bitcode())])
+    table.add([f"{module.name} x 10", *measure(large_inputs.renamed_copies(module.bitcode(), 10))])
+    for size in (100, 1_000) if settings.small else (10_000, 100_000):
+        table.add(["one function", *measure(large_inputs.one_function(size))])
+
+
+def opt_time(settings: Settings) -> None:
+    def compare(*arguments: Word) -> list[Cell]:
+        ours = settings.best(lambda: run(kerf(), "opt", *arguments).seconds)
+        theirs = settings.best(lambda: run(OPT, *arguments).seconds)
+        return [ours, theirs, Ratio(ours / theirs)]
+
+    def measure(program: Program) -> list[Cell]:
+        with scratch() as folder:
+            files: list[Word] = [program.bitcode(), "-o", folder / "output"]
+            return [*compare("-S", *files), *compare("-O2", *files)]
+
+    headings = ["kerf opt -S", "opt -S", "kerf / opt", "kerf opt -O2", "opt -O2", "kerf / opt"]
+    corpus_table("kerf opt, seconds", headings, settings.programs, measure)
+
+
+SECTIONS: dict[str, Callable[[Settings], None]] = {
+    "run": run_time,
+    "prepare": preparation_time,
+    "instructions": instruction_counts,
+    "cuts": cuts,
+    "scale": scaling,
+    "opt": opt_time,
+}

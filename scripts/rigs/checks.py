@@ -1,0 +1,138 @@
+"""What must hold for any program, whether it comes from the corpus, from csmith or from a file."""
+
+import argparse
+import os
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from . import replay
+from .tools import CLANG, ONE_CORE, OPT, Failure, Report, choices_from, expect_same, kerf, positive, run, run_kerf
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class Subject:
+    """A program and its native output. Checks write their files into `folder`."""
+
+    bitcode: Path
+    arguments: list[str]
+    expected: bytes
+    folder: Path
+    idem_options: list[str]
+    other_builds: Callable[[], list[Path]] = list
+
+    def idem(self, *more_options: str) -> str:
+        options = ";".join([*self.idem_options, *more_options])
+        return f"-passes=idem<{options}>" if options else "-passes=idem"
+
+    def cut(self, name: str, *flags: str) -> tuple[Path, Report]:
+        output = self.folder / name
+        _, report = run_kerf("opt", *flags, self.idem(replay.IDEM_OPTIONS), self.bitcode, "-o", output)
+        return output, report
+
+    @cached_property
+    def cut_as_open_module(self) -> tuple[Path, Report]:
+        return self.cut("cut.bc")
+
+
+def native_output(bitcode: Path, folder: Path, cpu_limit: int) -> bytes:
+    """Runs the IR as it stands, through the quickest code generator."""
+    run(CLANG, "-O0", bitcode, "-lm", "-o", folder / "native")
+    return run(folder / "native", cpu_limit=cpu_limit).stdout
+
+
+def prints_like_opt(subject: Subject) -> None:
+    for bitcode in [subject.bitcode, *subject.other_builds()]:
+        expect_same(run(OPT, "-S", bitcode).stdout, run(kerf(), "opt", "-S", bitcode).stdout)
+
+
+def simulates(subject: Subject, *flags: str) -> Report:
+    outcome, report = run_kerf("sim", *ONE_CORE, *flags, subject.bitcode, "--", *subject.arguments)
+    expect_same(subject.expected, outcome.stdout)
+    return report
+
+
+def simulates_with_cuts(subject: Subject, *flags: str) -> None:
+    # Every subject prints, and output is isolated between cuts.
+    if simulates(subject, subject.idem(), *flags)["run"]["cuts"] == 0:
+        raise Failure("no cut was executed")
+
+
+def verifies(subject: Subject) -> None:
+    run(kerf(), "opt", "-passes=verify<idem>", "-disable-output", subject.cut_as_open_module[0])
+
+
+def replays(subject: Subject, cut: tuple[Path, Report], level: str) -> None:
+    result = replay.replay(*cut, level, subject.arguments)
+    expect_same(subject.expected, result.stdout)
+    if result.replayed == 0:
+        raise Failure("no region was replayed")
+
+
+CHECKS: dict[str, Callable[[Subject], object]] = {
+    "opt": prints_like_opt,
+    "sim": simulates,
+    "sim-idem": simulates_with_cuts,
+    "deps": lambda subject: simulates(subject, "--check-deps"),
+    "regions": lambda subject: simulates_with_cuts(subject, "--check-regions"),
+    "verify": verifies,
+    "replay": lambda subject: replays(subject, subject.cut_as_open_module, "-O0"),
+    "replay-O2": lambda subject: replays(subject, subject.cut_as_open_module, "-O2"),
+    "replay-whole": lambda subject: replays(subject, subject.cut("cut-whole.bc", "--whole-program"), "-O2"),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    result: Literal["passed", "failed", "skipped"]
+    details: list[str] = field(default_factory=list)
+
+
+def judge(name: str, subject: Subject, checks: list[str]) -> Verdict:
+    problems = []
+    for check in checks:
+        try:
+            CHECKS[check](subject)
+        except Failure as failure:
+            problems.append(f"{check}: {failure}")
+    return Verdict(name, "failed" if problems else "passed", problems)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options `checks`, `idem` and `jobs`."""
+    parser.add_argument(
+        "--checks",
+        type=choices_from(CHECKS),
+        default=list(CHECKS),
+        metavar="NAME,...",
+        help=f"any of {', '.join(CHECKS)} (default: all)",
+    )
+    parser.add_argument(
+        "--idem", action="append", default=[], metavar="OPTION", help="an option for idem, such as paper"
+    )
+    parser.add_argument("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="programs checked at once")
+
+
+def campaign(items: Iterable[Item], examine: Callable[[Item], Verdict], jobs: int) -> int:
+    """Prints each item's verdict in order. The exit status is 0 when some passed and none failed."""
+    kerf()
+    totals = Counter[str]()
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        for verdict in pool.map(examine, items):
+            totals[verdict.result] += 1
+            print(f"{verdict.result:8}{verdict.name}", flush=True)
+            for detail in verdict.details:
+                print(textwrap.indent(detail, " " * 8), flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")
+    return 0 if totals["passed"] and not totals["failed"] else 1
