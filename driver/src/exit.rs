@@ -52,10 +52,6 @@ pub fn status_of(command: impl FnOnce() -> Result<u8> + UnwindSafe) -> ExitCode 
     })
 }
 
-pub fn is_failed_check(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kerf_transforms::Error::CheckFailed(_)))
-}
-
 fn explain(error: &anyhow::Error) -> u8 {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         let printed = usage.print().is_ok();

@@ -6,6 +6,7 @@ mod exit;
 mod input;
 mod options;
 mod output;
+mod records;
 mod remarks;
 mod report;
 mod table;

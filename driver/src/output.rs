@@ -17,13 +17,14 @@ use crate::input::{is_ir_name, is_source_name};
 const MAX_SYMLINKS: usize = 40;
 
 /// A place that has been found writable. Nothing is changed until [`Output::write`].
+#[derive(Clone)]
 pub struct Output {
     /// As the user wrote it.
     name: PathBuf,
     target: Target,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Target {
     Stdout,
     Stream,

@@ -1,7 +1,6 @@
 //! `kerf opt`: transform one module.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use kerf_ir::llvm::{Context, TargetMachine};
@@ -12,10 +11,10 @@ use crate::exit::{SUCCESS, warn};
 use crate::input::{LEVELS, ensure_entry, read_ir};
 use crate::options::{DEFAULT_ENTRY, MachineArgs, NATIVE_MACHINE};
 use crate::output::{Output, print};
+use crate::records::Records;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
 use crate::table::table;
-use crate::transform::transform;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -81,7 +80,6 @@ pub fn run(args: Args) -> Result<u8> {
     if args.print_passes {
         return print(list_passes()).map(|()| SUCCESS);
     }
-    let start = Instant::now();
     let default_pipeline = args.level.as_ref().map(|level| format!("default<O{level}>"));
     let pipeline =
         Pipeline::parse(args.passes.as_ref().or(default_pipeline.as_ref()).map_or("", |text| text))?;
@@ -90,40 +88,24 @@ pub fn run(args: Args) -> Result<u8> {
     triple.map(check_triple).transpose()?;
 
     let inputs = args.machine.files_with(std::slice::from_ref(&args.input));
-    let (output, report_file, remarks_file) =
-        (args.open_output()?, args.report.open(&inputs)?, args.remarks.open(&inputs)?);
-    Output::ensure_distinct([&output, &report_file, &remarks_file])?;
+    let mut report = Report::new("opt", &args.machine, &machine);
+    report.configure(json!({ "inputs": [args.input.to_string_lossy()] }));
+    let output = args.open_output()?;
+    let mut records = Records::open(report, &args.report, &args.remarks, &inputs, output.as_ref())?;
 
     let llvm = Context::default();
     let mut module = read_ir(&llvm, &args.input, triple)?;
     if args.whole_program {
         ensure_entry(&module, &args.entry)?;
     }
-    let mut context = PassContext {
+    let context = PassContext {
         whole_program: args.whole_program,
         entry: &args.entry,
         verify_each: args.verify_each,
         ..PassContext::new(&machine)
     };
-    let transformed = transform(&mut module, &pipeline, &mut context);
-    args.remarks.print(&context.remarks);
-
-    // The remarks of a failed check say why it failed, so they are still written.
-    if transformed.as_ref().err().is_none_or(crate::exit::is_failed_check) {
-        let mut report = Report::new("opt", &args.machine, &machine);
-        report.configure(json!({
-            "inputs": [args.input.to_string_lossy()],
-            "passes": pipeline.to_string(),
-            "triple": module.triple(),
-            "whole_program": args.whole_program,
-            "entry": args.entry,
-        }));
-        report.remarks = context.remarks;
-        report.timing.compile = start.elapsed();
-        report.write(&report_file)?;
-        args.remarks.write(&report.remarks, &remarks_file)?;
-    }
-    transformed?;
+    records.transform(&mut module, &pipeline, context)?;
+    records.write()?;
     if let Some(output) = output {
         output.write(&if args.text { module.to_text() } else { module.to_bitcode() })?;
     }

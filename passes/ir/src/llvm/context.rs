@@ -10,7 +10,7 @@ use llvm_sys::ir_reader::LLVMParseIRInContext2;
 use llvm_sys::prelude::*;
 use llvm_sys::support::LLVMParseCommandLineOptions;
 
-use super::{Error, Module, PassOptions, c_string, owned_text};
+use super::{Error, Module, PassOptions, TargetMachine, c_string, owned_text};
 
 pub struct Context {
     pub(super) raw: LLVMContextRef,
@@ -107,11 +107,12 @@ impl Context {
         std::mem::take(&mut self.diagnostics.borrow_mut().remarks)
     }
 
-    /// Why LLVM would refuse a pipeline, found without running any of it.
+    /// Why LLVM would refuse a pipeline for the host, found without running any of it.
     pub fn check_pipeline(&self, pipeline: &str) -> Result<(), Error> {
         // LLVM reads the whole pipeline before it runs a pass, and stops at the first fault.
         const LAST: &str = "kerf-end-of-pipeline";
         let mut empty = self.parse(b"", "")?;
+        empty.set_triple(&TargetMachine::host_triple());
         match empty.run_passes(&format!("{pipeline},{LAST}"), PassOptions::default()) {
             Err(error) if !error.0.contains(&format!("pass '{LAST}'")) => {
                 Err(Error(error.0.replace(&format!(",{LAST}"), "")))

@@ -1,0 +1,75 @@
+//! What a command that runs one pipeline keeps of its work: the report and the file of remarks.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use kerf_ir::llvm::Module;
+use kerf_transforms::{Error, PassContext, Pipeline};
+use serde_json::json;
+
+use crate::exit::warn;
+use crate::output::Output;
+use crate::remarks::RemarkArgs;
+use crate::report::{Report, ReportArgs};
+use crate::transform::transform;
+
+pub struct Records<'a> {
+    pub report: Report,
+    report_file: Option<Output>,
+    remarks: &'a RemarkArgs,
+    remarks_file: Option<Output>,
+    start: Instant,
+}
+
+impl<'a> Records<'a> {
+    /// Checks the files against the command's `inputs` and its own `output`, and starts the clock.
+    pub fn open(
+        report: Report,
+        report_args: &ReportArgs,
+        remarks: &'a RemarkArgs,
+        inputs: &[&Path],
+        output: Option<&Output>,
+    ) -> Result<Self> {
+        let (report_file, remarks_file) = (report_args.open(inputs)?, remarks.open(inputs)?);
+        Output::ensure_distinct([&output.cloned(), &report_file, &remarks_file])?;
+        Ok(Self { report, report_file, remarks, remarks_file, start: Instant::now() })
+    }
+
+    /// Runs the pipeline, and prints and keeps its remarks.
+    pub fn transform(
+        &mut self,
+        module: &mut Module,
+        pipeline: &Pipeline,
+        mut context: PassContext,
+    ) -> Result<()> {
+        self.report.configure(json!({
+            "passes": pipeline.to_string(),
+            "triple": module.triple(),
+            "whole_program": context.whole_program,
+            "entry": context.entry,
+        }));
+        if self.remarks_file.is_some() && !pipeline.has_kerf_pass() {
+            warn("-pass-remarks-output holds only the remarks of kerf's passes; -pass-remarks prints LLVM's");
+        }
+        let result = transform(module, pipeline, &mut context);
+        self.remarks.print(&context.remarks);
+        self.report.remarks = context.remarks;
+        self.mark_compiled();
+        // The remarks of a failed check say why it failed.
+        if result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::CheckFailed(_)))) {
+            self.write()?;
+        }
+        result
+    }
+
+    /// Counts all the time so far as compiling.
+    pub fn mark_compiled(&mut self) {
+        self.report.timing.compile = self.start.elapsed();
+    }
+
+    pub fn write(&self) -> Result<()> {
+        self.report.write(&self.report_file)?;
+        self.remarks.write(&self.report.remarks, &self.remarks_file)
+    }
+}
