@@ -75,4 +75,6 @@ pub struct ParamAttributes {
     pub no_capture: bool,
     pub no_read: bool,
     pub no_write: bool,
+    /// The pointer is a multiple of two to this power.
+    pub alignment_log2: u8,
 }

@@ -144,6 +144,8 @@ pub struct Flags {
     pub volatile: bool,
     /// Atomic with any ordering, `unordered` included.
     pub atomic: bool,
+    /// The address of a memory access is a multiple of two to this power.
+    pub alignment_log2: u8,
 }
 
 /// `base + offset + Σ scale × index`, in bytes.

@@ -138,6 +138,8 @@ pub struct Block {
 pub struct Constant {
     pub ty: TypeId,
     pub kind: ConstantKind,
+    /// The low 64 bits of an integer too wide for [`ConstantKind::Int`].
+    pub low_bits: Option<i64>,
 }
 
 #[derive(Debug)]

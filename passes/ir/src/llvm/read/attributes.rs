@@ -24,7 +24,7 @@ macro_rules! kinds {
 
 kinds! {
     memory nounwind willreturn noreturn returns_twice naked optnone optsize minsize cold
-    noalias byval captures readnone readonly writeonly
+    align noalias byval captures readnone readonly writeonly
 }
 
 impl Reader {
@@ -70,6 +70,11 @@ impl Reader {
                 || captures.is_some_and(|attribute| unsafe { LLVMGetEnumAttributeValue(attribute) } == 0),
             no_read: known.no_read || has(kinds.readnone) || has(kinds.writeonly),
             no_write: known.no_write || has(kinds.readnone) || has(kinds.readonly),
+            alignment_log2: owner
+                .builtin_attribute(at, kinds.align)
+                .map_or(known.alignment_log2, |attribute| {
+                    unsafe { LLVMGetEnumAttributeValue(attribute) }.trailing_zeros() as u8
+                }),
         }
     }
 }

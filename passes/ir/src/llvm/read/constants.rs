@@ -79,7 +79,13 @@ impl Reader {
         } else {
             let ty = self.ty(value.ty().raw);
             let kind = self.constant(value, ty);
-            Operand::Const(self.program.constants.push(Constant { ty, kind }))
+            let wide =
+                value.is(LLVMIsAConstantInt) && self.program[ty].int_bits().is_some_and(|bits| bits > 64);
+            let low_bits = wide.then(|| unsafe {
+                let word = LLVMInt64TypeInContext(LLVMGetTypeContext(value.ty().raw));
+                LLVMConstIntGetSExtValue(LLVMConstTrunc(raw, word))
+            });
+            Operand::Const(self.program.constants.push(Constant { ty, kind, low_bits }))
         };
         self.values.insert(raw, operand);
         operand

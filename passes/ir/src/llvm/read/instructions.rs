@@ -159,6 +159,8 @@ fn flags(value: Value) -> Flags {
             LLVMLoad | LLVMStore | LLVMAtomicRMW | LLVMAtomicCmpXchg => {
                 flags.volatile = LLVMGetVolatile(raw) != 0;
                 flags.atomic = LLVMIsAtomic(raw) != 0;
+                // The largest alignment, 2^32, reads as 0.
+                flags.alignment_log2 = LLVMGetAlignment(raw).trailing_zeros() as u8;
             }
             _ => {}
         }
