@@ -1,9 +1,19 @@
 //! Machine descriptions, and the one cost model.
+//!
+//! [`lower`] follows a compiler's back end far enough to count what it would emit, and emits nothing:
+//! it selects operations, allocates registers, lays out the frame and the blocks, and times each block.
 
+mod allocate;
+mod code;
 mod cost;
 mod description;
+mod frame;
+mod layout;
 mod library;
 mod lower;
+mod prune;
+mod schedule;
+mod select;
 
 pub use cost::*;
 pub use description::*;

@@ -14,6 +14,10 @@ pub struct LibraryCost {
 const KILO: u64 = 1024;
 
 impl LibraryCost {
+    pub(crate) fn fixed(call: Cost) -> Self {
+        Self { call, size: None, per_kilo_unit: Cost::default() }
+    }
+
     /// The cost of one call that works on `size` bytes or elements.
     pub fn of(&self, size: u64) -> Cost {
         let Cost { instructions, cycles } = self.per_kilo_unit * size;

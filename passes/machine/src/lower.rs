@@ -1,25 +1,73 @@
-//! One machine operation for each instruction.
+//! The steps from a function's IR to its costs.
 
+use kerf_ir::control::{Cfg, Control, Frequencies};
 use kerf_ir::{FuncId, Program, Table};
 
-use crate::{BlockCost, Cost, CutCost, FunctionCost, LibraryCall, Machine};
+use crate::allocate::allocate;
+use crate::code::Code;
+use crate::frame::frame;
+use crate::layout::charge_jumps;
+use crate::prune::prune;
+use crate::schedule::schedule;
+use crate::select::select;
+use crate::{BlockCost, Cost, EdgeCost, FunctionCost, Machine};
 
-/// What each part of `function` costs on `machine`.
+/// What each part of `function` costs on `machine`. Declarations and unreachable blocks cost nothing.
 pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> FunctionCost {
-    let function = &program[function];
-    let mut costs =
-        FunctionCost { blocks: Table::filled(function.blocks, BlockCost::default()), ..Default::default() };
-    for inst in function.insts {
-        let callee = program.callee(inst).map(|callee| &program[callee]);
-        if program.is_cut(inst) {
-            costs.cuts.push(CutCost { inst, registers: 0, cost: machine.cut.fixed });
-        } else if !program[inst].is_phi() {
-            costs.blocks[program[inst].block].cost += Cost { instructions: 1, cycles: 1 };
-            if let Some(callee) = callee.filter(|callee| !callee.has_body() && callee.intrinsic().is_none()) {
-                let name = callee.name.clone();
-                costs.library_calls.push(LibraryCall { inst, cost: machine.library_cost(&name), name });
-            }
+    if !program[function].has_body() {
+        return FunctionCost::default();
+    }
+    let control = Control::new(program, function);
+    let frequencies = Frequencies::new(program, &control.cfg, &control.loops);
+    let mut code = Code::new(&control, &frequencies);
+    let library_calls = select(machine, program, function, &control, &mut code);
+    prune(&mut code);
+    let allocation = allocate(machine, &control, &frequencies, &mut code);
+
+    let mut blocks = Table::filled(control.cfg.blocks, BlockCost::default());
+    for id in code.nodes.ids() {
+        let node = &code.nodes[id];
+        let (block, stack_writes, cost) =
+            (node.block, node.stack_writes, schedule(machine, &node.operations));
+        if !node.is_preheader {
+            blocks[block].cost = cost;
+            blocks[block].stack_writes += stack_writes;
+            continue;
+        }
+        for entry in node.predecessors.clone() {
+            let from = code.nodes[entry].block;
+            blocks[from].stack_writes += stack_writes;
+            code.charge_edge(from, block, cost);
         }
     }
-    costs
+    let frame = frame(machine, program.pointer_bytes, &control, &code, &allocation);
+    if let Some(frame) = &frame {
+        blocks[frame.block].cost += frame.cost;
+        blocks[frame.block].stack_writes += frame.saved_words;
+    }
+    charge_jumps(machine, program, &control, &frequencies, &blocks, &mut code);
+    let edges = critical_edges(&control.cfg, &code, &mut blocks);
+    FunctionCost {
+        blocks,
+        edges,
+        cuts: allocation.cuts,
+        library_calls,
+        frame_words: frame.map_or(0, |frame| frame.words),
+    }
+}
+
+/// Adds each edge's cost to a block that runs exactly as often, and returns those that have none.
+fn critical_edges(cfg: &Cfg, code: &Code, blocks: &mut Table<kerf_ir::BlockId, BlockCost>) -> Vec<EdgeCost> {
+    let mut critical = Vec::new();
+    for (&(from, to), &cost) in code.edges.iter().filter(|(_, cost)| **cost != Cost::default()) {
+        if cfg.successors[from].len() == 1 {
+            blocks[from].cost += cost;
+        } else if cfg.predecessors[to].len() == 1 {
+            blocks[to].cost += cost;
+        } else {
+            critical.push(EdgeCost { from, to, cost });
+        }
+    }
+    critical.sort_by_key(|edge| (edge.to, edge.from));
+    critical
 }

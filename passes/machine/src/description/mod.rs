@@ -9,6 +9,7 @@ pub use load::{Error, PRESETS};
 use serde::{Deserialize, Serialize};
 
 use crate::Cost;
+use crate::code::Bank;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -44,6 +45,15 @@ pub struct Isa {
 pub struct Registers {
     pub integer: RegisterFile,
     pub float: RegisterFile,
+}
+
+impl Registers {
+    pub(crate) fn of(&self, bank: Bank) -> RegisterFile {
+        match bank {
+            Bank::Integer => self.integer,
+            Bank::Float => self.float,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
