@@ -11,7 +11,7 @@ use rustix::fs::FileType;
 use super::edits::PERMISSIONS;
 use super::tree::{NodeId, ROOT, Tree, identity};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FileChanges {
     /// The net change at each absolute path. A file that was made and removed again is not listed.
     pub paths: BTreeMap<PathBuf, Change>,
