@@ -192,7 +192,7 @@ impl Allocator<'_> {
             }
             for slot in self.pressure[bank].full_slots(segment) {
                 let (node, index) = self.slots.locate(slot);
-                gain -= self.code.nodes[node].frequency * if changes { 2.0 } else { 1.0 };
+                gain -= self.code.nodes[node].frequency * if changes || calls.is_empty() { 2.0 } else { 1.0 };
                 if !self.pressure[bank].is_call(slot) || gain <= 0.0 {
                     return false;
                 }

@@ -190,8 +190,8 @@ impl Selector<'_> {
             byte @ Value::Reg(_) if stores < bytes => self.multiply_by(byte, 0x0101_0101, self.word),
             byte => byte,
         };
-        for _ in 0..stores {
-            let piece = if fills { source } else { self.integer(Class::Load, 1, &[source], Facts::UNKNOWN) };
+        let fetch = |_| if fills { source } else { self.integer(Class::Load, 1, &[source], Facts::UNKNOWN) };
+        for piece in (0..stores).map(fetch).collect::<Parts>() {
             self.effect(Class::Store, 1, &[piece, target]);
         }
         Some(())
