@@ -1,3 +1,42 @@
-//! The simulator.
+//! The simulator: runs a whole program, and says what it would cost on a machine.
+//!
+//! [`prepare`] asks the cost model what each block costs, adds counters to the IR and compiles it for the
+//! host. [`Prepared::run`] executes that code in a child process and multiplies the counts by the costs.
 
+#[allow(unsafe_code)]
+mod engine;
+mod entry;
+mod failure;
+mod figures;
+mod flow;
+mod host;
+mod instrument;
+mod layout;
+mod locate;
+mod observer;
+mod options;
+mod plan;
+mod prepared;
 pub mod private_files;
+mod profile;
+mod run;
+
+pub use observer::{Observer, event_function};
+pub use options::{Launch, Options};
+pub use prepared::{Prepared, prepare, prepare_with};
+pub use run::*;
+
+/// Why a program could not be run at all. What goes wrong while it runs is a [`Failure`].
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot simulate IR for {triple}: {reason}")]
+    Target { triple: String, reason: &'static str },
+    #[error("cannot start at `{name}`: {reason}")]
+    Entry { name: String, reason: String },
+    #[error("cannot compile the program for this host: {0}")]
+    Compile(#[from] kerf_ir::llvm::Error),
+    #[error("cannot load the program: {0}")]
+    Load(String),
+    #[error("cannot run the program: {0}")]
+    System(#[from] std::io::Error),
+}

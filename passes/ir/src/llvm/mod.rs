@@ -14,6 +14,7 @@ mod context;
 mod crash;
 mod load;
 mod module;
+mod portability;
 mod read;
 mod target;
 mod types;

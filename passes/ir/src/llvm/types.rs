@@ -42,6 +42,11 @@ impl<'c> Type<'c> {
         Self::of(unsafe { LLVMFunctionType(self.raw, params.as_mut_ptr(), params.len() as u32, 0) })
     }
 
+    /// The type of a function that takes any arguments and returns this type.
+    pub fn variadic_function(self) -> Self {
+        Self::of(unsafe { LLVMFunctionType(self.raw, std::ptr::null_mut(), 0, 1) })
+    }
+
     pub fn int(self, value: u64) -> Value<'c> {
         assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMIntegerTypeKind);
         let unused_bits = 64u32.saturating_sub(unsafe { LLVMGetIntTypeWidth(self.raw) });

@@ -1,0 +1,206 @@
+//! The life of the child: load the program, give it its surroundings, run it, and end.
+
+use std::ffi::{OsString, c_char, c_int, c_void};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+
+use super::libraries::Libraries;
+use super::link::{Linked, link};
+use super::memory::{self, Region};
+use super::shared::{Loaded, Message, Shared};
+use super::symbols::Symbols;
+use super::{ChildState, Image, Word, checked, entropy, fault, heap, redirect, support, time};
+use crate::layout::{self, Slot};
+use crate::private_files::PrivateFiles;
+use crate::{Launch, Observer};
+
+/// What glibc picks for a file or a pipe.
+const STREAM_BUFFER_BYTES: u64 = 4096;
+
+unsafe extern "C" {
+    static mut environ: *mut *mut c_char;
+    static mut program_invocation_name: *const c_char;
+    static mut program_invocation_short_name: *const c_char;
+    static stdin: *mut libc::FILE;
+    static stdout: *mut libc::FILE;
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn fcloseall() -> c_int;
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub image: &'a Image,
+    pub launch: &'a Launch,
+    pub words: &'a [Word],
+    pub shared: &'a Shared,
+    pub parent: u32,
+}
+
+/// The addresses of what the program is started with.
+#[derive(Clone, Copy)]
+struct Startup {
+    argc: c_int,
+    argv: u64,
+    environment: u64,
+    words: u64,
+}
+
+static PROGRAM: ChildState<(Linked, Startup)> = ChildState::new();
+static LIBRARIES: ChildState<Libraries> = ChildState::new();
+static SHARED: ChildState<*const Shared> = ChildState::new();
+
+pub fn run(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observer>) -> ! {
+    SHARED.set(job.shared);
+    // Unwinding would carry on with the parent's work.
+    match catch_unwind(AssertUnwindSafe(|| enter(job, view, observer))) {
+        Ok(Err(error)) => give_up(error.to_string()),
+        _ => give_up("internal error".into()),
+    }
+}
+
+pub fn give_up(reason: String) -> ! {
+    send(&Message::CannotStart(reason));
+    unsafe { libc::_exit(1) }
+}
+
+fn send(message: &Message) {
+    SHARED.with(|&mut shared| unsafe { &*shared }.send(message));
+}
+
+/// Returns only if the program cannot be started.
+fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observer>) -> io::Result<()> {
+    let Job { image, launch, shared, .. } = job;
+    die_with(job.parent)?;
+    shared.place_slots()?;
+    unsafe { *(Slot::BUDGET.address() as *mut u64) = image.budget() };
+    support::set_observer(observer);
+    time::start(image);
+    entropy::start(launch.seed);
+    // Registered first, so it runs after the program's handlers and before those of kerf's libraries.
+    unsafe { on_exit(finish, null_mut()) };
+
+    connect_streams(launch)?;
+    let startup = place_startup(launch, job.words)?;
+    let libraries = Libraries::open(&image.options)?;
+    let mut symbols = Symbols::new(image, &libraries);
+    let linked = link(&image.object, &libraries.archives, &mut symbols)?;
+    send(&Message::Loaded(Loaded { code: linked.code.clone(), refusals: symbols.into_refusals() }));
+
+    fault::install(shared)?;
+    heap::start(image.options.max_memory, linked.data_bytes);
+    redirect::start(image.refusals.len())?;
+    PROGRAM.set((linked, startup));
+    LIBRARIES.set(libraries);
+    view.map(PrivateFiles::enter).transpose()?;
+    close_other_descriptors()?;
+    start_program()
+}
+
+fn die_with(parent: u32) -> io::Result<()> {
+    checked(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) })?;
+    if std::os::unix::process::parent_id() == parent {
+        Ok(())
+    } else {
+        Err(io::Error::other("kerf has ended"))
+    }
+}
+
+fn connect_streams(launch: &Launch) -> io::Result<()> {
+    for (number, file) in (0..).zip([&launch.stdin, &launch.stdout, &launch.stderr]) {
+        if let Some(file) = file {
+            checked(unsafe { libc::dup2(file.as_raw_fd(), number) })?;
+        }
+    }
+    Ok(())
+}
+
+/// Lets the program number its own files alike in every run.
+fn close_other_descriptors() -> io::Result<()> {
+    checked(unsafe { libc::close_range(3, u32::MAX, 0) }).map(drop)
+}
+
+fn place_startup(launch: &Launch, words: &[Word]) -> io::Result<Startup> {
+    let mut region = Region::new(layout::STARTUP);
+    // Left to glibc, the buffers' sizes would depend on the kind of file, and so would the heap's layout.
+    for (number, stream) in unsafe { [(0, stdin), (1, stdout)] } {
+        let buffer = region.take(STREAM_BUFFER_BYTES, memory::PAGE)?;
+        let mode = if unsafe { libc::isatty(number) } == 1 { libc::_IOLBF } else { libc::_IOFBF };
+        unsafe { libc::setvbuf(stream, buffer as *mut _, mode, STREAM_BUFFER_BYTES as usize) };
+    }
+    // The name comes last, so that the path to a program does not move its other strings.
+    let (name, arguments) = launch.args.split_first().map_or((&[][..], &[][..]), |_| launch.args.split_at(1));
+    let arguments = place_strings(&mut region, arguments)?;
+    let variables = place_strings(&mut region, &launch.environment)?;
+    let arguments = [place_strings(&mut region, name)?, arguments].concat();
+    let argv = region.store(&[&arguments[..], &[0]].concat())?;
+    let environment = region.store(&[&variables[..], &[0]].concat())?;
+
+    unsafe { environ = environment as *mut _ };
+    if let (Some(name), Some(&address)) = (name.first(), arguments.first()) {
+        let folder = name.as_bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+        unsafe {
+            program_invocation_name = address as *const _;
+            program_invocation_short_name = (address + folder as u64) as *const _;
+        }
+    }
+    let word = |word: &Word| match *word {
+        Word::Bits(bits) => bits,
+        Word::Argument(position) => arguments[position],
+        Word::Argv => argv,
+        Word::Environment => environment,
+    };
+    let words = region.store(&words.iter().map(word).collect::<Vec<_>>())?;
+    Ok(Startup { argc: arguments.len() as c_int, argv, environment, words })
+}
+
+fn place_strings(region: &mut Region, strings: &[OsString]) -> io::Result<Vec<u64>> {
+    strings.iter().map(|string| region.store(&[string.as_bytes(), &[0]].concat())).collect()
+}
+
+/// Moves to the program's stack for good.
+fn start_program() -> io::Result<()> {
+    memory::map(layout::STACK)?;
+    unsafe {
+        let mut context: libc::ucontext_t = std::mem::zeroed();
+        checked(libc::getcontext(&mut context))?;
+        context.uc_stack.ss_sp = layout::STACK.start as *mut _;
+        context.uc_stack.ss_size = (layout::STACK.end - layout::STACK.start) as usize;
+        libc::makecontext(&mut context, run_program, 0);
+        checked(libc::setcontext(&context)).map(drop)
+    }
+}
+
+extern "C" fn run_program() {
+    let (start, constructors, startup) =
+        PROGRAM.with(|(linked, startup)| (linked.start, linked.constructors.clone().leak(), *startup));
+    super::set_errno(0);
+    unsafe {
+        for &mut constructor in constructors {
+            let constructor = std::mem::transmute::<u64, extern "C" fn(c_int, u64, u64)>(constructor);
+            constructor(startup.argc, startup.argv, startup.environment);
+        }
+        libc::exit(std::mem::transmute::<u64, extern "C" fn(u64) -> c_int>(start)(startup.words))
+    }
+}
+
+/// The rest of `exit`, without the handlers that the child inherited from kerf.
+extern "C" fn finish(status: c_int, _: *mut c_void) {
+    // A destructor may call `exit` too.
+    unsafe { on_exit(finish, null_mut()) };
+    while let Some(destructor) = PROGRAM.with(|(linked, _)| linked.destructors.pop()) {
+        unsafe { std::mem::transmute::<u64, extern "C" fn()>(destructor)() };
+    }
+    LIBRARIES.with(Libraries::close);
+    unsafe { fcloseall() };
+    exit_now(status)
+}
+
+pub extern "C" fn exit_now(status: c_int) -> ! {
+    if let Some(result) = support::finish_observer() {
+        send(&Message::Observed(result));
+    }
+    unsafe { libc::_exit(status) }
+}

@@ -1,0 +1,136 @@
+//! Stopping a program, and recording where it was.
+//!
+//! The cycle limit and refusals arrive here too, as faults at addresses that are never mapped. So the
+//! engine keeps `SIGSEGV` for itself, and passes any other fault on to the program's handler.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::ptr::null_mut;
+
+use libc::{SIGSEGV, sighandler_t, siginfo_t, ucontext_t};
+
+use super::shared::Shared;
+use super::{Cause, ChildState, Stop, checked, memory, stand_ins};
+use crate::layout;
+
+const FATAL: [c_int; 6] = [SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGABRT];
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void)
+    -> c_int;
+    fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> u64;
+}
+
+pub fn stand_in(name: &str) -> Option<u64> {
+    stand_ins! { name;
+        "signal" | "bsd_signal" | "__sysv_signal" => signal,
+        "sigaction" => sigaction,
+    }
+}
+
+static RECORD: ChildState<*mut Option<Stop>> = ChildState::new();
+/// What the program has asked to happen on `SIGSEGV`.
+static PROGRAM_ACTION: ChildState<libc::sigaction> = ChildState::new();
+
+pub fn install(shared: &Shared) -> io::Result<()> {
+    RECORD.set(shared.stop_record());
+    memory::map(layout::SIGNAL_STACK)?;
+    let ss_size = (layout::SIGNAL_STACK.end - layout::SIGNAL_STACK.start) as usize;
+    let stack = libc::stack_t { ss_sp: layout::SIGNAL_STACK.start as *mut _, ss_flags: 0, ss_size };
+    unsafe {
+        checked(libc::sigaltstack(&stack, null_mut()))?;
+        // What kerf ignores or handles is no business of the program's.
+        for number in 1..libc::SIGRTMIN() {
+            libc::signal(number, libc::SIG_DFL);
+        }
+        let mut action: libc::sigaction = std::mem::zeroed();
+        PROGRAM_ACTION.set(action);
+        action.sa_sigaction = on_signal as *const () as sighandler_t;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+        FATAL.iter().try_for_each(|&number| checked(libc::sigaction(number, &action, null_mut())).map(drop))
+    }
+}
+
+/// Ends the child without flushing the program's streams, as a fatal signal does natively.
+pub fn stop(cause: Cause) -> ! {
+    extern "C" fn visit(frame: *mut c_void, stop: *mut c_void) -> c_int {
+        let stop = unsafe { &mut *stop.cast::<Stop>() };
+        let mut interrupted = 0;
+        let address = unsafe { _Unwind_GetIPInfo(frame, &mut interrupted) };
+        // A return address is just past its call.
+        (!stop.push_frame(address.saturating_sub((interrupted == 0).into()))).into()
+    }
+    let record = unsafe { &mut *RECORD.with(|record| *record) };
+    // Unwinding a wrecked stack may fault again. The frames found until then are kept.
+    if record.is_none() {
+        unsafe { _Unwind_Backtrace(visit, std::ptr::from_mut(record.insert(Stop::new(cause))).cast()) };
+    }
+    unsafe { libc::_exit(1) }
+}
+
+extern "C" fn on_signal(number: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+    let from_hardware = info.si_code > 0;
+    let address = if from_hardware { (unsafe { info.si_addr() }) as u64 } else { 0 };
+    let is_the_engines = address == layout::SLOTS - 1 || layout::REFUSED.contains(&address);
+    if number == SIGSEGV
+        && !is_the_engines
+        && let Some(handler) = take_program_handler()
+    {
+        return handler(number, info, context);
+    }
+    if number == SIGSEGV && from_hardware {
+        return_from_wild_call(context, address);
+    }
+    stop(Cause::Signal { number, address })
+}
+
+type Handler = extern "C" fn(c_int, &mut siginfo_t, &mut ucontext_t);
+
+fn take_program_handler() -> Option<Handler> {
+    PROGRAM_ACTION.with(|action| {
+        let handler = action.sa_sigaction;
+        if action.sa_flags & libc::SA_RESETHAND != 0 {
+            action.sa_sigaction = libc::SIG_DFL;
+        }
+        (handler > libc::SIG_IGN).then(|| unsafe { std::mem::transmute::<sighandler_t, Handler>(handler) })
+    })
+}
+
+/// If the fault was a call of `address`, where there is no code to unwind, goes back into the call.
+#[cfg(target_arch = "x86_64")]
+fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
+    let registers = &mut context.uc_mcontext.gregs;
+    let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|register| register as usize);
+    if registers[pc] as u64 == address && layout::STACK.contains(&(registers[sp] as u64)) {
+        registers[pc] = unsafe { *(registers[sp] as *const i64) }.wrapping_sub(1);
+        registers[sp] += 8;
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
+    if context.uc_mcontext.pc == address {
+        context.uc_mcontext.pc = context.uc_mcontext.regs[30].wrapping_sub(4);
+    }
+}
+
+extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+    if number != SIGSEGV {
+        return unsafe { libc::sigaction(number, new, old) };
+    }
+    PROGRAM_ACTION.with(|action| unsafe {
+        let previous = *action;
+        *action = new.as_ref().copied().unwrap_or(previous);
+        if let Some(old) = old.as_mut() {
+            *old = previous;
+        }
+    });
+    0
+}
+
+extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
+    match number {
+        SIGSEGV => PROGRAM_ACTION.with(|action| std::mem::replace(&mut action.sa_sigaction, handler)),
+        _ => unsafe { libc::signal(number, handler) },
+    }
+}

@@ -1,0 +1,255 @@
+//! The program's heap and mappings: at fixed addresses, and within the memory limit.
+//!
+//! Memory from before the program started, such as the dynamic loader's, still belongs to the host's
+//! allocator, so a pointer outside the heap is passed on to that.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use dlmalloc::Dlmalloc;
+
+use super::memory::{PAGE, Region};
+use super::{Cause, ChildState, fault, set_errno, stand_ins, support};
+use crate::layout;
+
+pub fn stand_in(name: &str) -> Option<u64> {
+    stand_ins! { name;
+        "malloc" => malloc,
+        "calloc" => calloc,
+        "realloc" => realloc,
+        "reallocarray" => reallocarray,
+        "free" => free,
+        "memalign" | "aligned_alloc" => memalign,
+        "posix_memalign" => posix_memalign,
+        "valloc" => valloc,
+        "malloc_usable_size" => usable_size,
+        "mmap" | "mmap64" => mmap,
+        "munmap" => munmap,
+    }
+}
+
+/// Comes right before each block.
+#[repr(C, align(16))]
+struct Header {
+    bytes: usize,
+    /// [`LIVE`] while the block is allocated.
+    state: u32,
+    /// The distance from the allocator's chunk to the block, as a power of two.
+    offset_bits: u32,
+}
+
+const LIVE: u32 = 0x6b65_7266;
+const HEADER: usize = size_of::<Header>();
+const GROWTH: usize = 1 << 20;
+/// No machine has this much, so asking for it fails as it does natively rather than ending the run.
+const IMPOSSIBLE: usize = (layout::HEAP.end - layout::HEAP.start) as usize;
+
+struct Pages(RefCell<Region>);
+
+unsafe impl dlmalloc::Allocator for Pages {
+    fn alloc(&self, bytes: usize) -> (*mut u8, usize, u32) {
+        self.0
+            .borrow_mut()
+            .take(bytes as u64, PAGE)
+            .map_or((null_mut(), 0, 0), |at| (at as *mut u8, bytes, 0))
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        PAGE as usize
+    }
+}
+
+struct Heap {
+    allocator: Dlmalloc<Pages>,
+    /// The bytes left under the limit.
+    room: u64,
+    /// The length of each mapping that counts towards the limit.
+    mappings: BTreeMap<u64, usize>,
+    next_mapping: u64,
+}
+
+static HEAP: ChildState<Heap> = ChildState::new();
+
+pub fn start(limit: u64, globals: u64) {
+    let mut allocator = Dlmalloc::new_with_allocator(Pages(RefCell::new(Region::new(layout::HEAP))));
+    allocator.set_granularity(GROWTH);
+    HEAP.set(Heap { allocator, room: limit, mappings: BTreeMap::new(), next_mapping: layout::MAPPINGS });
+    claim(globals as usize);
+}
+
+fn claim(bytes: usize) {
+    match HEAP.with(|heap| heap.room.checked_sub(bytes as u64)) {
+        Some(room) => HEAP.with(|heap| heap.room = room),
+        None => fault::stop(Cause::MaxMemory),
+    }
+}
+
+fn release(bytes: usize) {
+    HEAP.with(|heap| heap.room += bytes as u64);
+}
+
+fn out_of_memory() -> *mut u8 {
+    set_errno(libc::ENOMEM);
+    null_mut()
+}
+
+/// Makes a block of a fresh chunk.
+fn hand_out(chunk: *mut u8, offset: usize, bytes: usize) -> *mut u8 {
+    if chunk.is_null() {
+        release(bytes + offset);
+        return out_of_memory();
+    }
+    let block = unsafe { chunk.add(offset) };
+    unsafe {
+        block.cast::<Header>().sub(1).write(Header { bytes, state: LIVE, offset_bits: offset.ilog2() })
+    };
+    support::observe(|observer| observer.allocated(block as u64, bytes as u64));
+    block
+}
+
+/// Ends the life of a block, and returns its chunk.
+fn take_back(block: *mut u8) -> *mut u8 {
+    let header = header(block);
+    let (bytes, offset) = (header.bytes, 1 << header.offset_bits);
+    header.state = 0;
+    support::observe(|observer| observer.freed(block as u64, bytes as u64));
+    release(bytes + offset);
+    unsafe { block.sub(offset) }
+}
+
+fn header(block: *mut u8) -> &'static mut Header {
+    let header = block.cast::<Header>().wrapping_sub(1);
+    if !header.is_aligned() || unsafe { (*header).state } != LIVE {
+        fault::stop(Cause::InvalidFree { address: block as u64 });
+    }
+    unsafe { &mut *header }
+}
+
+/// Whether the pointer is not the host's. Null is.
+fn is_simulated(block: *mut u8) -> bool {
+    (1..layout::HEAP.end).contains(&(block as u64))
+}
+
+extern "C" fn memalign(alignment: usize, bytes: usize) -> *mut u8 {
+    if bytes.max(alignment) >= IMPOSSIBLE {
+        return out_of_memory();
+    }
+    let offset = alignment.next_power_of_two().max(HEADER);
+    claim(bytes + offset);
+    hand_out(HEAP.with(|heap| unsafe { heap.allocator.c_memalign(offset, bytes + offset) }), offset, bytes)
+}
+
+extern "C" fn malloc(bytes: usize) -> *mut u8 {
+    memalign(HEADER, bytes)
+}
+
+extern "C" fn valloc(bytes: usize) -> *mut u8 {
+    memalign(PAGE as usize, bytes)
+}
+
+extern "C" fn posix_memalign(result: *mut *mut u8, alignment: usize, bytes: usize) -> c_int {
+    if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    let block = memalign(alignment, bytes);
+    if block.is_null() {
+        return libc::ENOMEM;
+    }
+    unsafe { *result = block };
+    0
+}
+
+extern "C" fn calloc(count: usize, each: usize) -> *mut u8 {
+    let bytes = count.saturating_mul(each);
+    let block = malloc(bytes);
+    if !block.is_null() {
+        unsafe { block.write_bytes(0, bytes) };
+    }
+    block
+}
+
+extern "C" fn free(block: *mut u8) {
+    if is_simulated(block) {
+        let chunk = take_back(block);
+        HEAP.with(|heap| unsafe { heap.allocator.c_free(chunk) });
+    } else {
+        unsafe { libc::free(block.cast()) }
+    }
+}
+
+extern "C" fn usable_size(block: *mut u8) -> usize {
+    if is_simulated(block) { header(block).bytes } else { unsafe { libc::malloc_usable_size(block.cast()) } }
+}
+
+extern "C" fn realloc(block: *mut u8, bytes: usize) -> *mut u8 {
+    if block.is_null() {
+        return malloc(bytes);
+    } else if bytes == 0 {
+        free(block);
+        return null_mut();
+    } else if bytes >= IMPOSSIBLE {
+        return out_of_memory();
+    } else if !is_simulated(block) {
+        return unsafe { libc::realloc(block.cast(), bytes) }.cast();
+    }
+    let offset = 1 << header(block).offset_bits;
+    let chunk = take_back(block);
+    claim(bytes + offset);
+    let chunk = HEAP.with(|heap| unsafe { heap.allocator.c_realloc(chunk, bytes + offset) });
+    if chunk.is_null() {
+        fault::stop(Cause::MaxMemory);
+    }
+    hand_out(chunk, offset, bytes)
+}
+
+extern "C" fn reallocarray(block: *mut u8, count: usize, each: usize) -> *mut u8 {
+    realloc(block, count.saturating_mul(each))
+}
+
+extern "C" fn mmap(
+    address: u64,
+    bytes: usize,
+    protection: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: i64,
+) -> *mut c_void {
+    let hint = if address == 0 { HEAP.with(|heap| heap.next_mapping) } else { address };
+    let mapped = unsafe { libc::mmap(hint as *mut _, bytes, protection, flags, file, offset) };
+    if mapped != libc::MAP_FAILED && address == 0 {
+        // A page is left between mappings, so that running off the end of one faults.
+        HEAP.with(|heap| heap.next_mapping += (bytes as u64).next_multiple_of(PAGE) + PAGE);
+        if flags & libc::MAP_ANONYMOUS != 0 && protection & libc::PROT_WRITE != 0 {
+            claim(bytes);
+            HEAP.with(|heap| heap.mappings.insert(mapped as u64, bytes));
+        }
+    }
+    mapped
+}
+
+extern "C" fn munmap(address: u64, bytes: usize) -> c_int {
+    release(HEAP.with(|heap| heap.mappings.remove(&address)).unwrap_or(0));
+    unsafe { libc::munmap(address as *mut _, bytes) }
+}

@@ -1,0 +1,224 @@
+//! Links the object into the child with LLVM's ORC, at the addresses of the layout.
+
+use std::ffi::{CStr, CString, c_char, c_uint, c_void};
+use std::io;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use llvm_sys::core::LLVMCreateMemoryBufferWithMemoryRangeCopy;
+use llvm_sys::error::{LLVMErrorRef, LLVMGetErrorMessage};
+use llvm_sys::orc2::ee::LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks;
+use llvm_sys::orc2::lljit::*;
+use llvm_sys::orc2::*;
+use llvm_sys::prelude::LLVMBool;
+
+use super::memory::{self, Region};
+use super::symbols::Symbols;
+use super::{ChildState, START};
+use crate::layout;
+
+pub struct Linked {
+    pub start: u64,
+    /// In the order in which they run.
+    pub constructors: Vec<u64>,
+    /// The last runs first.
+    pub destructors: Vec<u64>,
+    pub code: Vec<(String, u64)>,
+    pub data_bytes: u64,
+}
+
+struct Loader {
+    code: Region,
+    constants: Region,
+    data: Region,
+    sections: Vec<(String, Range<u64>)>,
+    errors: Vec<String>,
+}
+
+static LOADER: ChildState<Loader> = ChildState::new();
+
+/// Nothing is ever freed: the code is needed until the child ends.
+pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::Result<Linked> {
+    let [code, constants, data] = [layout::CODE, layout::CONSTANTS, layout::DATA].map(Region::new);
+    LOADER.set(Loader { code, constants, data, sections: Vec::new(), errors: Vec::new() });
+    let (mut jit, mut start) = (null_mut(), 0);
+    unsafe {
+        let builder = LLVMOrcCreateLLJITBuilder();
+        LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_layer, null_mut());
+        outcome(LLVMOrcCreateLLJIT(&mut jit, builder))?;
+        LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), note_error, null_mut());
+
+        let library = LLVMOrcLLJITGetMainJITDylib(jit);
+        let symbols = std::ptr::from_mut(symbols).cast();
+        let add_generator = |generate| {
+            let generator = LLVMOrcCreateCustomCAPIDefinitionGenerator(generate, symbols, do_nothing);
+            LLVMOrcJITDylibAddGenerator(library, generator);
+        };
+        add_generator(generate::<false>);
+        for archive in archives {
+            let (mut generator, layer) = (null_mut(), LLVMOrcLLJITGetObjLinkingLayer(jit));
+            outcome(LLVMOrcCreateStaticLibrarySearchGeneratorForPath(
+                &mut generator,
+                layer,
+                archive.as_ptr(),
+            ))?;
+            LLVMOrcJITDylibAddGenerator(library, generator);
+        }
+        add_generator(generate::<true>);
+
+        let buffer =
+            LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"".as_ptr());
+        outcome(LLVMOrcLLJITAddObjectFile(jit, library, buffer))?;
+        outcome(LLVMOrcLLJITLookup(jit, &mut start, CString::new(START)?.as_ptr()))?;
+    }
+    LOADER.with(|loader| {
+        memory::protect(loader.code.used(), libc::PROT_READ | libc::PROT_EXEC)?;
+        memory::protect(loader.constants.used(), libc::PROT_READ)?;
+        let code = loader.sections.iter().filter(|(_, range)| layout::CODE.contains(&range.start));
+        Ok(Linked {
+            start,
+            constructors: loader.functions_in(".init_array"),
+            destructors: loader.functions_in(".fini_array"),
+            code: code.map(|(name, range)| (name.clone(), range.start)).collect(),
+            data_bytes: loader.data.used().end - layout::DATA.start,
+        })
+    })
+}
+
+impl Loader {
+    /// The pointers in the sections `NAME.PRIORITY` by priority, then those in `NAME`.
+    fn functions_in(&self, name: &str) -> Vec<u64> {
+        let priority = |section: &str| match section.strip_prefix(name)? {
+            "" => Some(u32::MAX),
+            suffix => suffix.strip_prefix('.')?.parse().ok(),
+        };
+        let mut arrays: Vec<_> =
+            self.sections.iter().filter_map(|(name, range)| Some((priority(name)?, range))).collect();
+        arrays.sort_by_key(|&(priority, _)| priority);
+        let words = arrays.into_iter().flat_map(|(_, range)| (range.start..range.end - 7).step_by(8));
+        // RuntimeDyld pads each section with zeros.
+        words.map(|address| unsafe { *(address as *const u64) }).filter(|&function| function != 0).collect()
+    }
+
+    fn place(
+        &mut self,
+        region: fn(&mut Self) -> &mut Region,
+        bytes: usize,
+        alignment: c_uint,
+        name: *const c_char,
+    ) -> *mut u8 {
+        let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
+        match region(self).take(bytes as u64, alignment.into()) {
+            Ok(start) => {
+                self.sections.push((name, start..start + bytes as u64));
+                start as *mut u8
+            }
+            // RuntimeDyld cannot be told.
+            Err(error) => super::child::give_up(format!("section {name} takes {bytes} bytes: {error}")),
+        }
+    }
+}
+
+fn message(error: LLVMErrorRef) -> String {
+    unsafe { CStr::from_ptr(LLVMGetErrorMessage(error)) }.to_string_lossy().into_owned()
+}
+
+/// What the session reported on the way says more than the error that a call returns.
+fn outcome(error: LLVMErrorRef) -> io::Result<()> {
+    if error.is_null() {
+        return Ok(());
+    }
+    let first = LOADER.with(|loader| loader.errors.first().cloned());
+    Err(io::Error::other(first.unwrap_or_else(|| message(error))))
+}
+
+extern "C" fn note_error(_: *mut c_void, error: LLVMErrorRef) {
+    LOADER.with(|loader| loader.errors.push(message(error)));
+}
+
+extern "C" fn do_nothing(_: *mut c_void) {}
+
+extern "C" fn create_layer(
+    _: *mut c_void,
+    session: LLVMOrcExecutionSessionRef,
+    _: *const c_char,
+) -> LLVMOrcObjectLayerRef {
+    extern "C" fn no_context(_: *mut c_void) -> *mut c_void {
+        null_mut()
+    }
+    extern "C" fn place_code(
+        _: *mut c_void,
+        bytes: usize,
+        alignment: c_uint,
+        _: c_uint,
+        name: *const c_char,
+    ) -> *mut u8 {
+        LOADER.with(|loader| loader.place(|loader| &mut loader.code, bytes, alignment, name))
+    }
+    extern "C" fn place_data(
+        _: *mut c_void,
+        bytes: usize,
+        alignment: c_uint,
+        _: c_uint,
+        name: *const c_char,
+        read_only: LLVMBool,
+    ) -> *mut u8 {
+        LOADER.with(|loader| match read_only {
+            0 => loader.place(|loader| &mut loader.data, bytes, alignment, name),
+            _ => loader.place(|loader| &mut loader.constants, bytes, alignment, name),
+        })
+    }
+    extern "C" fn finalize(_: *mut c_void, _: *mut *mut c_char) -> LLVMBool {
+        0
+    }
+    unsafe {
+        LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks(
+            session,
+            null_mut(),
+            no_context,
+            do_nothing,
+            place_code,
+            place_data,
+            finalize,
+            Some(do_nothing),
+        )
+    }
+}
+
+/// Defines those of the wanted symbols that have a definition, or as the `LAST_RESORT` all of them.
+extern "C" fn generate<const LAST_RESORT: bool>(
+    _: LLVMOrcDefinitionGeneratorRef,
+    symbols: *mut c_void,
+    _: *mut LLVMOrcLookupStateRef,
+    _: LLVMOrcLookupKind,
+    library: LLVMOrcJITDylibRef,
+    _: LLVMOrcJITDylibLookupFlags,
+    wanted: LLVMOrcCLookupSet,
+    count: usize,
+) -> LLVMErrorRef {
+    let symbols = unsafe { &mut *symbols.cast::<Symbols>() };
+    let mut wanted: Vec<_> = unsafe { std::slice::from_raw_parts(wanted, count) }
+        .iter()
+        .map(|symbol| (unsafe { CStr::from_ptr(LLVMOrcSymbolStringPoolEntryStr(symbol.Name)) }, symbol.Name))
+        .collect();
+    wanted.sort_unstable();
+    let mut definitions = Vec::new();
+    for (name, entry) in wanted {
+        let address = if LAST_RESORT { Some(symbols.missing(name)) } else { symbols.defined(name) };
+        if let Some(address) = address {
+            let exported = LLVMJITSymbolGenericFlags::LLVMJITSymbolGenericFlagsExported as u8;
+            let flags = LLVMJITSymbolFlags { GenericFlags: exported, TargetFlags: 0 };
+            unsafe { LLVMOrcRetainSymbolStringPoolEntry(entry) };
+            definitions.push(LLVMOrcCSymbolMapPair {
+                Name: entry,
+                Sym: LLVMJITEvaluatedSymbol { Address: address, Flags: flags },
+            });
+        }
+    }
+    if definitions.is_empty() {
+        return null_mut();
+    }
+    unsafe {
+        LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(definitions.as_mut_ptr(), definitions.len()))
+    }
+}

@@ -1,0 +1,167 @@
+//! Runs a compiled program in a forked child, on the host's own C library.
+//!
+//! The child has one thread and never returns to its caller. It tells the parent everything through
+//! shared memory, so what it had counted survives however it ends.
+
+// Each `unsafe` block here calls C with arguments that the program, or the line above, provides. A
+// program that passes bad ones crashes the child alone, and that is reported as the program's crash.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod child;
+mod entropy;
+mod fault;
+mod heap;
+mod libraries;
+mod link;
+mod memory;
+mod process;
+mod redirect;
+mod shared;
+mod support;
+mod symbols;
+mod time;
+
+use std::cell::UnsafeCell;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+pub use libraries::is_built_in;
+pub use shared::{Cause, Loaded, Stop};
+use shared::{Message, Shared};
+pub use support::{CYCLES, EVENT, MATCH_LENGTH, STRING_LENGTH};
+pub use time::may_read_clock;
+
+use crate::private_files::{FileChanges, PrivateFiles, Server};
+use crate::{Error, Launch, Observer, Options};
+
+/// The function through which the program is entered: `int (const uint64_t *words)`.
+pub const START: &str = "kerf.start";
+
+/// A program that is ready to load.
+pub struct Image {
+    pub object: Vec<u8>,
+    pub slots: usize,
+    /// Undefined symbols that are null unless a library has them.
+    pub weak_symbols: Vec<String>,
+    /// The message for each refused address that the code already holds.
+    pub refusals: Vec<String>,
+    pub clock_mhz: f64,
+    pub options: Options,
+}
+
+impl Image {
+    fn budget(&self) -> u64 {
+        self.options.max_cycles.unwrap_or(u64::MAX).min(i64::MAX as u64)
+    }
+}
+
+/// One word of what [`START`] is given.
+#[derive(Clone, Copy, Debug)]
+pub enum Word {
+    Bits(u64),
+    /// The address of the string `argv[n]`.
+    Argument(usize),
+    Argv,
+    Environment,
+}
+
+/// What is left of a child.
+pub struct Remains {
+    pub status: ExitStatus,
+    pub slots: Vec<u64>,
+    pub stop: Option<Stop>,
+    pub loaded: Loaded,
+    pub observed: Option<serde_json::Value>,
+    pub files: FileChanges,
+}
+
+pub fn execute(
+    image: &Image,
+    launch: &Launch,
+    words: &[Word],
+    observer: Option<&mut dyn Observer>,
+) -> Result<Remains, Error> {
+    let shared = Shared::new(image.slots)?;
+    let view = launch.private_files.as_deref().map(PrivateFiles::new).transpose()?;
+    let parent = std::process::id();
+    let pid = checked(unsafe { libc::fork() })?;
+    if pid == 0 {
+        child::run(child::Job { image, launch, words, shared: &shared, parent }, view, observer);
+    }
+    let server = view.map(|view| view.serve(pid)).transpose();
+    if server.is_err() {
+        unsafe { libc::kill(pid, libc::SIGKILL) };
+    }
+    let status = wait(pid)?;
+    let files = server?.map(Server::finish).transpose();
+
+    let (mut loaded, mut observed) = (None, None);
+    for message in shared.messages() {
+        match message {
+            Message::Loaded(facts) => loaded = Some(facts),
+            Message::Observed(value) => observed = Some(value),
+            Message::CannotStart(reason) => return Err(Error::Load(reason)),
+        }
+    }
+    let loaded = loaded.ok_or_else(|| Error::Load(format!("the loader ended with {status}")))?;
+    Ok(Remains {
+        status,
+        slots: shared.slots(),
+        stop: shared.stop(),
+        loaded,
+        observed,
+        files: files?.unwrap_or_default(),
+    })
+}
+
+fn wait(pid: libc::pid_t) -> io::Result<ExitStatus> {
+    let mut status = 0;
+    loop {
+        match checked(unsafe { libc::waitpid(pid, &mut status, 0) }) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result.map(|_| ExitStatus::from_raw(status)),
+        }
+    }
+}
+
+/// The result of a C function that returns -1 and sets `errno` when it fails.
+fn checked(result: i32) -> io::Result<i32> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn set_errno(code: i32) {
+    unsafe { *libc::__errno_location() = code }
+}
+
+/// State of the child, for the C functions that have no argument to carry it.
+struct ChildState<T>(UnsafeCell<Option<T>>);
+
+// Only the child's one thread touches it.
+unsafe impl<T> Sync for ChildState<T> {}
+
+impl<T> ChildState<T> {
+    const fn new() -> Self {
+        Self(UnsafeCell::new(None))
+    }
+
+    fn set(&self, value: T) {
+        unsafe { *self.0.get() = Some(value) }
+    }
+
+    /// `action` must not reach this same state again.
+    fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        action(unsafe { &mut *self.0.get() }.as_mut().expect("set before the program starts"))
+    }
+}
+
+/// Looks `name` up in a table of C names and the functions that stand in for them.
+macro_rules! stand_ins {
+    ($name:expr; $($pattern:pat => $function:expr,)*) => {
+        match $name {
+            $($pattern => Some($function as *const () as u64),)*
+            _ => None,
+        }
+    };
+}
+use stand_ins;

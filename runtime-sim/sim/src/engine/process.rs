@@ -1,0 +1,90 @@
+//! The program as a process: its identity, its ways to end, and what one simulated core cannot do.
+
+use std::ffi::{c_int, c_long, c_void};
+use std::ptr::null_mut;
+
+use super::{child, entropy, redirect, set_errno, stand_ins, time};
+
+/// Above the largest id that Linux gives out, so no real process has it.
+const PID: c_int = 5_000_000;
+
+const REFUSED: [(&str, &str); 4] = [
+    (
+        "fork vfork _Fork clone daemon forkpty system popen posix_spawn posix_spawnp",
+        "it starts another process",
+    ),
+    ("execl execle execlp execv execve execveat execvp execvpe fexecve", "it runs another program"),
+    ("pthread_create thrd_create", "it starts a thread"),
+    ("alarm ualarm setitimer timer_create timerfd_create", "it needs a real-time timer"),
+];
+
+/// The functions that end a run, each with the reason.
+pub fn refused() -> impl Iterator<Item = (&'static str, &'static str)> {
+    REFUSED.iter().flat_map(|&(names, why)| names.split(' ').map(move |name| (name, why)))
+}
+
+pub fn stand_in(name: &str) -> Option<u64> {
+    stand_ins! { name;
+        "getpid" | "gettid" => pid,
+        "getppid" => parent_pid,
+        "kill" => kill,
+        "syscall" => syscall,
+        "dlopen" => redirect::open_library,
+        "_exit" | "_Exit" => child::exit_now,
+        "pthread_exit" | "thrd_exit" => exit_last_thread,
+        // A native program gets these from the static part of the C library.
+        "atexit" => atexit,
+        "at_quick_exit" => at_quick_exit,
+        "pthread_atfork" => never_forks,
+    }
+}
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: *const c_void, argument: *mut c_void, library: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: *const c_void, library: *mut c_void) -> c_int;
+}
+
+extern "C" fn pid() -> c_int {
+    PID
+}
+
+extern "C" fn parent_pid() -> c_int {
+    PID - 1
+}
+
+/// The program is alone in its world: it cannot signal kerf, or anything else.
+extern "C" fn kill(target: c_int, signal: c_int) -> c_int {
+    if [PID, 0, -PID].contains(&target) {
+        return unsafe { libc::raise(signal) };
+    }
+    set_errno(libc::ESRCH);
+    -1
+}
+
+/// The host passes variadic integers as it does fixed ones.
+extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+    match number {
+        libc::SYS_getpid | libc::SYS_gettid => PID.into(),
+        libc::SYS_getrandom => entropy::getrandom(a as *mut u8, b) as c_long,
+        libc::SYS_clock_gettime => {
+            time::clock_gettime(a as _, unsafe { (b as *mut libc::timespec).as_mut() }).into()
+        }
+        _ => unsafe { libc::syscall(number, a, b, c, d, e, f) },
+    }
+}
+
+extern "C" fn exit_last_thread() -> ! {
+    unsafe { libc::exit(0) }
+}
+
+extern "C" fn atexit(handler: *const c_void) -> c_int {
+    unsafe { __cxa_atexit(handler, null_mut(), null_mut()) }
+}
+
+extern "C" fn at_quick_exit(handler: *const c_void) -> c_int {
+    unsafe { __cxa_at_quick_exit(handler, null_mut()) }
+}
+
+extern "C" fn never_forks() -> c_int {
+    0
+}

@@ -1,0 +1,56 @@
+//! The functions that instrumented code calls.
+
+use super::{ChildState, stand_ins, time};
+use crate::Observer;
+
+/// `i64 (ptr)`
+pub const STRING_LENGTH: &str = "kerf.string_length";
+/// `i64 (ptr, ptr, i64 limit, i64 stop_at_zero)`: how many leading bytes agree.
+pub const MATCH_LENGTH: &str = "kerf.match_length";
+/// `i64 ()`: the cycles so far.
+pub const CYCLES: &str = "kerf.cycles";
+/// `void (i64, i64, i64)`: calls [`Observer::event`].
+pub const EVENT: &str = "kerf.event";
+
+pub fn symbol(name: &str) -> Option<u64> {
+    stand_ins! { name;
+        STRING_LENGTH => libc::strlen,
+        MATCH_LENGTH => match_length,
+        CYCLES => time::cycles,
+        EVENT => event,
+    }
+}
+
+extern "C" fn match_length(left: *const u8, right: *const u8, limit: usize, stop_at_zero: u64) -> usize {
+    let agree =
+        |&at: &usize| unsafe { *left.add(at) == *right.add(at) && (stop_at_zero == 0 || *left.add(at) != 0) };
+    (0..limit).take_while(agree).count()
+}
+
+static OBSERVER: ChildState<Option<&'static mut dyn Observer>> = ChildState::new();
+
+pub fn set_observer(observer: Option<&mut dyn Observer>) {
+    // The child never leaves the call that lent it.
+    OBSERVER.set(unsafe {
+        std::mem::transmute::<Option<&mut dyn Observer>, Option<&'static mut dyn Observer>>(observer)
+    });
+}
+
+/// Tells the observer something, if there is one, and keeps the program's `errno` from it.
+pub fn observe(tell: impl FnOnce(&mut dyn Observer)) {
+    OBSERVER.with(|observer| {
+        if let Some(observer) = observer {
+            let errno = unsafe { *libc::__errno_location() };
+            tell(*observer);
+            super::set_errno(errno);
+        }
+    });
+}
+
+pub fn finish_observer() -> Option<serde_json::Value> {
+    OBSERVER.with(Option::take).map(|observer| observer.finish())
+}
+
+extern "C" fn event(site: u64, first: u64, second: u64) {
+    observe(|observer| observer.event(site, first, second));
+}

@@ -1,0 +1,54 @@
+//! The address of each symbol that the program leaves undefined.
+
+use std::ffi::CStr;
+
+use super::libraries::Libraries;
+use super::{Image, entropy, fault, heap, process, support, time};
+use crate::layout::refused_address;
+
+/// RuntimeDyld takes this to mean that references to the symbol are to stay zero.
+const LEAVE_NULL: u64 = u64::MAX;
+
+/// What the program and its libraries get instead of the C library's `name`. The addresses of
+/// [`process::refused`] begin at index `first_refusal`.
+pub fn replacement(name: &str, first_refusal: usize) -> Option<u64> {
+    let stand_ins = [heap::stand_in, time::stand_in, entropy::stand_in, process::stand_in, fault::stand_in];
+    stand_ins.iter().find_map(|stand_in| stand_in(name)).or_else(|| {
+        let position = process::refused().position(|(refused, _)| refused == name)?;
+        Some(refused_address(first_refusal + position))
+    })
+}
+
+pub struct Symbols<'a> {
+    image: &'a Image,
+    libraries: &'a Libraries,
+    refusals: Vec<String>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn new(image: &'a Image, libraries: &'a Libraries) -> Self {
+        let functions = process::refused().map(|(name, why)| format!("cannot simulate `{name}`: {why}"));
+        Self { image, libraries, refusals: image.refusals.iter().cloned().chain(functions).collect() }
+    }
+
+    pub fn defined(&self, name: &CStr) -> Option<u64> {
+        let text = name.to_string_lossy();
+        support::symbol(&text)
+            .or_else(|| replacement(&text, self.image.refusals.len()))
+            .or_else(|| self.libraries.symbol(name))
+    }
+
+    /// An address for what nothing defines. That is an error only if the program comes to use it.
+    pub fn missing(&mut self, name: &CStr) -> u64 {
+        let name = name.to_string_lossy();
+        if self.image.weak_symbols.iter().any(|weak| *weak == name) {
+            return LEAVE_NULL;
+        }
+        self.refusals.push(format!("`{name}` is undefined; add its source, or its library with -l"));
+        refused_address(self.refusals.len() - 1)
+    }
+
+    pub fn into_refusals(self) -> Vec<String> {
+        self.refusals
+    }
+}

@@ -1,0 +1,150 @@
+//! Simulated time: the cycles so far at the machine's frequency, plus what the program has slept.
+
+use std::ffi::{c_int, c_uint, c_void};
+
+use libc::{clockid_t, timespec, timeval};
+
+use super::{ChildState, Image, stand_ins};
+use crate::layout::Slot;
+
+const NANOS: i64 = 1_000_000_000;
+/// Every run begins on 1 January 2000, at midnight UTC.
+const START_OF_RUN: i64 = 946_684_800 * NANOS;
+const TICKS_A_SECOND: i64 = 100;
+
+fn reader(name: &str) -> Option<u64> {
+    stand_ins! { name;
+        "time" => time,
+        "clock" => clock,
+        "clock_gettime" => clock_gettime,
+        "gettimeofday" => gettimeofday,
+        "timespec_get" => timespec_get,
+        "times" => times,
+        "getrusage" => getrusage,
+        "clock_nanosleep" => clock_nanosleep,
+    }
+}
+
+pub fn stand_in(name: &str) -> Option<u64> {
+    reader(name).or(stand_ins! { name;
+        "sleep" => sleep,
+        "usleep" => usleep,
+        "nanosleep" | "thrd_sleep" => nanosleep,
+    })
+}
+
+/// Whether a program that calls the standard libraries' function `name` can learn the time from it.
+pub fn may_read_clock(name: &str) -> bool {
+    reader(name).is_some()
+        || ["syscall", "dlopen", super::CYCLES].contains(&name)
+        || name.starts_with("_ZNSt6chrono")
+}
+
+struct Clock {
+    first_budget: u64,
+    nanos_a_cycle: f64,
+    slept: i64,
+}
+
+static CLOCK: ChildState<Clock> = ChildState::new();
+
+pub fn start(image: &Image) {
+    CLOCK.set(Clock { first_budget: image.budget(), nanos_a_cycle: 1000.0 / image.clock_mhz, slept: 0 });
+}
+
+pub extern "C" fn cycles() -> u64 {
+    let budget = unsafe { *(Slot::BUDGET.address() as *const u64) };
+    CLOCK.with(|clock| clock.first_budget.wrapping_sub(budget))
+}
+
+/// In nanoseconds.
+fn now(id: clockid_t) -> i64 {
+    let cycles = cycles() as f64;
+    let (busy, slept) = CLOCK.with(|clock| ((cycles * clock.nanos_a_cycle) as i64, clock.slept));
+    match id {
+        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => busy,
+        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => {
+            START_OF_RUN.saturating_add(busy).saturating_add(slept)
+        }
+        _ => busy.saturating_add(slept),
+    }
+}
+
+fn pass(nanos: i64) {
+    CLOCK.with(|clock| clock.slept = clock.slept.saturating_add(nanos.max(0)));
+}
+
+fn nanos_in(time: &timespec) -> i64 {
+    time.tv_sec.saturating_mul(NANOS).saturating_add(time.tv_nsec)
+}
+
+fn as_timeval(nanos: i64) -> timeval {
+    timeval { tv_sec: nanos / NANOS, tv_usec: nanos % NANOS / 1000 }
+}
+
+fn fill<T>(result: Option<&mut T>, value: T) {
+    if let Some(result) = result {
+        *result = value;
+    }
+}
+
+extern "C" fn time(result: Option<&mut i64>) -> i64 {
+    let seconds = now(libc::CLOCK_REALTIME) / NANOS;
+    fill(result, seconds);
+    seconds
+}
+
+extern "C" fn clock() -> i64 {
+    now(libc::CLOCK_PROCESS_CPUTIME_ID) / 1000
+}
+
+pub extern "C" fn clock_gettime(id: clockid_t, result: Option<&mut timespec>) -> c_int {
+    let nanos = now(id);
+    fill(result, timespec { tv_sec: nanos / NANOS, tv_nsec: nanos % NANOS });
+    0
+}
+
+extern "C" fn gettimeofday(result: Option<&mut timeval>, zone: Option<&mut [c_int; 2]>) -> c_int {
+    fill(result, as_timeval(now(libc::CLOCK_REALTIME)));
+    fill(zone, [0, 0]);
+    0
+}
+
+extern "C" fn timespec_get(result: Option<&mut timespec>, base: c_int) -> c_int {
+    clock_gettime(libc::CLOCK_REALTIME, result);
+    base
+}
+
+extern "C" fn times(result: Option<&mut libc::tms>) -> i64 {
+    let ticks = |id| now(id) / (NANOS / TICKS_A_SECOND);
+    let tms_utime = ticks(libc::CLOCK_PROCESS_CPUTIME_ID);
+    fill(result, libc::tms { tms_utime, tms_stime: 0, tms_cutime: 0, tms_cstime: 0 });
+    ticks(libc::CLOCK_MONOTONIC)
+}
+
+extern "C" fn getrusage(_: c_int, result: Option<&mut libc::rusage>) -> c_int {
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    usage.ru_utime = as_timeval(now(libc::CLOCK_PROCESS_CPUTIME_ID));
+    fill(result, usage);
+    0
+}
+
+extern "C" fn sleep(seconds: c_uint) -> c_uint {
+    pass(i64::from(seconds) * NANOS);
+    0
+}
+
+extern "C" fn usleep(micros: c_uint) -> c_int {
+    pass(i64::from(micros) * 1000);
+    0
+}
+
+extern "C" fn nanosleep(span: &timespec, _: *mut c_void) -> c_int {
+    pass(nanos_in(span));
+    0
+}
+
+extern "C" fn clock_nanosleep(id: clockid_t, flags: c_int, time: &timespec, _: *mut c_void) -> c_int {
+    pass(nanos_in(time).saturating_sub(if flags & libc::TIMER_ABSTIME == 0 { 0 } else { now(id) }));
+    0
+}

@@ -1,0 +1,80 @@
+//! Says how a run ended.
+
+use std::os::unix::process::ExitStatusExt;
+
+use crate::engine::{Cause, Image, Remains};
+use crate::layout::{self, REFUSED, REFUSED_STRIDE};
+use crate::locate::locate;
+use crate::{Ending, Failure, FailureKind};
+
+const NULL_PAGE: u64 = 4096;
+
+pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
+    // The code checks the limit only now and then, so a run may end a little past it.
+    let past_limit = image.options.max_cycles.is_some_and(|limit| cycles > limit);
+    let (kind, message) = match (remains.stop, remains.status.code()) {
+        (Some(stop), _) => explain(stop.cause, image, &remains.loaded.refusals),
+        (None, Some(_)) if past_limit => out_of_cycles(image),
+        (None, Some(code)) => return Ending::Exit(code),
+        (None, None) => (FailureKind::Crash, describe_signal(remains.status.signal().unwrap_or_default(), 0)),
+    };
+    let place = remains.stop.and_then(|stop| locate(&image.object, &remains.loaded.code, stop.frames()));
+    let (function, location) = place.map_or((None, None), |place| (Some(place.function), place.location));
+    Ending::Failure(Failure { kind, message, function, location })
+}
+
+fn out_of_cycles(image: &Image) -> (FailureKind, String) {
+    let limit = image.options.max_cycles.unwrap_or(u64::MAX);
+    (FailureKind::MaxCycles, format!("the run passed its limit of {limit} cycles (--max-cycles)"))
+}
+
+fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, String) {
+    match cause {
+        Cause::MaxMemory => {
+            let limit = image.options.max_memory;
+            (
+                FailureKind::MaxMemory,
+                format!("the run passed its memory limit of {limit} bytes (--max-memory)"),
+            )
+        }
+        Cause::InvalidFree { address } => {
+            (FailureKind::Crash, format!("freed {address:#x}, which is not an allocated block"))
+        }
+        Cause::Signal { address, .. }
+            if address == layout::SLOTS - 1 && image.options.max_cycles.is_some() =>
+        {
+            out_of_cycles(image)
+        }
+        Cause::Signal { number, address } => {
+            let index = REFUSED.contains(&address).then(|| (address - REFUSED.start) / REFUSED_STRIDE);
+            match index.and_then(|index| refusals.get(index as usize)) {
+                Some(message) => (FailureKind::Refused, message.clone()),
+                None => (FailureKind::Crash, describe_signal(number, address)),
+            }
+        }
+    }
+}
+
+fn describe_signal(number: i32, address: u64) -> String {
+    match number {
+        libc::SIGSEGV if (layout::STACK_AREA.start..layout::STACK.start).contains(&address) => {
+            format!("stack overflow: the stack holds {} MiB", (layout::STACK.end - layout::STACK.start) >> 20)
+        }
+        libc::SIGSEGV if (layout::CODE.start..layout::CONSTANTS.end).contains(&address) => {
+            "segmentation fault: an access to a constant that is not allowed".into()
+        }
+        // The processor gives no address for a pointer that is not canonical.
+        libc::SIGSEGV if address < NULL_PAGE => "segmentation fault: a null or invalid pointer".into(),
+        // Above the heap lie the libraries, whose addresses change from run to run.
+        libc::SIGSEGV if address < layout::HEAP.end => format!("segmentation fault at address {address:#x}"),
+        libc::SIGSEGV => "segmentation fault".into(),
+        libc::SIGBUS => "bus error".into(),
+        libc::SIGFPE => "division by zero, or a division that overflows".into(),
+        libc::SIGILL | libc::SIGTRAP => {
+            "trap: reached unreachable code, a trap or an illegal instruction".into()
+        }
+        libc::SIGABRT => "aborted".into(),
+        libc::SIGPIPE => "wrote to a pipe that has no reader".into(),
+        _ => format!("killed by signal {number}"),
+    }
+}

@@ -1,0 +1,243 @@
+//! Makes a module into an object file that runs on this host, alone, on one thread.
+//!
+//! The processor is the one that the IR names, or the architecture's first, and never the host's, so
+//! results do not depend on where they are computed.
+
+use kerf_ir::llvm::{
+    CodegenLevel, Handles, Linkage, Module, Opcode, PassOptions, Position, TargetMachine, Value,
+};
+use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
+
+use crate::Error;
+use crate::engine::{CYCLES, START};
+use crate::instrument::declare;
+use crate::layout::refused_address;
+
+/// 64-bit little-endian architectures, which lay out C's types alike, with their intrinsics' prefixes.
+const ARCHITECTURES: [(&str, &str); 5] = [
+    ("x86_64", "x86."),
+    ("aarch64", "aarch64."),
+    ("riscv64", "riscv."),
+    ("powerpc64le", "ppc."),
+    ("loongarch64", "loongarch."),
+];
+
+/// These fill a structure whose layout differs between those architectures.
+const STRUCTURE_FILLERS: [&str; 8] =
+    ["stat", "fstat", "lstat", "fstatat", "stat64", "fstat64", "lstat64", "fstatat64"];
+
+pub struct Host {
+    target: TargetMachine,
+    /// The prefix of the intrinsics of the module's architecture, if that is not the host's.
+    foreign: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Adapted {
+    pub weak_symbols: Vec<String>,
+    /// The message for each refused address that the code now calls.
+    pub refusals: Vec<String>,
+}
+
+pub fn reads_cycles(function: &Function) -> bool {
+    ["readcyclecounter", "readsteadycounter", "x86.rdtsc"].iter().any(|name| function.is_intrinsic(name))
+}
+
+fn architecture(triple: &str) -> &str {
+    triple.split('-').next().unwrap_or_default()
+}
+
+impl Host {
+    /// Gives a module that has no data layout the host's.
+    pub fn for_module(module: &Module) -> Result<Self, Error> {
+        let (triple, host_triple) = (module.triple(), TargetMachine::host_triple());
+        let refuse = |reason| Error::Target { triple: triple.clone(), reason };
+        let mut foreign = None;
+        if !triple.is_empty() {
+            let known = ARCHITECTURES.iter().find(|known| known.0 == architecture(&triple));
+            let is_narrow = triple.ends_with("x32") || triple.ends_with("ilp32");
+            let &(name, prefix) = known.filter(|_| !is_narrow).ok_or_else(|| {
+                refuse("it needs 64-bit little-endian pointers; compile the program for this host")
+            })?;
+            if ["windows", "apple", "darwin", "uefi"].iter().any(|system| triple.contains(system)) {
+                return Err(refuse("it needs Linux's C library; compile the program for this host"));
+            }
+            foreign = (name != architecture(&host_triple)).then_some(prefix);
+        }
+        let level = CodegenLevel::LLVMCodeGenLevelLess;
+        let target = TargetMachine::for_codegen(&host_triple, "", "", level)?;
+        if module.data_layout().is_empty() {
+            target.adopt(module);
+        }
+        Ok(Self { target, foreign })
+    }
+
+    /// Outdates `handles`.
+    pub fn adapt<'c>(&self, module: &Module<'c>, program: &Program, handles: &Handles<'c>) -> Adapted {
+        let mut adapted = Adapted::default();
+        for inst in program.insts.ids() {
+            match self.refusal(program, inst) {
+                Some(message) => refuse(module, handles.insts[inst], &mut adapted.refusals, message),
+                None => adapt_instruction(module, program, handles, inst),
+            }
+        }
+        for (id, function) in program.functions.iter() {
+            self.adapt_function(module, function, handles.functions[id]);
+        }
+        for &global in handles.globals.values() {
+            adapt_global(module, global);
+        }
+        module.remove_assembly();
+        module.close(|name| name == START);
+        let symbols = [module.functions(), module.globals()].concat();
+        let weak = symbols.iter().filter(|symbol| symbol.linkage() == Linkage::LLVMExternalWeakLinkage);
+        adapted.weak_symbols = weak.map(|symbol| symbol.name()).collect();
+        adapted
+    }
+
+    pub fn compile(&self, module: &mut Module) -> Result<Vec<u8>, Error> {
+        self.target.adopt(module);
+        // Only lines are read back, and describing variables can take as long as the code.
+        module.run_passes("strip-nonlinetable-debuginfo", PassOptions::default())?;
+        module.verify()?;
+        Ok(self.target.compile(module)?)
+    }
+
+    /// Why the run must end if it comes to `inst`.
+    fn refusal(&self, program: &Program, inst: InstId) -> Option<String> {
+        let data = &program[inst];
+        let for_target = |what: &str| {
+            format!("cannot simulate {what} in IR for {}; compile the program for this host", program.triple)
+        };
+        if matches!(data.op, Op::VaArg) && self.foreign.is_some() {
+            return Some(for_target("`va_arg`"));
+        }
+        if let ConstantKind::InlineAsm { text, .. } =
+            program.constant(data.called()?).unwrap_or(&ConstantKind::Other)
+        {
+            let first =
+                text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
+            return Some(format!("cannot simulate the inline assembly `{first}`"));
+        }
+        let callee = &program[program.callee(inst)?];
+        let is_intrinsic_of = |prefix| callee.intrinsic().is_some_and(|name| name.starts_with(prefix));
+        if ["x86.rdrand", "x86.rdseed", "x86.rdtscp", "x86.rdpid", "x86.rdpmc"]
+            .into_iter()
+            .any(is_intrinsic_of)
+        {
+            return Some(format!("cannot simulate `{}`: it reads the host's processor", callee.name));
+        }
+        let is_long_double = |ty: &kerf_ir::Type| matches!(ty.kind, TypeKind::Float { bits: 65.. });
+        let passes_long_double = is_long_double(&program[data.ty])
+            || data.arguments().iter().any(|&argument| is_long_double(program.type_of(argument)));
+        let is_library = !callee.has_body() && callee.intrinsic().is_none();
+        let differs = is_intrinsic_of(self.foreign?)
+            || ["va_start", "va_copy", "read_register"].iter().any(|name| callee.is_intrinsic(name))
+            || is_library && (passes_long_double || STRUCTURE_FILLERS.contains(&callee.name.as_str()));
+        differs.then(|| for_target(&format!("this call of `{}`", callee.name)))
+    }
+
+    fn adapt_function<'c>(&self, module: &Module<'c>, function: &Function, handle: Value<'c>) {
+        if function.is_hook() && !function.has_body() {
+            let builder = module.context().builder();
+            let supplied = module.add_function("kerf.hook", module.context().void_type().function(&[]));
+            builder.position_at_end(supplied.append_block(""));
+            builder.ret(None);
+            handle.replace_uses_with(supplied);
+        } else if function.has_body() {
+            // A private function has no symbol, so a crash in it could not be named.
+            handle.set_linkage(Linkage::LLVMInternalLinkage);
+            forget_purity(handle);
+            handle.remove_attribute(Position::Function, "naked");
+            for name in
+                ["target-cpu", "tune-cpu", "target-features"].iter().filter(|_| self.foreign.is_some())
+            {
+                handle.remove_attribute(Position::Function, name);
+            }
+        }
+    }
+}
+
+/// Counters are side effects, and the code generator drops an unused call that has none.
+fn forget_purity(function_or_call: Value) {
+    for name in ["memory", "speculatable"] {
+        function_or_call.remove_attribute(Position::Function, name);
+    }
+}
+
+fn replace<'c>(inst: Value<'c>, value: impl FnOnce() -> Value<'c>) {
+    if inst.is_used() {
+        inst.replace_uses_with(value());
+    }
+    inst.erase();
+}
+
+fn refuse<'c>(module: &Module<'c>, handle: Value<'c>, refusals: &mut Vec<String>, message: String) {
+    let (context, builder) = (module.context(), module.context().builder());
+    let index = refusals.iter().position(|known| *known == message).unwrap_or_else(|| {
+        refusals.push(message);
+        refusals.len() - 1
+    });
+    builder.position_before(handle);
+    let address = context.int_type(64).int(refused_address(index));
+    let callee = builder.cast(Opcode::LLVMIntToPtr, address, context.pointer_type());
+    builder.call_pointer(context.void_type().function(&[]), callee, &[]);
+    match handle.opcode() {
+        Opcode::LLVMCallBr => handle.blank_assembly(),
+        Opcode::LLVMInvoke => {}
+        _ => replace(handle, || handle.ty().poison()),
+    }
+}
+
+fn adapt_instruction<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, inst: InstId) {
+    if !matches!(program[inst].op, Op::Unreachable | Op::Call(_)) {
+        return;
+    }
+    let (handle, builder) = (handles.insts[inst], module.context().builder());
+    builder.position_before(handle);
+    let Some(call) = program[inst].call() else {
+        // Otherwise the program would run on into whatever code comes next.
+        builder.call(module.intrinsic("llvm.trap", &[]), &[]).add_attribute(Position::Function, "nomerge");
+        return;
+    };
+    let is_plain_call = handle.opcode() == Opcode::LLVMCall;
+    match program.callee(inst).map(|callee| &program[callee]) {
+        Some(callee) if callee.is_intrinsic("threadlocal.address") => {
+            replace(handle, || handle.operands()[0])
+        }
+        Some(callee) if reads_cycles(callee) => {
+            replace(handle, || builder.call(declare(module, CYCLES, handle.ty().function(&[])), &[]));
+        }
+        Some(callee) if callee.is_hook() && !callee.has_body() && is_plain_call => {
+            replace(handle, || handle.ty().zero())
+        }
+        // A failure in a library is reported at its call, which must keep its frame and its line.
+        Some(callee) if !callee.has_body() => {
+            if is_plain_call && !call.must_tail {
+                handle.set_must_tail(false);
+            }
+            if call.attributes.no_return {
+                handle.add_attribute(Position::Function, "nomerge");
+            }
+        }
+        _ => forget_purity(handle),
+    }
+}
+
+fn adapt_global<'c>(module: &Module<'c>, global: Value<'c>) {
+    global.share_between_threads();
+    let (name, linkage) = (global.name(), global.linkage());
+    if !global.is_declaration() && linkage != Linkage::LLVMAvailableExternallyLinkage {
+        return;
+    }
+    // A library's variable is far from the code, whatever the old declaration promised.
+    let fresh = module.add_global("", module.context().int_type(8));
+    global.replace_uses_with(fresh);
+    global.erase_global();
+    fresh.set_name(&name);
+    if name == "__dso_handle" {
+        fresh.set_initializer(fresh.symbol_type().zero());
+    } else if linkage == Linkage::LLVMExternalWeakLinkage {
+        fresh.set_linkage(linkage);
+    }
+}

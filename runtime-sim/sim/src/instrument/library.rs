@@ -1,0 +1,112 @@
+//! Finds the sizes that library calls work on, and charges for those made through pointers.
+
+use kerf_ir::llvm::{Linkage, Opcode, Position, Value};
+use kerf_ir::{FuncId, Predicate};
+use kerf_machine::Size;
+
+use super::{Editor, declare};
+use crate::engine::{MATCH_LENGTH, STRING_LENGTH};
+use crate::plan::{Charge, ChargeKind, FunctionPlan};
+
+fn size_of(charge: &Charge) -> Option<Size> {
+    match charge.kind {
+        ChargeKind::Library { size, .. } => size,
+        ChargeKind::Cut => None,
+    }
+}
+
+impl<'c> Editor<'_, 'c> {
+    pub(super) fn measure_library_calls(&self, function: &FunctionPlan) {
+        for site in &function.sites {
+            let Some(size) = size_of(&site.charge) else { continue };
+            let call = self.handles.insts[site.inst];
+            self.before(site.inst);
+            let units = self.size_before_call(size, &call.operands()).unwrap_or_else(|| {
+                if site.inst != self.program.terminator(site.block) {
+                    self.after(site.inst);
+                    return self.size_in_result(call);
+                }
+                let result = |from| if from == site.block { call } else { call.ty().zero() };
+                self.size_in_result(self.by_arrival(self.program[site.block].successors[0], result))
+            });
+            self.count_units(&site.charge, units);
+        }
+    }
+
+    /// `None` when the size is the call's result.
+    fn size_before_call(&self, size: Size, arguments: &[Value<'c>]) -> Option<Value<'c>> {
+        let number = |at: usize| self.builder.resize(arguments[at], self.word);
+        let call = |name, arguments: &[Value<'c>]| {
+            let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+            self.builder.call(declare(self.module, name, self.word.function(&types)), arguments)
+        };
+        Some(match size {
+            Size::Argument(at) => self.at_most_plausible(number(at)),
+            Size::Product(left, right) => {
+                self.at_most_plausible(self.builder.binary(Opcode::LLVMMul, number(left), number(right)))
+            }
+            Size::String(at) => call(STRING_LENGTH, &[arguments[at]]),
+            Size::Match { limit, strings } => {
+                let limit = limit.map_or(self.word.int(u64::MAX), number);
+                call(MATCH_LENGTH, &[arguments[0], arguments[1], limit, self.word.int(strings.into())])
+            }
+            Size::Result => return None,
+        })
+    }
+
+    /// A call that is given more bytes than there is memory fails or crashes at once.
+    fn at_most_plausible(&self, size: Value<'c>) -> Value<'c> {
+        let heap = crate::layout::HEAP;
+        let fits = self.builder.compare(Predicate::Ult, size, self.word.int(heap.end - heap.start));
+        self.builder.select(fits, size, self.word.zero())
+    }
+
+    fn size_in_result(&self, result: Value<'c>) -> Value<'c> {
+        let failed = self.builder.compare(Predicate::Slt, result, result.ty().zero());
+        self.builder.select(failed, self.word.zero(), self.builder.resize(result, self.word))
+    }
+
+    /// Makes each pointer to a library function point to a function that charges for it and calls it.
+    pub(super) fn add_forwarders(&self) {
+        let mut direct_calls = kerf_ir::Table::filled(self.program.functions.ids(), Vec::new());
+        for (inst, callee) in
+            self.program.insts.ids().iter().filter_map(|inst| Some((inst, self.program.callee(inst)?)))
+        {
+            direct_calls[callee].push(self.handles.insts[inst]);
+        }
+        for (id, charge) in &self.plan.pointed_to {
+            let target = self.handles.functions[*id];
+            // Its address may have to be null.
+            if target.linkage() == Linkage::LLVMExternalWeakLinkage {
+                continue;
+            }
+            self.add_forwarder(*id, charge);
+            for call in &direct_calls[*id] {
+                call.set_operand(call.operands().len() - 1, target);
+            }
+        }
+    }
+
+    fn add_forwarder(&self, id: FuncId, charge: &Charge) {
+        let target = self.handles.functions[id];
+        let anything = self.module.context().void_type().variadic_function();
+        let signature = if size_of(charge).is_some() { target.symbol_type() } else { anything };
+        let forwarder =
+            self.module.add_function(&format!("kerf.forward.{}", self.program[id].name), signature);
+        target.replace_uses_with(forwarder);
+        self.builder.position_at_end(forwarder.append_block(""));
+        self.count(charge);
+
+        let Some(size) = size_of(charge) else {
+            // A jump that leaves every argument and result where it is, whatever the signature.
+            forwarder.add_string_attribute(Position::Function, "thunk", "");
+            self.builder.call_pointer(anything, target, &[]).set_must_tail(true);
+            self.builder.ret(None);
+            return;
+        };
+        let known = self.size_before_call(size, &forwarder.params());
+        let result = self.builder.call(target, &forwarder.params());
+        self.count_units(charge, known.unwrap_or_else(|| self.size_in_result(result)));
+        self.builder.ret((!self.program[self.program[id].returns].is_void()).then_some(result));
+    }
+}

@@ -1,0 +1,141 @@
+//! Adds to the IR what a [`Plan`] asks for. The added code touches only slots, which the program cannot
+//! name, so it changes nothing that the program computes.
+
+mod clock;
+mod edges;
+mod library;
+mod stack;
+
+use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, Type, Value};
+use kerf_ir::{BlockId, InstId, Program, Table};
+
+use crate::layout::Slot;
+use crate::plan::{Charge, FunctionPlan, Plan};
+
+pub fn instrument<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, plan: &Plan) {
+    let context = module.context();
+    let mut arrivals = Table::filled(program.blocks.ids(), Vec::new());
+    for (from, block) in program.blocks.iter() {
+        block.successors.iter().for_each(|&to| arrivals[to].push(from));
+    }
+    let editor = Editor {
+        module,
+        program,
+        handles,
+        plan,
+        arrivals,
+        builder: context.builder(),
+        word: context.int_type(64),
+    };
+    for function in &plan.functions {
+        if let Some(saving) = plan.stack_saving {
+            editor.track_stack(function, saving);
+        }
+        editor.measure_library_calls(function);
+        editor.count_sites(function);
+        if plan.keeps_time {
+            editor.keep_time(function);
+        }
+        // Last, since it replaces phis and so outdates their handles.
+        editor.count_edges(function);
+    }
+    editor.add_forwarders();
+}
+
+/// The function `name`, declared on first use.
+pub fn declare<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
+    module.function(name).unwrap_or_else(|| module.add_function(name, ty))
+}
+
+struct Editor<'a, 'c> {
+    module: &'a Module<'c>,
+    program: &'a Program,
+    handles: &'a Handles<'c>,
+    plan: &'a Plan,
+    /// The source of each edge into a block, with repeats and unreachable ones, as a phi lists them.
+    arrivals: Table<BlockId, Vec<BlockId>>,
+    builder: Builder<'c>,
+    word: Type<'c>,
+}
+
+impl<'c> Editor<'_, 'c> {
+    fn before(&self, inst: InstId) {
+        self.builder.position_before(self.handles.insts[inst]);
+    }
+
+    /// `inst` must not end its block.
+    fn after(&self, inst: InstId) {
+        let inst = self.handles.insts[inst];
+        self.builder.position_before(inst.next().expect("the instruction is not a terminator"));
+        self.builder.locate_like(inst);
+    }
+
+    fn at_start(&self, block: Block<'c>) {
+        self.builder.position_before(block.first_insertion_point());
+    }
+
+    /// A value that depends on the edge by which `block` was entered. Moves to the start of the block.
+    fn by_arrival(&self, block: BlockId, value: impl Fn(BlockId) -> Value<'c>) -> Value<'c> {
+        let handle = self.handles.blocks[block];
+        self.builder.position_before(handle.instructions()[0]);
+        let phi = self.builder.phi(value(self.arrivals[block][0]).ty());
+        for &from in &self.arrivals[block] {
+            phi.add_incoming(value(from), self.handles.blocks[from]);
+        }
+        self.at_start(handle);
+        phi
+    }
+
+    fn pointer(&self, address: Value<'c>) -> Value<'c> {
+        self.builder.cast(Opcode::LLVMIntToPtr, address, self.module.context().pointer_type())
+    }
+
+    fn load(&self, slot: Slot) -> Value<'c> {
+        self.builder.load(self.word, self.pointer(self.word.int(slot.address())))
+    }
+
+    fn store(&self, slot: Slot, value: Value<'c>) {
+        self.builder.store(value, self.pointer(self.word.int(slot.address())));
+    }
+
+    fn sum(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        self.builder.binary(Opcode::LLVMAdd, left, right)
+    }
+
+    fn with_constant(&self, opcode: Opcode, value: Value<'c>, constant: u64) -> Value<'c> {
+        self.builder.binary(opcode, value, self.word.int(constant))
+    }
+
+    fn add_at(&self, address: Value<'c>, amount: Value<'c>) {
+        let pointer = self.pointer(address);
+        self.builder.store(self.sum(self.builder.load(self.word, pointer), amount), pointer);
+    }
+
+    fn add(&self, slot: Slot, amount: Value<'c>) {
+        self.add_at(self.word.int(slot.address()), amount);
+    }
+
+    fn count_sites(&self, function: &FunctionPlan) {
+        for site in function.sites.iter().filter(|site| site.charge.counter.is_some()) {
+            self.before(site.inst);
+            self.count(&site.charge);
+        }
+    }
+
+    /// Records one execution of a charge that has a counter of its own.
+    fn count(&self, charge: &Charge) {
+        if let Some(counter) = charge.counter {
+            self.add(counter, self.word.int(1));
+            self.spend(self.word.int(charge.each.cycles));
+            self.check_limit();
+        }
+    }
+
+    /// Records the words or bytes that one execution of a charge worked on.
+    fn count_units(&self, charge: &Charge, amount: Value<'c>) {
+        if let Some(units) = charge.units {
+            self.add(units.sum, amount);
+            self.spend_on_units(amount, units.per_kilo.cycles);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The addresses of everything that a program can see. They are the same in every run, and far from
+//! where Linux puts kerf and its libraries.
+
+use std::ops::Range;
+
+/// Below 2 GiB, so that an instruction can hold a slot's address. The byte before it is never mapped.
+pub const SLOTS: u64 = 0x3a7c_0000;
+
+/// These three lie within 2 GiB of each other, as the code generator assumes. They are apart so that
+/// instrumentation does not move the program's variables.
+pub const CODE: Range<u64> = 0x5000_0000..0x5800_0000;
+pub const CONSTANTS: Range<u64> = 0x5800_0000..0x6800_0000;
+pub const DATA: Range<u64> = 0x6800_0000..0xcf00_0000;
+
+/// Arguments, the environment and the buffers of the standard streams.
+pub const STARTUP: Range<u64> = 0x2_0000_0000..0x2_1000_0000;
+
+/// Never mapped. Whatever cannot be simulated is given a stride of it, so that using it faults.
+pub const REFUSED: Range<u64> = 0x4_0000_0000..0x8_0000_0000;
+pub const REFUSED_STRIDE: u64 = 1 << 20;
+
+/// Holds the stacks and nothing else. Most of it is the unmapped guard below the program's stack.
+pub const STACK_AREA: Range<u64> = 0x10_0000_0000..0x20_0000_0000;
+pub const STACK: Range<u64> = SIGNAL_STACK.start - (64 << 20)..SIGNAL_STACK.start;
+pub const SIGNAL_STACK: Range<u64> = STACK_AREA.end - (1 << 20)..STACK_AREA.end;
+
+pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;
+
+/// Where `mmap` is asked to put what the program maps.
+pub const MAPPINGS: u64 = 0x1000_0000_0000;
+
+/// A 64-bit word that instrumented code updates, and that the parent reads after the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub usize);
+
+impl Slot {
+    /// The cycles left before the limit, as a signed number.
+    pub const BUDGET: Self = Self(0);
+    /// The words of stack that the simulated machine has in use.
+    pub const STACK_IN_USE: Self = Self(1);
+    /// The words of stack written since the last cut.
+    pub const STACK_WRITTEN: Self = Self(2);
+    /// Counts what nobody reads.
+    pub const DISCARD: Self = Self(3);
+    /// How many slots have the fixed meanings above.
+    pub const RESERVED: usize = 4;
+
+    pub fn address(self) -> u64 {
+        SLOTS + 8 * self.0 as u64
+    }
+}
+
+/// The address that is reported with the `index`th refusal when the program calls or reads it.
+pub fn refused_address(index: usize) -> u64 {
+    REFUSED.start + index as u64 * REFUSED_STRIDE
+}

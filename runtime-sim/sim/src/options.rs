@@ -1,0 +1,49 @@
+//! What a caller says about a program and about one run of it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+
+/// What is fixed when a program is prepared.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The function at which execution starts.
+    pub entry: String,
+    /// A run that takes more cycles fails.
+    pub max_cycles: Option<u64>,
+    /// The most bytes that globals, the heap and anonymous mappings may take together.
+    pub max_memory: u64,
+    /// Names as after `-l`, or paths of shared libraries or archives.
+    pub libraries: Vec<OsString>,
+    /// Folders as after `-L`.
+    pub library_paths: Vec<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            entry: "main".into(),
+            max_cycles: None,
+            max_memory: 4 << 30,
+            libraries: Vec::new(),
+            library_paths: Vec::new(),
+        }
+    }
+}
+
+/// What may differ between runs of one prepared program.
+#[derive(Debug, Default)]
+pub struct Launch {
+    /// `argv`, from the program's name on.
+    pub args: Vec<OsString>,
+    /// The program's whole environment, as `NAME=VALUE`.
+    pub environment: Vec<OsString>,
+    /// Decides every random byte that the program asks the system for.
+    pub seed: u64,
+    /// `None` shares the caller's stream.
+    pub stdin: Option<File>,
+    pub stdout: Option<File>,
+    pub stderr: Option<File>,
+    /// A folder that takes the program's changes to files, which leaves the real ones alone.
+    pub private_files: Option<PathBuf>,
+}

@@ -1,0 +1,266 @@
+//! What will be counted, and what each count costs. Plain data, decided before any IR is edited.
+
+use std::collections::BTreeSet;
+
+use kerf_ir::control::{Cfg, Frequencies, LoopForest};
+use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Operand, Program, Table};
+use kerf_machine::{Cost, FunctionCost, LibraryCost, Machine, Size, StackSaving, lower};
+
+use crate::flow::Flow;
+use crate::layout::Slot;
+use crate::{Options, engine};
+
+pub struct Plan {
+    pub functions: Vec<FunctionPlan>,
+    /// The library functions that the program may call through pointers.
+    pub pointed_to: Vec<(FuncId, Charge)>,
+    pub slots: usize,
+    /// Whether the code keeps a running total of cycles. That is slower, so only a limit or a program
+    /// that can read the time gets it.
+    pub keeps_time: bool,
+    pub has_limit: bool,
+    /// What a cut saves of the stack; `None` if the program has no cuts.
+    pub stack_saving: Option<StackSaving>,
+}
+
+pub struct FunctionPlan {
+    pub id: FuncId,
+    pub name: String,
+    pub location: Option<String>,
+    pub cfg: Cfg,
+    pub loops: LoopForest,
+    /// The label of each loop's header, and its location.
+    pub loop_names: Vec<(String, Option<String>)>,
+    pub cost: FunctionCost,
+    pub flow: Flow,
+    /// In the order of their instructions.
+    pub sites: Vec<Site>,
+}
+
+pub struct Site {
+    pub inst: InstId,
+    pub block: BlockId,
+    pub charge: Charge,
+}
+
+/// A cut or a library call: a cost that is not part of its block's.
+pub struct Charge {
+    pub kind: ChargeKind,
+    pub each: Cost,
+    /// Counts its executions, unless it runs exactly as often as its block.
+    pub counter: Option<Slot>,
+    /// Sums the words that a cut saves, or the sizes that a library call works on.
+    pub units: Option<Units>,
+}
+
+pub enum ChargeKind {
+    Cut,
+    Library { name: String, size: Option<Size> },
+}
+
+#[derive(Clone, Copy)]
+pub struct Units {
+    pub sum: Slot,
+    /// The cost of [`KILO`] of them.
+    pub per_kilo: Cost,
+}
+
+pub const KILO: u64 = 1024;
+
+struct Planner<'a> {
+    program: &'a Program,
+    machine: &'a Machine,
+    /// The functions with a body whose calls may end otherwise than by returning once.
+    may_leave: Table<FuncId, bool>,
+    slots: usize,
+}
+
+impl Plan {
+    pub fn new(program: &Program, machine: &Machine, options: &Options) -> Self {
+        let may_leave = Table::filled(program.functions.ids(), false);
+        let mut planner = Planner { program, machine, may_leave, slots: Slot::RESERVED };
+        planner.find_leaving_functions();
+        let functions: Vec<_> = program.bodies().map(|id| planner.function(id)).collect();
+        let pointed_to = library_functions_pointed_to(program)
+            .into_iter()
+            .map(|id| (id, planner.through_pointer(id)))
+            .collect();
+
+        let reads_clock = program.functions.values().any(|function| {
+            !function.has_body()
+                && (engine::may_read_clock(&function.name) || crate::host::reads_cycles(function))
+        });
+        let has_unknown_library = options.libraries.iter().any(|name| !engine::is_built_in(name));
+        let has_limit = options.max_cycles.is_some();
+        let has_cuts = functions.iter().any(|function| !function.cost.cuts.is_empty());
+        Self {
+            functions,
+            pointed_to,
+            slots: planner.slots,
+            keeps_time: has_limit || reads_clock || has_unknown_library,
+            has_limit,
+            stack_saving: has_cuts.then_some(machine.cut.stack),
+        }
+    }
+}
+
+impl Planner<'_> {
+    fn new_slot(&mut self) -> Slot {
+        self.slots += 1;
+        Slot(self.slots - 1)
+    }
+
+    /// Whether control may fail to reach the next instruction, or reach it twice.
+    fn may_leave_at(&self, inst: InstId) -> bool {
+        let Some(call) = self.program[inst].call() else { return false };
+        match self.program.callee(inst) {
+            _ if call.attributes.returns_twice || call.attributes.no_return => true,
+            Some(callee) if self.program[callee].has_body() => self.may_leave[callee],
+            Some(callee) if self.program[callee].is_hook() => false,
+            _ => !(call.attributes.will_return && call.attributes.no_unwind),
+        }
+    }
+
+    fn find_leaving_functions(&mut self) {
+        let program = self.program;
+        let mut callers = Table::filled(program.functions.ids(), Vec::new());
+        let mut pending = Vec::new();
+        for (inst, data) in program.insts.iter() {
+            if self.may_leave_at(inst) || matches!(data.op, kerf_ir::Op::Resume) {
+                pending.push(program.function_of(inst));
+            } else if let Some(callee) = program.callee(inst) {
+                callers[callee].push(program.function_of(inst));
+            }
+        }
+        while let Some(function) = pending.pop() {
+            self.may_leave[function] = true;
+            pending.append(&mut callers[function]);
+        }
+    }
+
+    fn function(&mut self, id: FuncId) -> FunctionPlan {
+        let program = self.program;
+        let cfg = Cfg::new(program, id);
+        let loops = LoopForest::new(&cfg);
+        let frequencies = Frequencies::new(program, &cfg, &loops);
+        let cost = lower(self.machine, program, id);
+
+        let first_leaving = Table::from_fn(cfg.blocks, |block| {
+            program[block].insts.iter().find(|&inst| self.may_leave_at(inst))
+        });
+        let position = |block| cfg.blocks.position(block);
+        let edges = cfg.edges().map(|(from, to)| (position(from), position(to), frequencies.edge(from, to)));
+        let exits = cfg
+            .order
+            .iter()
+            .filter(|&&block| first_leaving[block].is_some() || cfg.successors[block].is_empty());
+        let flow = Flow::new(cfg.blocks.len(), edges.collect(), exits.map(|&block| position(block)), || {
+            self.new_slot()
+        });
+
+        let mut sites = Vec::new();
+        for cut in &cost.cuts {
+            let units = Some(Units { sum: self.new_slot(), per_kilo: self.machine.cut.stack_word * KILO });
+            sites.push((cut.inst, Charge { kind: ChargeKind::Cut, each: cut.cost, counter: None, units }));
+        }
+        for call in &cost.library_calls {
+            sites.push((call.inst, self.library_call(call.inst, &call.name, call.cost)));
+        }
+        sites.retain(|&(inst, _)| cfg.is_reachable(program[inst].block));
+        sites.sort_by_key(|&(inst, _)| inst);
+        let returns_twice =
+            |inst: InstId| program[inst].call().is_some_and(|call| call.attributes.returns_twice);
+        let reentered = Table::from_fn(cfg.blocks, |block| program[block].insts.iter().any(returns_twice));
+        let sites = sites.into_iter().map(|(inst, charge)| {
+            let block = program[inst].block;
+            let on_its_own = reentered[block] || first_leaving[block].is_some_and(|leaving| leaving < inst);
+            Site { inst, block, charge: Charge { counter: on_its_own.then(|| self.new_slot()), ..charge } }
+        });
+
+        let show = |location: Option<_>| location.map(|location| program.show_location(location));
+        let loop_name = |(id, found): (_, &kerf_ir::control::Loop)| {
+            (program.block_label(found.header), show(loops.location(program, id)))
+        };
+        FunctionPlan {
+            id,
+            name: program[id].name.clone(),
+            location: show(program[id].location),
+            loop_names: loops.loops.iter().map(loop_name).collect(),
+            sites: sites.collect(),
+            cfg,
+            loops,
+            cost,
+            flow,
+        }
+    }
+
+    fn library_call(&mut self, inst: InstId, name: &str, mut cost: LibraryCost) -> Charge {
+        let (program, call) = (self.program, &self.program[inst]);
+        let arguments: Vec<_> = call.arguments().iter().map(|&argument| program.type_of(argument)).collect();
+        let can_wait_for_result = call.call().is_some_and(|call| !call.must_tail);
+        let result = can_wait_for_result.then_some(&program[call.ty]);
+        cost.size = cost.size.filter(|&size| can_measure(size, &arguments, result));
+        if let Some(Size::Argument(at)) = cost.size
+            && let Some(size @ 0..) = program.int(call.arguments()[at])
+        {
+            cost = LibraryCost { call: cost.of(size as u64), size: None, ..cost };
+        }
+        self.library_charge(name, cost)
+    }
+
+    fn through_pointer(&mut self, id: FuncId) -> Charge {
+        let (program, function) = (self.program, &self.program[id]);
+        let mut cost = self.machine.library_cost(&function.name);
+        let arguments: Vec<_> = function.params.iter().map(|param| &program[program[param].ty]).collect();
+        // Variadic arguments can only be passed on by a jump, which leaves no chance to see the result.
+        cost.size = cost.size.filter(|&size| {
+            !function.variadic && can_measure(size, &arguments, Some(&program[function.returns]))
+        });
+        Charge { counter: Some(self.new_slot()), ..self.library_charge(&function.name, cost) }
+    }
+
+    fn library_charge(&mut self, name: &str, cost: LibraryCost) -> Charge {
+        let units = cost.size.map(|_| Units { sum: self.new_slot(), per_kilo: cost.per_kilo_unit });
+        Charge {
+            kind: ChargeKind::Library { name: name.into(), size: cost.size },
+            each: cost.call,
+            counter: None,
+            units,
+        }
+    }
+}
+
+/// A program may declare a library's name with any signature.
+fn can_measure(size: Size, arguments: &[&kerf_ir::Type], result: Option<&kerf_ir::Type>) -> bool {
+    let integer = |at: usize| arguments.get(at).is_some_and(|ty| ty.int_bits().is_some());
+    let pointer = |at: usize| arguments.get(at).is_some_and(|ty| ty.is_pointer());
+    match size {
+        Size::Argument(at) => integer(at),
+        Size::Product(left, right) => integer(left) && integer(right),
+        Size::Result => result.is_some_and(|ty| ty.int_bits().is_some()),
+        Size::String(at) => pointer(at),
+        Size::Match { limit, .. } => pointer(0) && pointer(1) && limit.is_none_or(integer),
+    }
+}
+
+fn library_functions_pointed_to(program: &Program) -> BTreeSet<FuncId> {
+    let in_code = program
+        .insts
+        .values()
+        .flat_map(|inst| &inst.operands[..inst.operands.len() - usize::from(inst.call().is_some())]);
+    let in_globals = program.globals.values().flat_map(|global| &global.initializer);
+    let mut operands: Vec<Operand> = in_code.chain(in_globals).copied().collect();
+    for constant in program.constants.values() {
+        match &constant.kind {
+            ConstantKind::Offset { base, .. } => operands.push(*base),
+            ConstantKind::Aggregate(parts) => operands.extend(parts.iter().map(|part| part.1)),
+            ConstantKind::Expression(parts) => operands.extend(parts),
+            _ => {}
+        }
+    }
+    let library_function = |operand| match operand {
+        Operand::Function(id) if !program[id].has_body() && !program[id].is_hook() => Some(id),
+        _ => None,
+    };
+    operands.into_iter().filter_map(library_function).collect()
+}

@@ -1,0 +1,121 @@
+//! What a run did and what it cost.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::private_files::FileChanges;
+
+#[derive(Debug, Serialize)]
+pub struct Run {
+    #[serde(flatten)]
+    pub ending: Ending,
+    pub cycles: u64,
+    pub instructions: u64,
+    /// How many cuts were executed.
+    pub cuts: u64,
+    /// The part of `cycles` spent in cuts.
+    pub cut_cycles: u64,
+    /// The part of `cycles` charged for library calls.
+    pub library_cycles: u64,
+    /// The functions that ran. This list and the next two are sorted by cycles, most first.
+    pub functions: Vec<FunctionFigures>,
+    pub loops: Vec<LoopFigures>,
+    pub library_calls: Vec<LibraryFigures>,
+    #[serde(skip)]
+    pub profile: Profile,
+    /// What the program did to its private view of the files.
+    #[serde(skip)]
+    pub files: FileChanges,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Ending {
+    #[serde(rename = "exit_code")]
+    Exit(i32),
+    #[serde(rename = "failure")]
+    Failure(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    /// The innermost of the program's own functions that was running.
+    pub function: Option<String>,
+    /// `file:line:column`, if the IR has debug information.
+    pub location: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureKind {
+    Crash,
+    MaxCycles,
+    MaxMemory,
+    /// Execution reached something that cannot be simulated.
+    Refused,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(location) = &self.location {
+            write!(f, "{location}: ")?;
+        }
+        if let Some(function) = &self.function {
+            write!(f, "in {function}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// A function's own work, with its cuts and library calls, without the program's functions that it calls.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FunctionFigures {
+    pub name: String,
+    pub location: Option<String>,
+    pub calls: u64,
+    pub cycles: u64,
+    pub instructions: u64,
+    pub cuts: u64,
+}
+
+/// Counted like a function, inner loops included.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LoopFigures {
+    pub function: String,
+    /// The label of the loop's first block.
+    pub header: String,
+    pub location: Option<String>,
+    /// 1 for an outermost loop.
+    pub depth: u32,
+    pub entries: u64,
+    /// How often the header ran.
+    pub iterations: u64,
+    pub cycles: u64,
+    pub instructions: u64,
+    pub cuts: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LibraryFigures {
+    pub name: String,
+    pub calls: u64,
+    pub cycles: u64,
+    pub instructions: u64,
+}
+
+/// How often each function was called and each edge taken.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// One for each function with a body, in the module's order.
+    pub functions: Vec<FunctionProfile>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionProfile {
+    pub name: String,
+    pub calls: u64,
+    /// `(from, to, count)`, with blocks by their position in the function, sorted.
+    pub edges: Vec<(usize, usize, u64)>,
+}
