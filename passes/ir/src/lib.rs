@@ -3,11 +3,14 @@
 //! [`llvm`] owns and edits modules. A module is read once into a [`Program`], plain data addressed by
 //! `u32` ids, and every analysis works on that alone.
 
+pub mod address;
 pub mod annotation;
 pub mod control;
+pub mod graph;
 mod id;
 #[allow(unsafe_code)]
 pub mod llvm;
+pub mod memory;
 mod program;
 
 pub use id::{Id, IdRange, Table};

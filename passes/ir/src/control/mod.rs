@@ -5,12 +5,14 @@ mod dependence;
 mod dominators;
 mod frequencies;
 mod loops;
+mod order;
 
 pub use cfg::Cfg;
 pub use dependence::{ControlDependence, Controller};
 pub use dominators::Dominators;
 pub use frequencies::Frequencies;
 pub use loops::{Loop, LoopForest, LoopId};
+pub use order::Order;
 
 use crate::{FuncId, Program};
 

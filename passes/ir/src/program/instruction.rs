@@ -9,6 +9,8 @@ use super::{
 #[derive(Debug)]
 pub struct Inst {
     pub op: Op,
+    /// Empty when the IR only numbers it.
+    pub name: Box<str>,
     pub ty: TypeId,
     /// Every value that it uses, and no block. [`Op`] gives the order where it is not LLVM's.
     pub operands: SmallVec<[Operand; 2]>,

@@ -26,6 +26,7 @@ pub struct Location {
 
 #[derive(Debug)]
 pub struct TbaaType {
+    pub name: String,
     /// A struct's fields at their offsets, or a scalar's parent at offset 0. Empty for a root.
     pub fields: Vec<(u64, TbaaTypeId)>,
 }

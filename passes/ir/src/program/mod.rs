@@ -271,6 +271,42 @@ impl Program {
         }
     }
 
+    /// A value as the IR names it; an unnamed one by its kind and its position in its function.
+    pub fn show_operand(&self, operand: Operand) -> String {
+        match operand {
+            Operand::Inst(id) if self[id].name.is_empty() => {
+                format!("%{}.{}", self[id].mnemonic(), self[self.function_of(id)].insts.position(id))
+            }
+            Operand::Inst(id) => format!("%{}", self[id].name),
+            Operand::Param(id) if self[id].name.is_empty() => {
+                format!("%arg{}", self[self[id].function].params.position(id))
+            }
+            Operand::Param(id) => format!("%{}", self[id].name),
+            Operand::Global(id) => format!("@{}", self[id].name),
+            Operand::Function(id) => format!("@{}", self[id].name),
+            Operand::Const(_) => self.int(operand).map_or("constant".into(), |value| value.to_string()),
+        }
+    }
+
+    /// An instruction in a few words, for people: `call of puts at a.c:3:5`.
+    pub fn describe(&self, inst: InstId) -> String {
+        let what = match self.callee(inst) {
+            Some(callee) => format!("call of {}", self[callee].name),
+            None if self[inst].flags.volatile => format!("volatile {}", self[inst].mnemonic()),
+            None => self[inst].mnemonic(),
+        };
+        format!("{what} at {}", self.show_place(inst))
+    }
+
+    /// An instruction's source location, or without one its block and its position there.
+    pub fn show_place(&self, inst: InstId) -> String {
+        let block = self[inst].block;
+        match self.location_near(inst) {
+            Some(location) => self.show_location(location),
+            None => format!("%{}+{}", self.block_label(block), self[block].insts.position(inst)),
+        }
+    }
+
     /// The block's name, or its position in its function.
     pub fn block_label(&self, block: BlockId) -> String {
         match self[block].name.as_str() {

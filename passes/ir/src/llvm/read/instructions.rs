@@ -20,6 +20,7 @@ impl Reader {
         };
         Inst {
             op,
+            name: value.name().into(),
             ty: self.ty(value.ty().raw),
             operands,
             flags: flags(value),

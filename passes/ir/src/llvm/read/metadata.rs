@@ -64,12 +64,14 @@ fn number(raw: LLVMValueRef) -> Option<u64> {
     unsafe { (LLVMGetIntTypeWidth(value.ty().raw) <= 64).then(|| LLVMConstIntGetZExtValue(raw)) }
 }
 
+fn text(raw: LLVMValueRef) -> Option<String> {
+    (!raw.is_null()).then(|| unsafe { counted_text(|length| LLVMGetMDString(raw, length)) })
+}
+
 /// The numbers of `!{!"label", ...}`.
 fn labelled_numbers(node: LLVMValueRef, label: &str) -> Option<Vec<u64>> {
     let operands = operands(node);
-    let first = *operands.first().filter(|first| !first.is_null())?;
-    let found = unsafe { counted_text(|length| LLVMGetMDString(first, length)) };
-    (found == label).then(|| operands.into_iter().filter_map(number).collect())
+    (text(*operands.first()?)? == label).then(|| operands.into_iter().filter_map(number).collect())
 }
 
 pub(super) fn module_flag_is_set(module: &Module, name: &str) -> bool {
@@ -165,9 +167,10 @@ impl Reader {
         if let Some(&id) = self.metadata.tbaa_types.get(&node) {
             return id;
         }
-        let id = self.program.metadata.tbaa_types.push(TbaaType { fields: Vec::new() });
-        self.metadata.tbaa_types.insert(node, id);
         let operands = operands(node);
+        let name = operands.first().and_then(|&name| text(name)).unwrap_or_default();
+        let id = self.program.metadata.tbaa_types.push(TbaaType { name, fields: Vec::new() });
+        self.metadata.tbaa_types.insert(node, id);
         let fields = operands.get(1..).unwrap_or_default().chunks(2).filter(|field| is_node(field[0]));
         self.program.metadata.tbaa_types[id].fields = fields
             .map(|field| {

@@ -1,0 +1,220 @@
+//! The dependence graph of a loop or a function.
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+use rustc_hash::FxHashMap;
+
+use crate::InstId;
+use crate::address::{Interval, Level, OverlapTest};
+use crate::control::{ControlDependence, LoopId};
+use crate::memory::{Access, Conflict, FunctionMemory, Mode, Object, Precision, Reason};
+use crate::{Op, Operand};
+
+/// With more pairs of memory instructions than this, they are chained in order instead of compared.
+const MOST_PAIRS: usize = 4_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A value and its use.
+    Data,
+    /// A branch, and an instruction that it decides whether to run or which input to take.
+    Control,
+    /// A write, then a read.
+    Flow,
+    /// A read, then a write.
+    Anti,
+    /// A write, then a write.
+    Output,
+}
+
+impl Kind {
+    pub fn is_memory(self) -> bool {
+        self >= Self::Flow
+    }
+
+    pub fn name(self) -> &'static str {
+        ["data", "control", "flow", "anti", "output"][self as usize]
+    }
+
+    fn between(first: Mode, second: Mode) -> Option<Self> {
+        match (first, second) {
+            (Mode::Write, Mode::Read) => Some(Self::Flow),
+            (Mode::Read, Mode::Write) => Some(Self::Anti),
+            (Mode::Write, Mode::Write) => Some(Self::Output),
+            (Mode::Read, Mode::Read) => None,
+        }
+    }
+}
+
+/// `to` may have to wait for an earlier execution of `from`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edge {
+    pub from: InstId,
+    pub to: InstId,
+    pub kind: Kind,
+    pub level: Level,
+    /// Iterations from `from` to `to`, for the carrying loop; for a memory edge, also for each loop inside
+    /// it that holds both. Empty in the same iteration.
+    pub distances: Vec<Interval>,
+    /// For a memory edge, why it could not be ruled out.
+    pub reason: Option<Reason>,
+}
+
+impl FunctionMemory<'_> {
+    /// Each pair of accesses of two instructions that makes a dependence.
+    fn access_pairs(&self, from: InstId, to: InstId) -> impl Iterator<Item = (Kind, &Access, &Access)> {
+        self.accesses(from).iter().flat_map(move |first| {
+            self.accesses(to)
+                .iter()
+                .filter_map(move |second| Some((Kind::between(first.mode, second.mode)?, first, second)))
+        })
+    }
+
+    /// The memory edges from one reachable instruction to another, one for each kind and level.
+    pub fn memory_edges(&self, from: InstId, to: InstId) -> Vec<Edge> {
+        let mut edges = Vec::<Edge>::new();
+        for (kind, first, second) in self.access_pairs(from, to) {
+            for Conflict { level, distances, reason } in self.conflicts(first, second, Precision::Full) {
+                match edges.iter_mut().find(|edge| (edge.kind, edge.level) == (kind, level)) {
+                    Some(edge) => edge
+                        .distances
+                        .iter_mut()
+                        .zip(distances)
+                        .for_each(|(known, new)| *known = known.join(new)),
+                    None if level == Level::SameIteration && !self.can_follow(from, to) => {}
+                    None => edges.push(Edge { from, to, kind, level, distances, reason: Some(reason) }),
+                }
+            }
+        }
+        edges
+    }
+
+    /// The pairs of accesses behind a memory edge.
+    fn causes<'a>(&'a self, edge: &'a Edge) -> impl Iterator<Item = (&'a Access, &'a Access)> {
+        let pairs = self
+            .access_pairs(edge.from, edge.to)
+            .filter(|pair| pair.0 == edge.kind)
+            .map(|pair| (pair.1, pair.2));
+        pairs.filter(|(first, second)| {
+            self.conflicts(first, second, Precision::Full).iter().any(|conflict| conflict.level == edge.level)
+        })
+    }
+
+    /// Tests to make before the loop; if all pass, the memory edge does not occur in that run of it.
+    pub fn overlap_tests(&self, edge: &Edge, id: LoopId) -> Option<Vec<OverlapTest>> {
+        let test = |(first, second): (&Access, &Access)| {
+            self.evolution.overlap_test(id, &first.place.as_ref()?.bytes, &second.place.as_ref()?.bytes)
+        };
+        self.causes(edge)
+            .map(test)
+            .collect::<Option<Vec<_>>>()
+            .filter(|tests| !tests.is_empty() && !self.jumps_back)
+    }
+
+    /// Whether a memory edge would go if each iteration had its own copy of `storage`.
+    pub fn is_through(&self, edge: &Edge, storage: &[Object]) -> bool {
+        let stored = |access| self.named_object(access).is_some_and(|object| storage.contains(&object));
+        edge.kind.is_memory() && self.causes(edge).all(|(first, second)| stored(first) && stored(second))
+    }
+}
+
+pub struct Graph {
+    /// `None` for the whole function.
+    pub scope: Option<LoopId>,
+    /// In reverse postorder.
+    pub nodes: Vec<InstId>,
+    /// For a loop, those within one run of it: edges that loops around it carry are left out.
+    pub edges: Vec<Edge>,
+    /// There were too many pairs to compare. Every memory instruction then depends on every other, which
+    /// the edges give as one cycle through them all.
+    pub coarse: bool,
+}
+
+impl Graph {
+    pub fn new(memory: &FunctionMemory, scope: Option<LoopId>) -> Self {
+        let (program, control) = (memory.program, memory.control);
+        let blocks = scope.map_or(&control.cfg.order, |id| &control.loops[id].blocks);
+        let nodes: Vec<_> = blocks.iter().flat_map(|&block| program[block].insts).collect();
+        let mut graph = Self { scope, nodes, edges: Vec::new(), coarse: false };
+        graph.add_data_and_control(memory);
+        graph.add_memory(memory);
+        let inside = |inst: InstId| scope.is_none_or(|id| control.loops.contains(id, program[inst].block));
+        graph.edges.retain(|edge| {
+            let outer = matches!((edge.level, scope), (Level::CarriedBy(carrier), Some(id)) if !control.loops.encloses(id, carrier));
+            inside(edge.from) && !outer
+        });
+        graph.edges.sort_by_key(|edge| (edge.from, edge.to, edge.kind, edge.level));
+        graph.edges.dedup();
+        graph
+    }
+
+    fn add_data_and_control(&mut self, memory: &FunctionMemory) {
+        let (program, control) = (memory.program, memory.control);
+        let dependence = ControlDependence::new(&control.cfg, &control.loops);
+        for &to in &self.nodes {
+            let mut add = |from, kind, carrier: Option<LoopId>| {
+                let level = carrier.map_or(Level::SameIteration, Level::CarriedBy);
+                let distances = carrier.map(|_| Interval::exactly(1)).into_iter().collect();
+                self.edges.push(Edge { from, to, kind, level, distances, reason: None });
+            };
+            let inst = &program[to];
+            for controller in &dependence.controllers[inst.block] {
+                add(program.terminator(controller.branch), Kind::Control, controller.carried_by);
+            }
+            if !matches!(inst.op, Op::Phi(_)) {
+                let values = inst
+                    .operands
+                    .iter()
+                    .filter_map(|&value| if let Operand::Inst(from) = value { Some(from) } else { None });
+                values.for_each(|from| add(from, Kind::Data, None));
+            }
+            for (value, block) in inst.incoming().filter(|&(_, block)| control.cfg.is_reachable(block)) {
+                let carrier = control.loops.back_edge(block, inst.block);
+                if let Operand::Inst(from) = value {
+                    add(from, Kind::Data, carrier);
+                }
+                if control.cfg.predecessors[inst.block].len() > 1 {
+                    add(program.terminator(block), Kind::Control, carrier);
+                }
+            }
+        }
+    }
+
+    fn add_memory(&mut self, memory: &FunctionMemory) {
+        let touching: Vec<_> =
+            self.nodes.iter().copied().filter(|&inst| !memory.accesses(inst).is_empty()).collect();
+        self.coarse = touching.len().saturating_mul(touching.len()) > MOST_PAIRS;
+        if !self.coarse {
+            for &from in &touching {
+                self.edges.extend(touching.iter().flat_map(|&to| memory.memory_edges(from, to)));
+            }
+            return;
+        }
+        for (&from, &to) in touching.iter().zip(touching.iter().cycle().skip(1)) {
+            let carrier = self.scope.filter(|_| to == touching[0]);
+            let level = carrier.map_or(Level::SameIteration, Level::CarriedBy);
+            let distances = carrier.map(|_| Interval::at_least(1)).into_iter().collect();
+            self.edges.push(Edge {
+                from,
+                to,
+                kind: Kind::Output,
+                level,
+                distances,
+                reason: Some(Reason::Budget),
+            });
+        }
+    }
+
+    /// The strongly connected components, each after those that it depends on.
+    pub fn components(&self) -> Vec<Vec<InstId>> {
+        let mut graph = DiGraph::<InstId, ()>::new();
+        let index: FxHashMap<_, _> = self.nodes.iter().map(|&inst| (inst, graph.add_node(inst))).collect();
+        self.edges.iter().for_each(|edge| _ = graph.add_edge(index[&edge.from], index[&edge.to], ()));
+        let in_order = |mut nodes: Vec<_>| {
+            nodes.sort_unstable();
+            nodes.into_iter().map(|node| graph[node]).collect()
+        };
+        kosaraju_scc(&graph).into_iter().rev().map(in_order).collect()
+    }
+}

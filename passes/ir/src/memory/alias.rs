@@ -1,0 +1,219 @@
+//! Whether two accesses, one of them a write, can touch the same byte.
+//!
+//! Objects, roots and types keep accesses apart for a whole call of the function. Offsets and scopes do so
+//! only while what they rest on stays the same, so they are asked once for each [`Level`].
+
+use smallvec::SmallVec;
+
+use super::access::Place;
+use super::objects::{Beyond, Shared};
+use super::tags::types_may_alias;
+use super::{Access, FunctionMemory, Object, ObjectId};
+use crate::address::{Interval, Level};
+use crate::control::LoopId;
+use crate::{Operand, Program};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// What LLVM's basic, scoped and type-based analyses know: nothing from other functions, and no strides.
+    Local,
+    Full,
+}
+
+/// Why a dependence could not be ruled out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Both addresses are offsets from this pointer, and the offsets can meet.
+    Offsets(Operand),
+    Object(ObjectId),
+    Escaped,
+    /// Nothing known within the function tells the two pointers apart.
+    Unrelated,
+    Budget,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conflict {
+    pub level: Level,
+    /// Iterations from the first access to the second, for the carrying loop and then each loop inside it
+    /// that holds both. Empty in the same iteration.
+    pub distances: Vec<Interval>,
+    pub reason: Reason,
+}
+
+impl Reason {
+    pub fn describe(self, program: &Program, points_to: &super::PointsTo) -> String {
+        match self {
+            Self::Offsets(base) => {
+                format!("both are offsets from {} that can meet", program.show_operand(base))
+            }
+            Self::Object(object) => {
+                format!("both may touch {}", points_to.objects[object].object.describe(program))
+            }
+            Self::Escaped if points_to.open => {
+                "both may touch memory that code outside the module can reach".into()
+            }
+            Self::Escaped => "both may touch memory whose address was lost track of".into(),
+            Self::Unrelated => "nothing in the function tells the pointers apart".into(),
+            Self::Budget => "the analysis ran out of budget".into(),
+        }
+    }
+}
+
+impl FunctionMemory<'_> {
+    /// The levels at which `second`, running after `first`, may touch a byte that it touched. Whether it
+    /// can follow within an iteration is not asked.
+    pub fn conflicts(
+        &self,
+        first: &Access,
+        second: &Access,
+        precision: Precision,
+    ) -> SmallVec<[Conflict; 2]> {
+        let Some(reason) = self.may_share(first, second, precision) else { return SmallVec::new() };
+        let levels = self.levels(first, second);
+        levels.filter_map(|level| self.conflict_at(first, second, level, reason, precision)).collect()
+    }
+
+    /// The same iteration, then each loop that holds both accesses, outwards.
+    pub fn levels(&self, first: &Access, second: &Access) -> impl Iterator<Item = Level> {
+        let loops = &self.control.loops;
+        let common = loops.common(self.program[first.inst].block, self.program[second.inst].block);
+        std::iter::once(Level::SameIteration).chain(loops.outwards(common).map(Level::CarriedBy))
+    }
+
+    /// Whether both touch the same bytes in one iteration, for certain.
+    pub fn must_overlap(&self, first: &Access, second: &Access) -> bool {
+        first.place.as_ref().zip(second.place.as_ref()).is_some_and(|(first, second)| {
+            let (left, right) = (&first.bytes, &second.bytes);
+            let gap = right.pointer.modular.minus(&left.pointer.modular).and_then(|gap| gap.as_constant());
+            let meets = |gap| !left.extent.meet(right.extent.plus(Interval::exactly(gap))).is_empty();
+            first.certain
+                && second.certain
+                && left.pointer.base == right.pointer.base
+                && gap.is_some_and(meets)
+        })
+    }
+
+    fn may_share(&self, first: &Access, second: &Access, precision: Precision) -> Option<Reason> {
+        let reason = match precision {
+            Precision::Local => Reason::Unrelated,
+            Precision::Full => match first.targets.shared_with(&second.targets)? {
+                Shared::Object(object) => Reason::Object(object),
+                Shared::Beyond(Beyond::Everything) => Reason::Budget,
+                Shared::Beyond(_) => Reason::Escaped,
+            },
+        };
+        let apart = match (&first.place, &second.place) {
+            (Some(first), Some(second)) => self.roots_differ(first, second),
+            (Some(place), None) | (None, Some(place)) => {
+                !place.roots.is_empty() && place.roots.iter().all(|&root| self.is_hidden(root))
+            }
+            (None, None) => false,
+        };
+        let typed_apart = || {
+            let tags = first.tags.tbaa.zip(second.tags.tbaa);
+            tags.is_some_and(|(left, right)| !types_may_alias(&self.program.metadata, left, right))
+                && !self.is_punned(first, second, precision)
+        };
+        (!apart && !typed_apart()).then_some(reason)
+    }
+
+    /// Whether the accesses plainly reach the same bytes, whatever their types promise. Real programs do
+    /// that, through unions and casts, and work.
+    fn is_punned(&self, first: &Access, second: &Access, precision: Precision) -> bool {
+        let meet = |[left, right]: [&super::objects::Spans; 2]| {
+            left.iter().any(|left| {
+                left.is_single() && right.iter().any(|right| right.is_single() && left.overlaps(right))
+            })
+        };
+        // One allocation site may well serve objects of different types.
+        let declared = |object| !matches!(self.analysis.points_to.objects[object].object, Object::Heap(_));
+        self.must_overlap(first, second)
+            || precision == Precision::Full
+                && first
+                    .targets
+                    .common(&second.targets)
+                    .any(|(object, spans)| declared(object) && meet(spans))
+    }
+
+    /// Whether a root is memory that no pointer from before this call could reach.
+    fn is_new(&self, root: Operand) -> bool {
+        let restricted = matches!(root, Operand::Param(param) if self.program[param].attributes.noalias);
+        restricted || self.is_in_frame(root) || self.is_allocation(root)
+    }
+
+    /// Whether only pointers that are plainly derived from a root can reach it.
+    fn is_hidden(&self, root: Operand) -> bool {
+        self.is_new(root) && !self.roots.captured.contains(&root)
+    }
+
+    fn roots_differ(&self, first: &Place, second: &Place) -> bool {
+        let excludes = |root: Operand, other: Operand| match other {
+            _ if self.is_hidden(root) => true,
+            Operand::Global(_) => self.is_new(root) || matches!(root, Operand::Global(_)),
+            _ => self.is_new(root) && (self.is_new(other) || matches!(other, Operand::Param(_))),
+        };
+        let differ = |&left: &Operand| {
+            second
+                .roots
+                .iter()
+                .all(|&right| left != right && (excludes(left, right) || excludes(right, left)))
+        };
+        !first.roots.is_empty() && !second.roots.is_empty() && first.roots.iter().all(differ)
+    }
+
+    fn conflict_at(
+        &self,
+        first: &Access,
+        second: &Access,
+        level: Level,
+        reason: Reason,
+        precision: Precision,
+    ) -> Option<Conflict> {
+        let (evolution, blocks) =
+            (self.evolution, [first, second].map(|access| self.program[access.inst].block));
+        let vague = |reason| {
+            Some(Conflict { level, distances: evolution.possible_distances(blocks, level)?, reason })
+        };
+        if self.jumps_back {
+            return vague(reason);
+        }
+        if self.scopes.separate(evolution, [first.tags, second.tags], blocks, level) {
+            return None;
+        }
+        let places = first.place.as_ref().zip(second.place.as_ref());
+        let Some((from, to)) = places.filter(|(from, to)| from.bytes.pointer.base == to.bytes.pointer.base)
+        else {
+            let fresh = |id| {
+                places.is_some_and(|(from, to)| {
+                    self.is_from_iteration(from, id) && self.is_from_iteration(to, id)
+                })
+            };
+            return if matches!(level, Level::CarriedBy(id) if precision == Precision::Full && fresh(id)) {
+                None
+            } else {
+                vague(reason)
+            };
+        };
+        let base = from.bytes.pointer.base;
+        if matches!(base, Operand::Inst(inst) if !evolution.is_steady(self.program[inst].block, blocks, level))
+        {
+            let fresh =
+                precision == Precision::Full && self.is_allocation(base) && level != Level::SameIteration;
+            return if fresh { None } else { vague(reason) };
+        }
+        from.from_base.overlaps(&to.from_base).then_some(())?;
+        if precision == Precision::Local && level != Level::SameIteration {
+            return vague(Reason::Offsets(base));
+        }
+        let distances = evolution.distances(&from.bytes, &to.bytes, level)?;
+        Some(Conflict { level, distances, reason: Reason::Offsets(base) })
+    }
+
+    /// Whether the access goes to memory that the present iteration of the loop allocated.
+    fn is_from_iteration(&self, place: &Place, id: LoopId) -> bool {
+        let base = place.bytes.pointer.base;
+        self.is_allocation(base)
+            && matches!(base, Operand::Inst(inst) if self.control.loops.contains(id, self.program[inst].block))
+    }
+}

@@ -1,0 +1,179 @@
+//! The table of C library functions. `library.txt` holds it and explains its words.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::Object;
+use crate::{ConstantKind, FuncId, Operand, Program};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    Number,
+    Unused,
+    /// With the position of the argument that gives the length.
+    Read(Option<usize>),
+    Write(Option<usize>),
+    Update,
+    Stream,
+    Free,
+    Allocation,
+    End,
+    Kept,
+    Callback,
+    Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Returns {
+    #[default]
+    Nothing,
+    New,
+    IntoFirst,
+    /// A new allocation, or the first argument's.
+    NewOrFirst,
+    Object(Object),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// `None` for any parameters that are no pointers.
+    parameters: Option<Vec<Parameter>>,
+    /// Further arguments may be written through.
+    more: bool,
+    pub(super) returns: Returns,
+    pub(super) errno: bool,
+    pub(super) io: bool,
+    pub(super) state: bool,
+    pub(super) locale: bool,
+    pub(super) raw: bool,
+    pub(super) unknown: bool,
+    pub(super) exits: bool,
+    /// What it reads and what it writes may overlap.
+    pub overlap: bool,
+}
+
+static TABLE: LazyLock<FxHashMap<String, Model>> = LazyLock::new(|| {
+    let mut table = FxHashMap::default();
+    for line in include_str!("library.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
+        let parts: Vec<_> = line.split([':', ';']).map(str::trim).collect();
+        let model = Model::parse(parts[1], parts[2]);
+        let suffixes: &[_] = if parts[2].contains("math") { &["", "f", "l"] } else { &[""] };
+        for name in parts[0].split(' ') {
+            table.extend(suffixes.iter().map(|suffix| (format!("{name}{suffix}"), model.clone())));
+        }
+    }
+    table
+});
+
+impl Model {
+    fn parse(parameters: &str, facts: &str) -> Self {
+        let parameter = |word: &str| match word {
+            "_" => Parameter::Number,
+            "p" => Parameter::Unused,
+            "r" | "r1" | "r2" => Parameter::Read(word[1..].parse().ok()),
+            "w" | "w1" | "w2" => Parameter::Write(word[1..].parse().ok()),
+            "rw" => Parameter::Update,
+            "file" => Parameter::Stream,
+            "free" => Parameter::Free,
+            "out" => Parameter::Allocation,
+            "end" => Parameter::End,
+            "keep" => Parameter::Kept,
+            "call" => Parameter::Callback,
+            "format" => Parameter::Format,
+            _ => unreachable!("library.txt has the unknown parameter {word}"),
+        };
+        let listed = parameters.split_whitespace().filter(|&word| word != "more");
+        let parameters_of = || listed.map(parameter).collect();
+        let mut model = Self {
+            parameters: (parameters != "numbers").then(parameters_of),
+            more: parameters.ends_with("more"),
+            ..Self::default()
+        };
+        for fact in facts.split_whitespace() {
+            match fact {
+                "=new" => model.returns = Returns::New,
+                "=0" => model.returns = Returns::IntoFirst,
+                "=realloc" => model.returns = Returns::NewOrFirst,
+                "=errno" => model.returns = Returns::Object(Object::Errno),
+                "=stream" => model.returns = Returns::Object(Object::Streams),
+                "=library" => model.returns = Returns::Object(Object::Library),
+                "=locale" => model.returns = Returns::Object(Object::Locale),
+                "errno" => model.errno = true,
+                "io" => model.io = true,
+                "state" => model.state = true,
+                "locale" => model.locale = true,
+                "raw" => model.raw = true,
+                "overlap" => model.overlap = true,
+                "unknown" => model.unknown = true,
+                "exits" => model.exits = true,
+                "math" => {}
+                _ => unreachable!("library.txt has the unknown fact {fact}"),
+            }
+        }
+        model
+    }
+
+    /// The model of a declared function, if it has the library's name and signature.
+    pub(super) fn of(program: &Program, function: FuncId) -> Option<&'static Self> {
+        let declared = &program[function];
+        let pointers = declared.params.iter().map(|param| program[program[param].ty].is_pointer());
+        if let Some(family) =
+            ["memcpy", "memmove", "memset"].into_iter().find(|family| declared.is_intrinsic(family))
+        {
+            // `llvm.memset.pattern` counts in elements.
+            return TABLE.get(family).filter(|_| !declared.name.contains("pattern"));
+        }
+        TABLE.get(&declared.name).filter(|model| match &model.parameters {
+            None => !pointers.clone().any(|pointer| pointer),
+            Some(listed) => pointers.eq(listed.iter().map(|&parameter| parameter != Parameter::Number)),
+        })
+    }
+
+    /// What it does with each of a call's arguments, variadic ones included.
+    pub(super) fn uses(&self, program: &Program, arguments: &[Operand]) -> Vec<Parameter> {
+        let listed = self.parameters.as_deref().unwrap_or_default();
+        let further = match listed.last() {
+            _ if self.more => Parameter::Update,
+            Some(Parameter::Format) => match arguments.get(listed.len() - 1) {
+                Some(&format) if only_prints(program, format) => Parameter::Read(None),
+                _ => Parameter::Update,
+            },
+            _ => Parameter::Number,
+        };
+        let uses = listed.iter().copied().chain(std::iter::repeat(further));
+        let pointer = |&argument| program.type_of(argument).is_pointer();
+        arguments
+            .iter()
+            .zip(uses)
+            .map(|(argument, used)| if pointer(argument) { used } else { Parameter::Number })
+            .collect()
+    }
+
+    pub(super) fn calls_back(&self) -> bool {
+        self.exits
+            || self.unknown && self.parameters.iter().flatten().any(|&used| used == Parameter::Callback)
+    }
+
+    /// Whether running the call again, with the memory that it reads unchanged, has no further effect.
+    pub(super) fn is_replayable(&self, program: &Program, arguments: &[Operand]) -> bool {
+        use Parameter::*;
+        let stateless = !(self.io || self.state || self.unknown || self.overlap);
+        stateless
+            && !matches!(self.returns, Returns::New | Returns::NewOrFirst)
+            && self.uses(program, arguments).iter().all(|used| !matches!(used, Update | Free | Allocation))
+    }
+}
+
+/// Whether a format is a constant with no `%n`.
+fn only_prints(program: &Program, format: Operand) -> bool {
+    let Operand::Global(global) = format else { return false };
+    let global = &program[global];
+    let text = global.initializer.filter(|_| global.constant).and_then(|text| program.constant(text));
+    let Some(ConstantKind::Bytes(text)) = text else { return false };
+    let modifier = |byte: &&u8| b"0123456789$*.+-#' hlLqjzZtI".contains(byte);
+    text.split(|&byte| byte == b'%')
+        .skip(1)
+        .all(|rest| rest.iter().find(|byte| !modifier(byte)) != Some(&b'n'))
+}

@@ -1,0 +1,68 @@
+//! What memory each instruction touches, and when two of them can touch the same.
+//!
+//! A module is open: unseen code may call what it exports, and do anything with what reaches it. Making
+//! the symbols internal is all that closes it.
+
+mod access;
+mod alias;
+mod behaviour;
+mod calls;
+mod effects;
+mod library;
+mod objects;
+mod points_to;
+mod private;
+mod roots;
+mod summaries;
+mod tags;
+mod wrappers;
+
+pub use access::{Access, FunctionMemory, Mode};
+pub use alias::{Conflict, Precision, Reason};
+pub use behaviour::Behaviour;
+pub use calls::{CallGraph, Callee, SetId};
+pub use effects::{Effects, Footprint};
+pub use library::Model;
+pub use objects::{Object, ObjectId, Targets};
+pub use points_to::PointsTo;
+
+use crate::address::Evolution;
+use crate::{FuncId, Program, Table};
+
+/// The one dependence analysis, for a whole module.
+pub struct Analysis<'p> {
+    pub program: &'p Program,
+    pub points_to: PointsTo,
+    pub calls: CallGraph,
+    behaviours: behaviour::Behaviours,
+    evolutions: Table<FuncId, Option<Evolution<'p>>>,
+    summaries: summaries::Summaries,
+}
+
+impl<'p> Analysis<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let evolution = |id: FuncId| program[id].has_body().then(|| Evolution::new(program, id));
+        let evolutions = Table::from_fn(program.functions.ids(), evolution);
+        let behaviours = behaviour::Behaviours::new(program);
+        let points_to = PointsTo::new(program, &behaviours, &evolutions);
+        let calls = CallGraph::new(program, &behaviours, &points_to, &evolutions);
+        let summaries = summaries::Summaries::new(program);
+        let mut analysis = Self { program, points_to, calls, behaviours, evolutions, summaries };
+        analysis.summarize();
+        analysis
+    }
+
+    /// The addresses and control flow of a function that has a body.
+    pub fn evolution(&self, function: FuncId) -> &Evolution<'p> {
+        self.evolutions[function].as_ref().expect("the function has a body")
+    }
+
+    /// The accesses of a function that has a body.
+    pub fn function(&self, function: FuncId) -> FunctionMemory<'_> {
+        FunctionMemory::new(self, function)
+    }
+
+    pub fn behaviour(&self, function: FuncId) -> &Behaviour {
+        &self.behaviours.functions[function]
+    }
+}

@@ -1,0 +1,382 @@
+//! Turns a module into constraints on points-to sets.
+
+mod calls;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::solver::{Edge, Event, NodeId, OUTSIDE, Solver};
+use super::{ObjectFacts, STANDARD, escaped_functions, standard};
+use crate::address::{Evolution, Span};
+use crate::memory::behaviour::{Behaviours, listed_functions};
+use crate::memory::{Behaviour, Object, ObjectId};
+use crate::{
+    BinaryOp, CastOp, ConstantKind, Definition, FuncId, GlobalId, InstId, Op, Operand, ParamId, Program,
+    Table,
+};
+
+/// The node of each value that has one.
+pub(super) struct Values {
+    insts: Table<InstId, Option<NodeId>>,
+    params: Table<ParamId, Option<NodeId>>,
+    constants: FxHashMap<Operand, Option<NodeId>>,
+}
+
+impl Values {
+    pub fn node(&self, value: Operand) -> Option<NodeId> {
+        match value {
+            Operand::Inst(inst) => self.insts[inst],
+            Operand::Param(param) => self.params[param],
+            constant => *self.constants.get(&constant)?,
+        }
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub solver: Solver,
+    pub values: Values,
+    pub open: bool,
+    program: &'a Program,
+    behaviours: &'a Behaviours,
+    objects: FxHashMap<Object, ObjectId>,
+    results: Table<FuncId, NodeId>,
+    /// Every pointer that was cast to an integer.
+    exposed: NodeId,
+    /// The pointers in bytes that the program wrote to files.
+    filed: NodeId,
+    /// The functions that the library was given to call.
+    handed_over: NodeId,
+    bound: FxHashSet<(InstId, FuncId)>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(
+        program: &'a Program,
+        behaviours: &'a Behaviours,
+        evolutions: &Table<FuncId, Option<Evolution>>,
+    ) -> Self {
+        let mut solver = Solver::new();
+        let mut builder = Self {
+            values: Values {
+                insts: Table::filled(program.insts.ids(), None),
+                params: Table::filled(program.params.ids(), None),
+                constants: FxHashMap::default(),
+            },
+            results: Table::from_fn(program.functions.ids(), |_| solver.node()),
+            exposed: solver.node(),
+            filed: solver.node(),
+            handed_over: solver.node(),
+            solver,
+            open: false,
+            program,
+            behaviours,
+            objects: FxHashMap::default(),
+            bound: FxHashSet::default(),
+        };
+        for object in STANDARD {
+            builder.object(object);
+        }
+        for object in [Object::Streams, Object::Library, Object::Locale, Object::Arguments] {
+            let itself = builder.pointer_to(object);
+            builder.solver.store(itself, standard(object), Span::EVERYTHING);
+        }
+        program.globals.ids().iter().for_each(|global| builder.global(global));
+        for evolution in evolutions.values().flatten() {
+            builder.entry(evolution.function);
+            for &block in &evolution.control.cfg.order {
+                program[block].insts.iter().for_each(|inst| builder.instruction(evolution, inst));
+            }
+        }
+        builder
+    }
+
+    pub fn solve(&mut self) {
+        while let Some(event) = self.solver.next_event() {
+            match event {
+                Event::Calls(site, None) => self.leak_call(site),
+                Event::Calls(site, Some(object)) => self.call_object(site, object),
+                Event::Escaped(object) => {
+                    if let Object::Function(function) = self.solver.objects[object].object {
+                        self.call_from_outside(function);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn callbacks(&self) -> Vec<FuncId> {
+        let (handed, escaped) =
+            (&self.solver.sets[self.handed_over], escaped_functions(&self.solver.objects));
+        let named = |&function: &FuncId| {
+            handed.entries.iter().any(|entry| self.objects[&Object::Function(function)] == entry.object)
+        };
+        if self.open || handed.unknown { escaped } else { escaped.into_iter().filter(named).collect() }
+    }
+
+    /// Lets unseen code run.
+    fn open_up(&mut self) {
+        if std::mem::replace(&mut self.open, true) {
+            return;
+        }
+        STANDARD.into_iter().for_each(|object| self.solver.escape(standard(object)));
+        for node in [self.exposed, self.filed] {
+            self.solver.copy(node, OUTSIDE);
+            self.solver.add_unknown(node);
+        }
+        for (global, _) in self.program.globals.iter().filter(|(_, global)| is_standard_stream(global)) {
+            let object = self.object(Object::Global(global));
+            self.solver.escape(object);
+        }
+    }
+
+    fn object(&mut self, object: Object) -> ObjectId {
+        let object = match object {
+            Object::Global(global) if self.is_plain_constant(global) => Object::Constants,
+            other => other,
+        };
+        *self
+            .objects
+            .entry(object)
+            .or_insert_with(|| self.solver.object(ObjectFacts::new(self.program, object)))
+    }
+
+    fn is_plain_constant(&self, global: GlobalId) -> bool {
+        let global = &self.program[global];
+        global.constant && global.initializer.is_some_and(|value| !holds_address(self.program, value))
+    }
+
+    fn pointer_to(&mut self, object: Object) -> NodeId {
+        let (node, object) = (self.solver.node(), self.object(object));
+        self.solver.add(node, object, Span::at(0));
+        node
+    }
+
+    /// `None` for a value that cannot hold a pointer.
+    fn node(&mut self, value: Operand) -> Option<NodeId> {
+        let ty = self.program.type_of(value);
+        let solver = &mut self.solver;
+        match value {
+            _ if ty.is_void() || ty.int_bits() == Some(1) => None,
+            Operand::Inst(inst) => Some(*self.values.insts[inst].get_or_insert_with(|| solver.node())),
+            Operand::Param(param) => Some(*self.values.params[param].get_or_insert_with(|| solver.node())),
+            _ if self.values.constants.contains_key(&value) => self.values.constants[&value],
+            _ => {
+                let node = self.constant(value);
+                self.values.constants.insert(value, node);
+                node
+            }
+        }
+    }
+
+    fn constant(&mut self, value: Operand) -> Option<NodeId> {
+        let kind = match value {
+            Operand::Global(global) => return Some(self.pointer_to(Object::Global(global))),
+            Operand::Function(function) => return Some(self.pointer_to(Object::Function(function))),
+            _ => self.program.constant(value).filter(|_| holds_address(self.program, value))?,
+        };
+        let node = self.solver.node();
+        match kind {
+            ConstantKind::Offset { base, bytes } => self.shift(*base, Span::at(*bytes), node),
+            ConstantKind::Aggregate(parts) => parts.iter().for_each(|part| self.flow(part.1, node)),
+            ConstantKind::Expression(parts) => {
+                for &part in parts {
+                    self.shift(part, Span::ANYWHERE, node);
+                    self.flow(part, self.exposed);
+                }
+                if self.program.type_of(value).is_pointer() {
+                    self.cast_from_integer(node);
+                }
+            }
+            ConstantKind::Symbol(parts) => {
+                self.open_up();
+                parts.iter().for_each(|&part| self.flow(part, OUTSIDE));
+                self.solver.add_unknown(node);
+            }
+            _ => {}
+        }
+        Some(node)
+    }
+
+    fn cast_from_integer(&mut self, node: NodeId) {
+        self.solver.edge(self.exposed, Edge::Shift(node, Span::ANYWHERE));
+        // It may also be a device's address.
+        self.solver.add_unknown(node);
+    }
+
+    fn flow(&mut self, value: Operand, to: NodeId) {
+        if let Some(from) = self.node(value) {
+            self.solver.copy(from, to);
+        }
+    }
+
+    fn edge(&mut self, value: Operand, edge: Edge) {
+        if let Some(from) = self.node(value) {
+            self.solver.edge(from, edge);
+        }
+    }
+
+    fn shift(&mut self, value: Operand, by: Span, to: NodeId) {
+        self.edge(value, Edge::Shift(to, by));
+    }
+
+    fn global(&mut self, id: GlobalId) {
+        let global = &self.program[id];
+        if ["llvm.global_ctors", "llvm.global_dtors"].contains(&global.name.as_str()) {
+            return listed_functions(self.program, &global.name)
+                .into_iter()
+                .for_each(|listed| self.call_from_outside(listed));
+        }
+        let object = self.object(Object::Global(id));
+        if is_standard_stream(global) {
+            let streams = self.pointer_to(Object::Streams);
+            return self.solver.store(streams, object, Span::EVERYTHING);
+        }
+        if let Some(value) = global.initializer {
+            self.initialize(object, 0, value);
+        }
+        if global.definition != Definition::Exact && !self.is_plain_constant(id) {
+            self.solver.store(OUTSIDE, object, Span::EVERYTHING);
+        }
+        if (global.exported || global.definition != Definition::Exact) && global.name != "__dso_handle" {
+            self.open_up();
+            self.solver.escape(object);
+        }
+    }
+
+    fn initialize(&mut self, object: ObjectId, offset: u64, value: Operand) {
+        if let Some(ConstantKind::Aggregate(parts)) = self.program.constant(value) {
+            parts.iter().for_each(|&(within, part)| self.initialize(object, offset + within, part));
+        } else if let Some(node) = self.node(value) {
+            let span = Span::at(offset as i64).plus(Span::first(self.program.type_of(value).bytes));
+            self.solver.store(node, object, span);
+        }
+    }
+
+    fn entry(&mut self, id: FuncId) {
+        let function = &self.program[id];
+        for param in function.params.iter().filter(|&param| self.program[param].attributes.byval.is_some()) {
+            let copy = self.pointer_to(Object::Copy(param));
+            self.node(Operand::Param(param)).into_iter().for_each(|node| self.solver.copy(copy, node));
+        }
+        if function.name == "main" {
+            let arguments = self.pointer_to(Object::Arguments);
+            for param in function.params.iter().skip(1) {
+                self.node(Operand::Param(param))
+                    .into_iter()
+                    .for_each(|node| self.solver.copy(arguments, node));
+            }
+        } else if function.exported || !matches!(self.behaviours.functions[id], Behaviour::Body) {
+            // The hook is called by the cuts, with a number at most.
+            if !function.is_hook() {
+                self.open_up();
+            }
+            self.call_from_outside(id);
+        }
+    }
+
+    fn instruction(&mut self, evolution: &Evolution, id: InstId) {
+        let program = self.program;
+        let (inst, result) = (&program[id], self.node(Operand::Inst(id)));
+        let bytes = |value| Span::first(program.type_of(value).bytes);
+        let wide = program[inst.ty].bytes.is_none_or(|bytes| bytes >= program.pointer_bytes);
+        match (&inst.op, &inst.operands[..], result) {
+            (Op::Call(_), ..) => self.call(id),
+            (Op::Ret, &[value], _) => self.flow(value, self.results[evolution.function]),
+            (Op::Resume | Op::Funclet | Op::LandingPad, operands, _) => {
+                operands.iter().for_each(|&operand| self.flow(operand, OUTSIDE));
+                result.into_iter().for_each(|node| self.solver.add_unknown(node));
+            }
+            (Op::Load(_), &[pointer], _) => {
+                self.node(pointer);
+                result
+                    .into_iter()
+                    .for_each(|to| self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id)))));
+            }
+            (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
+            (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
+                self.edge(pointer, Edge::Load(to, bytes(value)));
+                self.store(value, pointer, bytes(value));
+                if matches!(inst.op, Op::AtomicRmw) {
+                    let moved = self.solver.node();
+                    self.solver.edge(to, Edge::Shift(moved, Span::ANYWHERE));
+                    self.edge(pointer, Edge::Store(moved, bytes(value)));
+                }
+            }
+            (Op::VaArg, &[list], Some(to)) => {
+                let area = self.solver.node();
+                self.edge(list, Edge::Load(area, Span::ONWARDS));
+                self.solver.edge(area, Edge::Load(to, Span::EVERYTHING));
+            }
+            (Op::Alloca { .. }, _, Some(to)) => {
+                let object = self.object(Object::Local(id));
+                self.solver.add(to, object, Span::at(0));
+            }
+            (Op::Gep(_) | Op::Phi(_), operands, Some(to)) => {
+                let pointer = program[inst.ty].is_pointer().then(|| evolution.pointer(Operand::Inst(id)));
+                match pointer.filter(|pointer| pointer.base != Operand::Inst(id)) {
+                    Some(pointer) => self.shift(pointer.base, evolution.offsets(&pointer, inst.block), to),
+                    None if inst.is_phi() => operands.iter().for_each(|&value| self.flow(value, to)),
+                    None => self.shift(operands[0], Span::ANYWHERE, to),
+                }
+                // An offset from null is an integer in disguise.
+                if !inst.is_phi() && matches!(program.constant(operands[0]), Some(ConstantKind::Zero)) {
+                    self.cast_from_integer(to);
+                }
+            }
+            (Op::Cast(CastOp::PtrToInt), &[pointer], to) => {
+                self.flow(pointer, self.exposed);
+                to.into_iter().for_each(|to| self.flow(pointer, to));
+            }
+            (Op::Cast(CastOp::IntToPtr), &[value], Some(to)) => {
+                self.flow(value, to);
+                self.cast_from_integer(to);
+            }
+            // The distance between two pointers points nowhere, until a cast from an integer.
+            (Op::Binary(BinaryOp::Sub), &[left, right], Some(to)) if wide => {
+                let cast = matches!(right, Operand::Inst(right) if matches!(program[right].op, Op::Cast(CastOp::PtrToInt)));
+                [left].into_iter().filter(|_| !cast).for_each(|left| self.shift(left, Span::ANYWHERE, to));
+            }
+            (
+                Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or | BinaryOp::Xor),
+                operands,
+                Some(to),
+            ) if wide => {
+                operands.iter().for_each(|&value| self.shift(value, Span::ANYWHERE, to));
+            }
+            (Op::Binary(BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr), &[value, _], Some(to)) if wide => {
+                self.flow(value, to)
+            }
+            (Op::Cast(CastOp::ZExt | CastOp::SExt), &[value], Some(to)) if wide => self.flow(value, to),
+            (Op::Cast(CastOp::Trunc | CastOp::BitCast | CastOp::AddrSpaceCast), &[value], Some(to))
+            | (Op::Freeze | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], Some(to)) => {
+                self.flow(value, to)
+            }
+            (Op::Select, &[_, first, second], Some(to))
+            | (Op::InsertElement | Op::InsertValue(_) | Op::ShuffleVector, &[first, second, ..], Some(to)) => {
+                self.flow(first, to);
+                self.flow(second, to);
+            }
+            _ => {}
+        }
+    }
+
+    fn store(&mut self, value: Operand, pointer: Operand, span: Span) {
+        if let (Some(pointer), Some(value)) = (self.node(pointer), self.node(value)) {
+            self.solver.edge(pointer, Edge::Store(value, span));
+        }
+    }
+}
+
+fn is_standard_stream(global: &crate::Global) -> bool {
+    global.definition == Definition::Absent && ["stdin", "stdout", "stderr"].contains(&global.name.as_str())
+}
+
+fn holds_address(program: &Program, value: Operand) -> bool {
+    match program.constant(value) {
+        Some(ConstantKind::Aggregate(parts)) => parts.iter().any(|part| holds_address(program, part.1)),
+        Some(kind) => matches!(
+            kind,
+            ConstantKind::Offset { .. } | ConstantKind::Expression(_) | ConstantKind::Symbol(_)
+        ),
+        None => true,
+    }
+}

@@ -1,0 +1,186 @@
+//! Which bytes of which objects each pointer may point to: an inclusion-based analysis of the whole module
+//! that tells fields apart, and not calls or points in time.
+//!
+//! One extra pointee, "unknown", stands for every object that has escaped. An object escapes when unseen
+//! code may get its address; then it may hold unknown pointers, and those that it holds escape too. A set
+//! that outgrows its budget is handled the same way: its objects escape and it becomes unknown. So each set
+//! changes a bounded number of times, and the work is linear.
+//!
+//! Integers carry pointers too, since copies are often made through them. A pointer cast from an integer
+//! may point to anything that was ever cast to one.
+
+mod constraints;
+mod solver;
+
+use solver::Solver;
+
+use super::behaviour::Behaviours;
+use super::objects::{Beyond, Spans};
+use super::{Object, ObjectId, Targets};
+use crate::address::{Evolution, Span};
+use crate::{FuncId, Op, Operand, Program, Table};
+
+pub struct PointsTo {
+    pub objects: Table<ObjectId, ObjectFacts>,
+    /// Code that kerf cannot see, beyond the C library, may run.
+    pub open: bool,
+    /// The functions that the library or unseen code may call through a pointer.
+    pub callbacks: Vec<FuncId>,
+    /// How many pointers had more targets than the budget allows.
+    pub coarsened: usize,
+    values: constraints::Values,
+    sets: Table<solver::NodeId, solver::Set>,
+    errno_escaped: bool,
+    allocation_sites: rustc_hash::FxHashSet<crate::InstId>,
+}
+
+pub struct ObjectFacts {
+    pub object: Object,
+    pub bytes: Option<u64>,
+    pub escaped: bool,
+    pub constant: bool,
+}
+
+/// The objects that every module has, by number.
+const STANDARD: [Object; 6] =
+    [Object::Errno, Object::Streams, Object::Library, Object::Locale, Object::Arguments, Object::Constants];
+
+fn standard(object: Object) -> ObjectId {
+    ObjectId(STANDARD.iter().position(|&known| known == object).expect("a standard object") as u32)
+}
+
+impl ObjectFacts {
+    fn new(program: &Program, object: Object) -> Self {
+        let bytes = match object {
+            // A declared size means little: the definition may be larger.
+            Object::Global(global) if program[global].definition == crate::Definition::Exact => {
+                program[global].bytes
+            }
+            Object::Local(inst) => match program[inst].op {
+                Op::Alloca { element_bytes } => element_bytes
+                    .zip(program.int(program[inst].operands[0]))
+                    .and_then(|(each, count)| each.checked_mul(count as u64)),
+                _ => None,
+            },
+            Object::Copy(param) => program[param].attributes.byval,
+            _ => None,
+        };
+        let constant = match object {
+            Object::Global(global) => program[global].constant,
+            other => matches!(other, Object::Constants | Object::Function(_)),
+        };
+        Self { object, bytes: bytes.filter(|&bytes| bytes > 0), escaped: false, constant }
+    }
+}
+
+impl PointsTo {
+    pub(super) fn new(
+        program: &Program,
+        behaviours: &Behaviours,
+        evolutions: &Table<FuncId, Option<Evolution>>,
+    ) -> Self {
+        let mut builder = constraints::Builder::new(program, behaviours, evolutions);
+        builder.solve();
+        let callbacks = builder.callbacks();
+        let constraints::Builder { solver, values, open, .. } = builder;
+        let Solver { mut objects, sets, coarsened, .. } = solver;
+        // Only an access that could be to an `int` is taken to reach errno through an unknown pointer.
+        let errno_escaped = std::mem::take(&mut objects[standard(Object::Errno)].escaped);
+        let sites = objects
+            .values()
+            .filter_map(|facts| if let Object::Heap(site) = facts.object { Some(site) } else { None });
+        let allocation_sites = sites.collect();
+        Self { objects, open, callbacks, coarsened, values, sets, errno_escaped, allocation_sites }
+    }
+
+    /// The bytes at `spans` from where `pointer` points, leaving out constants, which nothing changes.
+    pub(super) fn targets(&self, pointer: Operand, spans: &Spans, may_be_errno: bool) -> Targets {
+        let mut targets = Targets::default();
+        let set = self.values.node(pointer).map(|node| &self.sets[node]);
+        // With no target it is null or dead, unless address 0 is memory on this machine.
+        if set.is_none_or(|set| set.unknown || set.entries.is_empty()) {
+            targets.reach(Beyond::Escaped);
+            if may_be_errno && self.errno_escaped {
+                self.add_standard(&mut targets, Object::Errno);
+            }
+        }
+        for entry in set.iter().flat_map(|set| &set.entries) {
+            let facts = &self.objects[entry.object];
+            for span in spans.iter().filter(|_| !facts.constant) {
+                if let Some(span) = entry.offsets.plus(span).clipped(facts.bytes) {
+                    targets.insert(entry.object, facts.escaped, span);
+                }
+            }
+        }
+        targets
+    }
+
+    pub(super) fn knows(&self, pointer: Operand) -> bool {
+        self.values.node(pointer).is_some()
+    }
+
+    /// Whether an object is named after this call, which may return it.
+    pub(super) fn names_result(&self, site: crate::InstId) -> bool {
+        self.allocation_sites.contains(&site)
+    }
+
+    pub(super) fn add_standard(&self, targets: &mut Targets, object: Object) {
+        let id = standard(object);
+        targets.insert(id, self.objects[id].escaped, Span::EVERYTHING);
+    }
+
+    /// The functions that a pointer names, and whether it may also be unknown.
+    pub(super) fn functions(&self, pointer: Operand) -> (Vec<FuncId>, bool) {
+        let Some(set) = self.values.node(pointer).map(|node| &self.sets[node]) else {
+            return (Vec::new(), true);
+        };
+        let objects = set.entries.iter().map(|entry| self.objects[entry.object].object);
+        let mut functions: Vec<_> = objects
+            .filter_map(|object| if let Object::Function(id) = object { Some(id) } else { None })
+            .collect();
+        functions.sort_unstable();
+        functions.dedup();
+        (functions, set.unknown)
+    }
+
+    /// The functions that an unknown pointer may name.
+    pub(super) fn escaped_functions(&self) -> Vec<FuncId> {
+        escaped_functions(&self.objects)
+    }
+
+    /// Whether the object is on the stack, out of reach of any other thread.
+    pub fn is_private_stack(&self, program: &Program, object: ObjectId) -> bool {
+        let facts = &self.objects[object];
+        facts.object.frame(program).is_some() && !(facts.escaped && self.open)
+    }
+
+    pub fn describe(&self, program: &Program, targets: &Targets) -> Vec<String> {
+        let listed = targets.iter().map(|(object, spans)| {
+            let spans = spans.iter().filter(|&span| !span.covers(Span::ONWARDS)).map(|span| span.to_string());
+            self.objects[object].object.describe(program) + &spans.collect::<String>()
+        });
+        let beyond = match targets.beyond {
+            Beyond::Nothing => None,
+            Beyond::Escaped => Some("any escaped memory".to_owned()),
+            Beyond::Everything => Some("any memory".to_owned()),
+        };
+        listed.chain(beyond).collect()
+    }
+}
+
+fn escaped_functions(objects: &Table<ObjectId, ObjectFacts>) -> Vec<FuncId> {
+    let escaped = objects.values().filter(|facts| facts.escaped);
+    escaped
+        .filter_map(|facts| if let Object::Function(id) = facts.object { Some(id) } else { None })
+        .collect()
+}
+
+/// Whether a call could be meant for `callee`. Passing more than it takes is common, and works.
+pub(super) fn signatures_agree(program: &Program, site: crate::InstId, callee: FuncId) -> bool {
+    let (call, callee) = (&program[site], &program[callee]);
+    let is_float = |ty: &crate::Type| matches!(ty.kind, crate::TypeKind::Float { .. });
+    let alike = |given: &crate::Type, taken: &crate::Type| is_float(given) == is_float(taken);
+    let mut pairs = call.arguments().iter().zip(callee.params);
+    callee.params.len() <= call.arguments().len()
+        && pairs.all(|(&argument, param)| alike(program.type_of(argument), &program[program[param].ty]))
+}
