@@ -9,6 +9,8 @@ mod output;
 mod records;
 mod remarks;
 mod report;
+mod simulate;
+mod summary;
 mod table;
 mod transform;
 

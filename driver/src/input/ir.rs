@@ -65,20 +65,30 @@ pub(super) fn parse<'c>(
         format!("cannot read {name}: it is not valid LLVM IR")
     };
     let _guard = guard_llvm(&failure);
-    let module = llvm.load(bytes, &name, triple).map_err(|error| {
-        if !Context::is_bitcode(bytes)
-            && (is_source_name(path) || bytes.trim_ascii().starts_with(b"#include"))
-        {
-            anyhow!("cannot read {name}: it is not LLVM IR but source code; compile it with -emit-llvm")
-        } else {
-            anyhow!("{failure}\n{}", excerpt(&error.0))
-        }
+    let module = llvm.load(bytes, &name, triple).map_err(|error| match mistaken_kind(bytes, path) {
+        Some(what) => anyhow!("cannot read {name}: it is not LLVM IR but {what}"),
+        None => anyhow!("{failure}\n{}", excerpt(&error.0)),
     })?;
     llvm.take_warnings().iter().for_each(warn);
     module
         .verify()
         .map_err(|error| anyhow!("{name} does not pass LLVM's verifier\n{}", excerpt(&error.0)))?;
     Ok(module)
+}
+
+/// What a file that failed to parse seems to be, if not IR.
+fn mistaken_kind(bytes: &[u8], path: &Path) -> Option<&'static str> {
+    let mut lines = bytes.split(|&byte| byte == b'\n');
+    if Context::is_bitcode(bytes) {
+        None
+    } else if is_source_name(path) || lines.any(|line| line.starts_with(b"#include")) {
+        Some("source code; compile it with -emit-llvm")
+    } else {
+        bytes
+            .iter()
+            .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+            .then_some("binary data")
+    }
 }
 
 /// The start of a message from LLVM, which quotes input of any length and content.

@@ -3,4 +3,6 @@
 mod bad_input;
 mod opt;
 mod outputs;
+mod profile;
+mod sim_command;
 mod support;

@@ -90,6 +90,7 @@ fn run(pipeline: &Pipeline, whole_program: bool) -> Result<(String, Vec<String>)
 fn every_spelling_resolves_to_llvms_syntax() {
     for (text, resolved) in [
         ("", ""),
+        ("codegenprepare", "codegenprepare"),
         (" sroa , late ", "sroa,late"),
         ("default:O2,late:solver=greedy:ids", "default<O2>,late<solver=greedy;ids>"),
         ("late<exclude={a,b};ids>", "late<exclude={a,b};ids>"),

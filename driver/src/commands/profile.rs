@@ -1,0 +1,52 @@
+//! `kerf profile`: run a whole program once, and write its IR with the measured branch weights.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kerf_ir::llvm::Context;
+use kerf_sim::Ending;
+use kerf_transforms::Pipeline;
+
+use super::sim::SimulationArgs;
+use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
+use crate::output::Output;
+use crate::remarks::RemarkArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write the IR: bitcode if it ends in .bc, otherwise text. With -, the program's own output
+    /// goes to standard error
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+
+    /// Write text whatever the name
+    #[arg(short = 'S')]
+    text: bool,
+
+    #[command(flatten)]
+    simulation: SimulationArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let (output, no_remarks) = (Output::new(&args.output)?, RemarkArgs::default());
+    let mut simulation = args.simulation.open("profile", &no_remarks, Some(&output))?;
+    let diverted = (args.output == Path::new("-")).then(|| std::io::stderr().as_fd().try_clone_to_owned());
+    let llvm = Context::default();
+    // A copy is closed and run, so that the IR written still exports what it did.
+    let module = simulation.link(&llvm)?;
+    let run = simulation.run(module.clone(), &Pipeline::default(), diverted.transpose()?.map(File::from))?;
+    match &run.ending {
+        Ending::Exit(0) => {}
+        Ending::Exit(code) => warn(format_args!("the profile is of a run that exited with status {code}")),
+        Ending::Failure(failure) => {
+            say(format_args!("kerf: no profile was written, because the run failed: {failure}"));
+            return Ok(CHECK_FAILED);
+        }
+    }
+    run.profile.annotate(&module);
+    let bitcode = !args.text && args.output.extension().is_some_and(|extension| extension == "bc");
+    output.write(&if bitcode { module.to_bitcode() } else { module.to_text() })?;
+    Ok(SUCCESS)
+}

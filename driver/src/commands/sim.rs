@@ -1,0 +1,132 @@
+//! `kerf sim`: run a whole program on the simulator.
+
+use std::fs::File;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use kerf_ir::llvm::{Context, Module};
+use kerf_machine::Machine;
+use kerf_sim::{Ending, Launch, Run};
+use kerf_transforms::{PassContext, Pipeline};
+
+use crate::exit::say;
+use crate::input::ProgramArgs;
+use crate::options::{MachineArgs, SIMULATED_MACHINE};
+use crate::output::Output;
+use crate::records::Records;
+use crate::remarks::RemarkArgs;
+use crate::report::{Report, ReportArgs};
+use crate::simulate::RunArgs;
+use crate::summary::summary;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The passes to run on the linked program first
+    #[arg(short, long, value_name = "PIPELINE")]
+    passes: Option<String>,
+
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// How many functions and loops the summary lists
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+
+    #[command(flatten)]
+    simulation: SimulationArgs,
+
+    #[command(flatten)]
+    remarks: RemarkArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let pipeline = Pipeline::parse(args.passes.as_deref().unwrap_or_default())?;
+    let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
+    let llvm = Context::default();
+    let run = simulation.run(simulation.link(&llvm)?, &pipeline, None)?;
+    if !args.quiet {
+        say(format_args!("\n{}", summary(&run, &simulation.machine, args.top)));
+    }
+    match run.ending {
+        // A process's status is the low byte of what it gave to `exit`.
+        Ending::Exit(code) => Ok(code as u8),
+        Ending::Failure(failure) => bail!("{failure}"),
+    }
+}
+
+/// The options of every command that runs a program once.
+#[derive(clap::Args)]
+pub(super) struct SimulationArgs {
+    #[command(flatten)]
+    program: ProgramArgs,
+
+    #[command(flatten)]
+    run: RunArgs,
+
+    #[command(flatten)]
+    machine: MachineArgs,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+/// A run whose options have been checked.
+pub(super) struct Simulation<'a> {
+    args: &'a SimulationArgs,
+    machine: Machine,
+    records: Records<'a>,
+}
+
+impl SimulationArgs {
+    /// `output` is the command's own, if it has one.
+    pub(super) fn open<'a>(
+        &'a self,
+        command: &'static str,
+        remarks: &'a RemarkArgs,
+        output: Option<&Output>,
+    ) -> Result<Simulation<'a>> {
+        let machine = self.machine.load(SIMULATED_MACHINE)?;
+        let mut report = Report::new(command, &self.machine, &machine);
+        report.configure(&self.program);
+        report.configure(&self.run);
+        let mut inputs = self.machine.files_with(&self.program.inputs);
+        inputs.extend(self.run.possible_inputs());
+        Ok(Simulation {
+            args: self,
+            machine,
+            records: Records::open(report, &self.report, remarks, &inputs, output)?,
+        })
+    }
+}
+
+impl Simulation<'_> {
+    pub(super) fn link<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
+        self.args.program.load(llvm, &self.machine)
+    }
+
+    /// Transforms and runs the program, and writes the report however it ends. `stdout` replaces kerf's
+    /// own as the program's standard output.
+    pub(super) fn run(
+        &mut self,
+        mut module: Module,
+        pipeline: &Pipeline,
+        stdout: Option<File>,
+    ) -> Result<Run> {
+        let (args, records) = (self.args, &mut self.records);
+        let context = PassContext {
+            whole_program: true,
+            entry: &args.program.entry,
+            ..PassContext::new(&self.machine)
+        };
+        records.transform(&mut module, pipeline, context)?;
+        let prepared = args.run.prepare(module, &args.program, &self.machine)?;
+        records.mark_compiled();
+        let start = Instant::now();
+        let run = prepared.run(&Launch { stdout, ..args.run.launch(args.machine.seed) })?;
+        records.report.timing.run = start.elapsed();
+        records.report.add("run", &run);
+        records.write()?;
+        Ok(run)
+    }
+}

@@ -1,0 +1,81 @@
+//! Putting a linked program on the simulator.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::Result;
+use kerf_ir::llvm::Module;
+use kerf_machine::Machine;
+use kerf_sim::{Launch, Options, Prepared};
+use serde::Serialize;
+
+use crate::exit::guard_llvm;
+use crate::input::ProgramArgs;
+use crate::report::lossy;
+
+/// `argv[0]`. A name taken from the inputs would let renaming a file change the figures.
+const PROGRAM_NAME: &str = "a.out";
+
+#[derive(clap::Args, Clone, Serialize)]
+#[command(next_help_heading = "Running")]
+pub struct RunArgs {
+    /// Fail a run that takes more cycles
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_cycles: Option<u64>,
+
+    /// Fail a run that needs more memory, in bytes or with K, M or G
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, default_value_t = Options::default().max_memory)]
+    pub max_memory: u64,
+
+    /// Give the program a variable, by default with kerf's own value; it has no others
+    #[arg(long = "env", value_name = "NAME[=VALUE]")]
+    #[serde(serialize_with = "lossy")]
+    pub environment: Vec<OsString>,
+
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS", help_heading = None)]
+    #[serde(serialize_with = "lossy")]
+    pub arguments: Vec<OsString>,
+}
+
+fn parse_bytes(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::Config::new().with_binary().parse_size(text)
+}
+
+impl RunArgs {
+    /// Compiles a module for the simulator, with these limits.
+    pub fn prepare(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Prepared> {
+        let options = Options {
+            entry: program.entry.clone(),
+            max_cycles: self.max_cycles,
+            max_memory: self.max_memory,
+            libraries: program.compiler.libraries.iter().map(OsString::from).collect(),
+            library_paths: program.compiler.library_dirs.clone(),
+        };
+        let _guard = guard_llvm("cannot compile the program for this host");
+        Ok(kerf_sim::prepare(module, machine, &options)?)
+    }
+
+    /// What the program may read, as far as the command line shows: standard input and its arguments.
+    pub fn possible_inputs(&self) -> impl Iterator<Item = &Path> {
+        self.arguments.iter().map(Path::new).chain([Path::new("-")])
+    }
+
+    /// A run that shares kerf's streams and files.
+    pub fn launch(&self, seed: u64) -> Launch {
+        Launch {
+            args: [PROGRAM_NAME.into()].into_iter().chain(self.arguments.iter().cloned()).collect(),
+            environment: self.environment.iter().filter_map(|variable| with_value(variable)).collect(),
+            seed,
+            ..Launch::default()
+        }
+    }
+}
+
+/// `NAME=VALUE`, or nothing for a bare name that kerf's own environment lacks.
+fn with_value(variable: &OsStr) -> Option<OsString> {
+    if variable.as_encoded_bytes().contains(&b'=') {
+        return Some(variable.to_owned());
+    }
+    Some(OsString::from_iter([variable, "=".as_ref(), &std::env::var_os(variable)?]))
+}

@@ -1,0 +1,80 @@
+//! The figures of a run, for people.
+
+use kerf_machine::Machine;
+use kerf_sim::Run;
+
+use crate::table::{grouped, table};
+
+/// The totals, then the `top` costliest functions, loops and library functions.
+pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
+    let share = |cycles: u64| format!("{:.1}%", 100.0 * cycles as f64 / run.cycles.max(1) as f64);
+    let milliseconds = run.cycles as f64 / machine.clock_mhz / 1000.0;
+    let mut totals = vec![
+        (
+            "cycles",
+            run.cycles,
+            format!("{milliseconds:.3} ms on {} at {} MHz", machine.name, machine.clock_mhz),
+        ),
+        ("instructions", run.instructions, String::new()),
+        ("library cycles", run.library_cycles, share(run.library_cycles)),
+    ];
+    if run.cuts > 0 {
+        totals.extend([
+            ("cuts", run.cuts, String::new()),
+            ("cut cycles", run.cut_cycles, share(run.cut_cycles)),
+        ]);
+    }
+    let width = totals.iter().map(|&(_, number, _)| grouped(number).len()).max().unwrap_or_default();
+    let totals = totals
+        .into_iter()
+        .map(|(name, number, note)| vec![name.to_owned(), format!("{:>width$}", grouped(number)), note]);
+
+    let row = |name: String, cycles: u64, counts: &[u64]| {
+        [name, grouped(cycles), share(cycles)]
+            .into_iter()
+            .chain(counts.iter().copied().map(grouped))
+            .collect()
+    };
+    let functions =
+        run.functions.iter().map(|f| row(shorten(&f.name), f.cycles, &[f.instructions, f.calls, f.cuts]));
+    let loops = run.loops.iter().map(|l| {
+        let name = format!("{} {}", shorten(&l.function), l.location.as_ref().unwrap_or(&l.header));
+        row(name, l.cycles, &[l.instructions, l.iterations, l.cuts])
+    });
+    let library =
+        run.library_calls.iter().map(|f| row(shorten(&f.name), f.cycles, &[f.instructions, f.calls]));
+
+    let cuts = (run.cuts > 0).then_some("cuts");
+    let rankings = [
+        ranking("function", "calls", cuts, functions, top),
+        ranking("loop", "iterations", cuts, loops, top),
+        ranking("library function", "calls", None, library, top),
+    ];
+    [table(totals, 3)].into_iter().chain(rankings.into_iter().flatten()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// The first `top` rows under a header, cut to the header's columns.
+fn ranking(
+    subject: &str,
+    count: &str,
+    extra: Option<&str>,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+    top: usize,
+) -> Option<String> {
+    let total = rows.len();
+    let header = [subject, "cycles", "share", "instructions", count].into_iter().chain(extra);
+    let header: Vec<_> = header.map(str::to_owned).collect();
+    let columns = header.len();
+    let text = table([header].into_iter().chain(rows.take(top).map(|row| row[..columns].to_vec())), 1);
+    let rest = if total > top { format!("\n({} more)", total - top) } else { String::new() };
+    (total.min(top) > 0).then(|| text + &rest)
+}
+
+/// Mangled names can run to hundreds of characters. The report has them whole.
+fn shorten(name: &str) -> String {
+    const LONGEST: usize = 48;
+    match name.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}...", &name[..end]),
+        None => name.to_owned(),
+    }
+}
