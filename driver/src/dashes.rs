@@ -15,7 +15,7 @@ const GLUED: &str = "DILOl";
 const COMPILER_FLAGS: [&str; 8] = ["-f", "-g", "-m", "-pedantic", "-pthread", "-std=", "-W", "-w"];
 
 /// Compiler flags whose value may be the next word.
-const COMPILER_FLAGS_WITH_VALUE: [&str; 4] = ["-U", "-include", "-iquote", "-isystem"];
+const COMPILER_FLAGS_WITH_VALUE: [&str; 6] = ["-U", "-Xclang", "-include", "-iquote", "-isystem", "-mllvm"];
 
 pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut root = root.clone();

@@ -1,5 +1,6 @@
 //! The figures of a run, for people.
 
+use cpp_demangle::{DemangleOptions, Symbol};
 use kerf_machine::Machine;
 use kerf_sim::Run;
 
@@ -36,13 +37,13 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
             .collect()
     };
     let functions =
-        run.functions.iter().map(|f| row(shorten(&f.name), f.cycles, &[f.instructions, f.calls, f.cuts]));
+        run.functions.iter().map(|f| row(readable(&f.name), f.cycles, &[f.instructions, f.calls, f.cuts]));
     let loops = run.loops.iter().map(|l| {
-        let name = format!("{} {}", shorten(&l.function), l.location.as_ref().unwrap_or(&l.header));
+        let name = format!("{} {}", readable(&l.function), l.location.as_ref().unwrap_or(&l.header));
         row(name, l.cycles, &[l.instructions, l.iterations, l.cuts])
     });
     let library =
-        run.library_calls.iter().map(|f| row(shorten(&f.name), f.cycles, &[f.instructions, f.calls]));
+        run.library_calls.iter().map(|f| row(readable(&f.name), f.cycles, &[f.instructions, f.calls]));
 
     let cuts = (run.cuts > 0).then_some("cuts");
     let rankings = [
@@ -70,11 +71,17 @@ fn ranking(
     (total.min(top) > 0).then(|| text + &rest)
 }
 
-/// Mangled names can run to hundreds of characters. The report has them whole.
-fn shorten(name: &str) -> String {
+/// A symbol as the source names it, cut to fit a table. The report has the symbol itself.
+fn readable(symbol: &str) -> String {
     const LONGEST: usize = 48;
+    let brief = DemangleOptions::new().no_params().no_return_type();
+    // Without the prefix a short C name, such as `f`, would be read as a type.
+    let mangled = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    let name = mangled
+        .and_then(|parsed| parsed.demangle_with_options(&brief).ok())
+        .unwrap_or_else(|| symbol.to_owned());
     match name.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}...", &name[..end]),
-        None => name.to_owned(),
+        None => name,
     }
 }

@@ -58,7 +58,7 @@ pub struct CompilerArgs {
     #[serde(serialize_with = "lossy")]
     pub flags: Vec<OsString>,
 
-    /// Let the program call a shared library
+    /// Let the program call a library
     #[arg(short = 'l', value_name = "NAME")]
     pub libraries: Vec<String>,
 

@@ -78,6 +78,21 @@ fn the_summary_shows_the_reports_figures() {
 }
 
 #[test]
+fn the_summary_names_functions_as_the_source_does() {
+    let scratch = scratch();
+    scratch
+        .write("main.cpp", "struct Canvas; int measure(Canvas *); int main() { return -measure(nullptr); }");
+    scratch.kerf("sim main.cpp shapes.cpp -O0").exits(3).says("\nSquare<3>::area ").says("\nmeasure ");
+}
+
+#[test]
+fn execution_can_start_at_another_function() {
+    let scratch = scratch();
+    scratch.write("add.c", "int add(int a, int b) { return a + b; }");
+    scratch.kerf("sim add.c --entry add -passes=default:O2 -- 40 2").exits(42);
+}
+
+#[test]
 fn passes_give_the_same_figures_as_opt_then_sim() {
     let scratch = scratch();
     scratch.shell("clang-22 -c -emit-llvm -O2 -Xclang -disable-llvm-passes -g sum.c").succeeds();
