@@ -15,6 +15,8 @@ const BAD_INPUT: u8 = 2;
 const BUG: u8 = 70;
 /// Every failure of `kerf sim` itself, since the low statuses are the program's.
 const SIMULATOR_FAILED: u8 = 125;
+/// What a shell shows for a process that `SIGPIPE` ended.
+pub const CLOSED_PIPE: u8 = 141;
 
 static PROGRAM_OWNS_STATUSES: AtomicBool = AtomicBool::new(false);
 

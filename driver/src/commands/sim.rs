@@ -6,10 +6,10 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
-use kerf_sim::{Ending, Launch, Run};
+use kerf_sim::{Ending, FailureKind, Launch, Run};
 use kerf_transforms::{PassContext, Pipeline};
 
-use crate::exit::say;
+use crate::exit::{CLOSED_PIPE, say};
 use crate::input::ProgramArgs;
 use crate::options::{MachineArgs, SIMULATED_MACHINE};
 use crate::output::Output;
@@ -45,6 +45,9 @@ pub fn run(args: Args) -> Result<u8> {
     let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
     let llvm = Context::default();
     let run = simulation.run(simulation.link(&llvm)?, &pipeline, None)?;
+    if matches!(&run.ending, Ending::Failure(failure) if failure.kind == FailureKind::ClosedPipe) {
+        return Ok(CLOSED_PIPE);
+    }
     if !args.quiet {
         say(format_args!("\n{}", summary(&run, &simulation.machine, args.top)));
     }

@@ -50,6 +50,7 @@ impl ProgramArgs {
         let mut program = read(first)?;
         for input in rest {
             let (module, failure) = (read(input)?, format!("cannot link {}", input.display()));
+            ensure_same_architecture(&program, &module).with_context(|| failure.clone())?;
             let _guard = guard_llvm(&failure);
             program.link(module).context(failure)?;
             llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
@@ -57,6 +58,14 @@ impl ProgramArgs {
         ensure_entry(&program, &self.entry)?;
         Ok(program)
     }
+}
+
+/// LLVM only warns, and would then compile one architecture's calls and types as the other's.
+fn ensure_same_architecture(program: &Module, addition: &Module) -> Result<()> {
+    let (first, second) = (program.triple(), addition.triple());
+    let agree = first.is_empty() || second.is_empty() || first.split('-').next() == second.split('-').next();
+    ensure!(agree, "it is for {second}, but the inputs before it are for {first}");
+    Ok(())
 }
 
 /// A whole program with no entry would be all dead code.

@@ -108,6 +108,13 @@ fn passes_give_the_same_figures_as_opt_then_sim() {
 }
 
 #[test]
+fn a_program_whose_reader_goes_away_ends_quietly() {
+    let scratch = scratch();
+    scratch.write("yes.c", "int puts(const char *); int main(void) { for (;;) puts(\"y\"); }");
+    assert_eq!(scratch.shell("set -o pipefail; kerf sim yes.c | head -1").exits(141).stderr, "");
+}
+
+#[test]
 fn a_failed_run_is_located_and_reported() {
     let scratch = scratch();
     for (arguments, kind, place) in [
@@ -125,6 +132,7 @@ fn kerfs_own_failures_have_a_status_of_their_own() {
     let scratch = scratch();
     scratch.write("broken.c", "int main(void) { return missing; }");
     scratch.write("main.ll", "define i32 @main() { ret i32 0 }");
+    scratch.write("foreign.ll", "target triple = \"avr\"");
     scratch.write("data", "precious");
     for (arguments, cause) in [
         ("", "<INPUT>"),
@@ -132,6 +140,7 @@ fn kerfs_own_failures_have_a_status_of_their_own() {
         ("broken.c", "undeclared identifier 'missing'"),
         ("shapes.cpp", "does not define 'main'"),
         ("echo.c sum.c", "cannot link sum.c"),
+        ("echo.c foreign.ll", "it is for avr, but"),
         ("- -", "only once"),
         ("echo.c -fno-such-flag", "-fno-such-flag"),
         ("main.ll -frobnicate", "unknown option '-frobnicate'"),

@@ -16,7 +16,7 @@ pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
         (Some(stop), _) => explain(stop.cause, image, &remains.loaded.refusals),
         (None, Some(_)) if past_limit => out_of_cycles(image),
         (None, Some(code)) => return Ending::Exit(code),
-        (None, None) => (FailureKind::Crash, describe_signal(remains.status.signal().unwrap_or_default(), 0)),
+        (None, None) => signalled(remains.status.signal().unwrap_or_default(), 0),
     };
     let place = remains.stop.and_then(|stop| locate(&image.object, &remains.loaded.code, stop.frames()));
     let (function, location) = place.map_or((None, None), |place| (Some(place.function), place.location));
@@ -49,10 +49,15 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
             let index = REFUSED.contains(&address).then(|| (address - REFUSED.start) / REFUSED_STRIDE);
             match index.and_then(|index| refusals.get(index as usize)) {
                 Some(message) => (FailureKind::Refused, message.clone()),
-                None => (FailureKind::Crash, describe_signal(number, address)),
+                None => signalled(number, address),
             }
         }
     }
+}
+
+fn signalled(number: i32, address: u64) -> (FailureKind, String) {
+    let kind = if number == libc::SIGPIPE { FailureKind::ClosedPipe } else { FailureKind::Crash };
+    (kind, describe_signal(number, address))
 }
 
 fn describe_signal(number: i32, address: u64) -> String {

@@ -51,6 +51,8 @@ pub struct Failure {
 #[serde(rename_all = "kebab-case")]
 pub enum FailureKind {
     Crash,
+    /// The reader of the program's output went away.
+    ClosedPipe,
     MaxCycles,
     MaxMemory,
     /// Execution reached something that cannot be simulated.
