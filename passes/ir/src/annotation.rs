@@ -6,7 +6,7 @@ pub const DEFAULT_HOOK: &str = "kerf_checkpoint";
 /// Function attribute: every call of this function is a cut.
 pub const HOOK: &str = "kerf-hook";
 
-/// Parameter attribute: the parameter was `noalias`. The fact still holds, but LLVM must not use it to
+/// Attribute of a parameter or result: it was `noalias`. The fact still holds, but LLVM must not use it to
 /// move an access across a cut.
 pub const NOALIAS: &str = "kerf-noalias";
 

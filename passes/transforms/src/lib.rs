@@ -1,5 +1,6 @@
 //! The passes, their pipeline and their remarks.
 
+mod idem;
 mod options;
 mod pass;
 mod pipeline;
@@ -12,4 +13,4 @@ pub use pipeline::Pipeline;
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.
-pub const PASSES: &[PassInfo] = &[];
+pub const PASSES: &[PassInfo] = &[idem::IDEM, idem::VERIFY_IDEM];

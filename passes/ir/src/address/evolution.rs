@@ -97,6 +97,11 @@ impl<'p> Evolution<'p> {
         }
     }
 
+    /// The instructions that can run, in reverse postorder.
+    pub fn insts(&self) -> impl Iterator<Item = InstId> {
+        self.control.cfg.order.iter().flat_map(|&block| self.program[block].insts)
+    }
+
     /// Answers a question once. `safe` is true regardless, and answers it while it is open or too deep.
     pub(super) fn memoized<K: std::hash::Hash + Eq + Copy, V: Clone>(
         &self,

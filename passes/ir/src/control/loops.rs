@@ -123,6 +123,11 @@ impl LoopForest {
         (outer..=self[outer].last_descendant).contains(&inner)
     }
 
+    /// The numbers of a loop and of those inside it.
+    pub fn numbers(&self, id: LoopId) -> std::ops::RangeInclusive<u32> {
+        id.0..=self[id].last_descendant.0
+    }
+
     pub fn is_innermost(&self, id: LoopId) -> bool {
         self[id].last_descendant == id
     }

@@ -75,8 +75,7 @@ impl<'a> FunctionMemory<'a> {
 
     /// The instructions that can run, in reverse postorder.
     pub fn insts(&self) -> impl Iterator<Item = InstId> + use<'a> {
-        let program = self.program;
-        self.control.cfg.order.iter().flat_map(move |&block| program[block].insts)
+        self.evolution.insts()
     }
 
     /// Whether `second` can run after `first` in the same iteration of every loop that holds both.
@@ -145,7 +144,9 @@ impl<'a> FunctionMemory<'a> {
     pub fn accesses_of(&self, site: InstId, effects: &Effects) -> Vec<Access> {
         let inst = &self.program[site];
         // A call's type tag speaks of errno or of a whole aggregate, not of each access.
-        let tags = AliasTags { tbaa: None, ..inst.call().map(|call| call.tags).unwrap_or_default() };
+        // The scopes on a call of a body are ignored too, since `idem` must remove them.
+        let call = inst.call().filter(|_| self.analysis.bodies_called(site).is_none());
+        let tags = AliasTags { tbaa: None, ..call.map(|call| call.tags).unwrap_or_default() };
         let mut accesses = Vec::new();
         for mode in [Mode::Read, Mode::Write] {
             let footprint = effects.side(mode);
@@ -250,13 +251,12 @@ impl<'a> FunctionMemory<'a> {
     }
 
     /// The access without the part on the stack that no other thread can reach, if any is left.
-    pub fn off_private_stack(&self, access: &Access) -> Option<Access> {
+    pub fn off_private_stack(&self, mut access: Access) -> Option<Access> {
         let points_to = &self.analysis.points_to;
         let uncaptured = |place: &Place| place.roots.iter().all(|root| !self.roots.captured.contains(root));
-        if self.is_to_own_frame(access) && access.place.as_ref().is_some_and(uncaptured) {
+        if self.is_to_own_frame(&access) && access.place.as_ref().is_some_and(uncaptured) {
             return None;
         }
-        let mut access = access.clone();
         let private = |object| points_to.is_private_stack(self.program, object);
         if access.targets.iter().any(|(object, _)| private(object)) {
             Rc::make_mut(&mut access.targets).retain(|object| !private(object));

@@ -79,7 +79,7 @@ impl CallGraph {
         let mut known = FxHashMap::default();
         for evolution in evolutions.values().flatten() {
             let caller = Callee::Function(evolution.function);
-            let insts = evolution.control.cfg.order.iter().flat_map(|&block| program[block].insts);
+            let insts = evolution.insts();
             let mut callees = Vec::new();
             for (site, called) in insts.filter_map(|inst| Some((inst, program[inst].called()?))) {
                 if let Operand::Function(callee) = called {

@@ -97,6 +97,11 @@ impl Analysis<'_> {
         self.calls.with_body(self.program, &self.behaviours, site)
     }
 
+    /// Whether a call may go to something other than a body in the module.
+    pub fn may_run_no_body(&self, site: InstId) -> bool {
+        self.calls.without_body(self.program, &self.behaviours, site).next().is_some()
+    }
+
     /// Whether the part of a call that runs no body in the module can be run again, with the memory that
     /// it reads unchanged, to no further effect.
     pub fn is_replayable(&self, site: InstId) -> bool {

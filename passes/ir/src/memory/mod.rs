@@ -62,6 +62,11 @@ impl<'p> Analysis<'p> {
         FunctionMemory::new(self, function)
     }
 
+    /// Whether the function is known to return a new allocation.
+    pub fn is_allocator(&self, function: FuncId) -> bool {
+        self.behaviours.allocators[function]
+    }
+
     pub fn behaviour(&self, function: FuncId) -> &Behaviour {
         &self.behaviours.functions[function]
     }

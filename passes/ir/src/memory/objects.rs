@@ -194,7 +194,7 @@ impl Targets {
         }
     }
 
-    pub(super) fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         self.reach(other.beyond);
         for entry in &other.entries {
             entry.spans.iter().for_each(|span| self.insert(entry.object, entry.escaped, span));
@@ -210,6 +210,10 @@ impl Targets {
             let at = many.entries.binary_search_by_key(&entry.object, |other| other.object).ok()?;
             Some((entry.object, [&entry.spans, &many.entries[at].spans]))
         })
+    }
+
+    pub fn may_meet(&self, other: &Self) -> bool {
+        self.shared_with(other).is_some()
     }
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Shared> {

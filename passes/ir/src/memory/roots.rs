@@ -42,7 +42,7 @@ fn sources<'p>(program: &Program, id: InstId, inst: &'p Inst) -> Option<&'p [Ope
 impl Roots {
     pub fn new(analysis: &Analysis, evolution: &Evolution) -> Self {
         let program = analysis.program;
-        let insts = || evolution.control.cfg.order.iter().flat_map(|&block| program[block].insts);
+        let insts = || evolution.insts();
         let derived = Table::from_fn(program[evolution.function].insts, |id| {
             sources(program, id, &program[id]).map(|_| RootList::new())
         });

@@ -288,14 +288,18 @@ impl Program {
         }
     }
 
-    /// An instruction in a few words, for people: `call of puts at a.c:3:5`.
-    pub fn describe(&self, inst: InstId) -> String {
-        let what = match self.callee(inst) {
+    /// An instruction in a word or two, for people: `call of puts`.
+    pub fn name_of(&self, inst: InstId) -> String {
+        match self.callee(inst) {
             Some(callee) => format!("call of {}", self[callee].name),
             None if self[inst].flags.volatile => format!("volatile {}", self[inst].mnemonic()),
             None => self[inst].mnemonic(),
-        };
-        format!("{what} at {}", self.show_place(inst))
+        }
+    }
+
+    /// An instruction with its place: `call of puts at a.c:3:5`.
+    pub fn describe(&self, inst: InstId) -> String {
+        format!("{} at {}", self.name_of(inst), self.show_place(inst))
     }
 
     /// An instruction's source location, or without one its block and its position there.

@@ -44,7 +44,9 @@ impl Reader {
             optnone: has(kinds.optnone),
             optsize: has(kinds.optsize) || has(kinds.minsize),
             cold: known.cold || has(kinds.cold),
-            allocates: known.allocates || owner.builtin_attribute(Position::Result, kinds.noalias).is_some(),
+            allocates: known.allocates
+                || owner.builtin_attribute(Position::Result, kinds.noalias).is_some()
+                || owner.string_attribute(Position::Result, annotation::NOALIAS).is_some(),
             hook: owner.string_attribute(Position::Function, annotation::HOOK).is_some(),
         }
     }

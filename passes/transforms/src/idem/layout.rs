@@ -1,0 +1,182 @@
+//! A function as steps and the points between them.
+//!
+//! All places between two steps of a block run equally often and cut the same paths, so they are one
+//! point. Every edge between blocks is a point too.
+
+use kerf_ir::control::Frequencies;
+use kerf_ir::memory::FunctionMemory;
+use kerf_ir::{BlockId, InstId, Op, Program, Table};
+use rustc_hash::FxHashMap;
+
+use super::exposure::Exposures;
+use super::problem::{Point, PointId, Problem};
+use super::steps::{Classifier, Step, StepKind, must_return};
+
+/// The weight of a point that is passed once in a call.
+pub const ONCE: f64 = 16384.0;
+const HEAVIEST: u64 = 1 << 44;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Before any instruction from `first` to `last`.
+    Gap {
+        first: InstId,
+        last: InstId,
+    },
+    Edge {
+        from: BlockId,
+        to: BlockId,
+    },
+}
+
+pub struct Spot {
+    pub place: Place,
+    /// The steps on either side, by position.
+    pub before: Option<usize>,
+    pub after: Option<usize>,
+    /// Whatever the steps and cuts.
+    pub successors: Vec<PointId>,
+}
+
+pub struct Layout {
+    pub steps: Vec<Step>,
+    /// The point before each step.
+    pub fronts: Vec<PointId>,
+    pub spots: Table<PointId, Spot>,
+    /// With no hazards yet.
+    pub problem: Problem,
+    pub block_starts: Table<BlockId, PointId>,
+    /// The points before each `ret`.
+    pub returns: Vec<PointId>,
+}
+
+pub const ENTRY: PointId = PointId(0);
+
+impl Layout {
+    pub fn new(classifier: &Classifier, exposures: &Exposures) -> Self {
+        let memory = classifier.memory;
+        let (program, control) = (memory.program, memory.control);
+        let frequencies = Frequencies::new(program, &control.cfg, &control.loops);
+        // One is added so that of equally frequent choices, that of fewer cuts wins.
+        let weight = |frequency: f64| ((frequency * ONCE).round() as u64).min(HEAVIEST) + 1;
+        let mut layout = Self {
+            steps: Vec::new(),
+            fronts: Vec::new(),
+            spots: Table::default(),
+            problem: Problem::default(),
+            block_starts: Table::filled(control.cfg.blocks, ENTRY),
+            returns: Vec::new(),
+        };
+        let mut block_ends = FxHashMap::default();
+        let mut edges = Vec::new();
+        for &block in &control.cfg.order {
+            let end = program.terminator(block);
+            let in_block = Point {
+                weight: Some(weight(frequencies.block(block))),
+                in_loop: control.loops.innermost(block).map(|id| id.0),
+                depth: control.loops.depth(block),
+                ..Point::default()
+            };
+            let first = first_free(program, block);
+            let dominator = control.dominators.parent(block).map(|above| block_ends[&above]);
+            let mut current =
+                layout.add(Place::Gap { first, last: end }, Point { dominator, ..in_block.clone() });
+            layout.block_starts[block] = current;
+            for step in (first.0..=end.0).filter_map(|inst| classifier.step(InstId(inst), exposures)) {
+                let inst = step.inst;
+                layout.close(current, step);
+                if inst != end {
+                    let weight = in_block.weight.filter(|_| !must_return(memory, inst));
+                    let place = Place::Gap { first: InstId(inst.0 + 1), last: end };
+                    current = layout.follow(current, place, Point { weight, ..in_block.clone() });
+                }
+            }
+            block_ends.insert(block, current);
+            if matches!(program[end].op, Op::Ret) {
+                layout.returns.push(current);
+            }
+            for &to in &control.cfg.successors[block] {
+                let around = control.loops.common(block, to);
+                let point = Point {
+                    // A new block costs a jump, so an edge loses a tie.
+                    weight: needs_splitting(memory, block, to)
+                        .then(|| weight(frequencies.edge(block, to)) + 1),
+                    in_loop: around.map(|id| id.0),
+                    back_edge: control.loops.back_edge(block, to).is_some(),
+                    depth: around.map_or(0, |id| control.loops[id].depth),
+                    ..Point::default()
+                };
+                edges.push((layout.follow(current, Place::Edge { from: block, to }, point), to));
+            }
+        }
+        for (edge, to) in edges {
+            layout.spots[edge].successors.push(layout.block_starts[to]);
+            layout.problem.points[layout.block_starts[to]].predecessors.push(edge);
+        }
+        layout
+    }
+
+    fn add(&mut self, place: Place, point: Point) -> PointId {
+        self.spots.push(Spot { place, before: None, after: None, successors: Vec::new() });
+        self.problem.points.push(point)
+    }
+
+    /// Ends a gap at a step.
+    fn close(&mut self, gap: PointId, step: Step) {
+        if let Place::Gap { last, .. } = &mut self.spots[gap].place {
+            *last = step.inst;
+        }
+        self.spots[gap].after = Some(self.steps.len());
+        self.fronts.push(gap);
+        self.steps.push(step);
+    }
+
+    fn follow(&mut self, previous: PointId, place: Place, point: Point) -> PointId {
+        let step = self.spots[previous].after;
+        let open = step.is_none_or(|step| self.steps[step].kind == StepKind::Passes);
+        let predecessors = if open { vec![previous] } else { Vec::new() };
+        let id = self.add(place, Point { predecessors, dominator: Some(previous), ..point });
+        self.spots[id].before = step;
+        self.spots[previous].successors.push(id);
+        id
+    }
+
+    pub fn step_before(&self, point: PointId) -> Option<&Step> {
+        self.spots[point].before.map(|step| &self.steps[step])
+    }
+
+    pub fn step_after(&self, point: PointId) -> Option<&Step> {
+        self.spots[point].after.map(|step| &self.steps[step])
+    }
+
+    /// The cut that is already in the function at this point.
+    pub fn existing_cut(&self, point: PointId) -> Option<InstId> {
+        let mut sides = [self.step_before(point), self.step_after(point)].into_iter().flatten();
+        sides.find(|step| step.kind == StepKind::Cut).map(|step| step.inst)
+    }
+
+    /// An instruction at the point, for its source location.
+    pub fn landmark(&self, program: &Program, point: PointId) -> InstId {
+        match self.spots[point].place {
+            Place::Gap { last, .. } => last,
+            Place::Edge { from, .. } => program.terminator(from),
+        }
+    }
+}
+
+/// The first instruction that a call may precede. Leading allocas stay at the head of their block.
+fn first_free(program: &Program, block: BlockId) -> InstId {
+    let pinned = |&inst: &InstId| matches!(program[inst].op, Op::Phi(_) | Op::LandingPad | Op::Alloca { .. });
+    program[block].insts.iter().find(|inst| !pinned(inst)).expect("a block ends in a terminator")
+}
+
+/// Whether no point of either block stands for the edge alone, and the edge can have a block of its own.
+fn needs_splitting(memory: &FunctionMemory, from: BlockId, to: BlockId) -> bool {
+    let (program, cfg) = (memory.program, &memory.control.cfg);
+    let splittable = match program[program.terminator(from)].op {
+        Op::Br | Op::Switch(_) => cfg.successors[from].len() > 1,
+        Op::Call(_) => program[from].successors[0] == to && !program[from].successors[1..].contains(&to),
+        _ => false,
+    };
+    splittable && cfg.predecessors[to].len() > 1
+}

@@ -1,0 +1,180 @@
+//! `idem`: cuts a program into idempotent regions.
+//!
+//! A cut calls a hook that saves the registers and the stack. All other memory persists, so a region can
+//! be run again from its cut as long as it never overwrites persistent memory that it has read. The pass
+//! therefore puts a cut on every path from a read to a write that may touch the same byte, and isolates
+//! between two cuts whatever cannot be run twice at all.
+//!
+//! Functions are cut callees first. A call then stands for the reads and writes that its callee leaves
+//! exposed. A call of another module's function is isolated, so separately cut modules fit together.
+
+mod checker;
+mod exposure;
+mod hazards;
+mod layout;
+mod memmove;
+mod plan;
+mod problem;
+mod remarks;
+mod rewrite;
+mod roles;
+mod solver;
+mod steps;
+mod verify;
+
+use std::rc::Rc;
+
+use globset::{Glob, GlobSet};
+use kerf_ir::annotation::DEFAULT_HOOK;
+use kerf_ir::llvm::{Module, PassOptions, Position};
+use kerf_ir::memory::{Analysis, Precision};
+
+use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place};
+use solver::Method;
+
+const HOOK: OptionInfo = OptionInfo {
+    name: "hook",
+    kind: OptionKind::Text { placeholder: "NAME", default: DEFAULT_HOOK },
+    summary: "the function that a cut calls",
+};
+
+const EXCLUDE: OptionInfo = OptionInfo {
+    name: "exclude",
+    kind: OptionKind::Repeated { placeholder: "GLOB" },
+    summary: "leave the functions with such names alone",
+};
+
+pub const IDEM: PassInfo = PassInfo {
+    name: "idem",
+    summary: "cut the program into regions that can be run again",
+    options: &[
+        HOOK,
+        OptionInfo {
+            name: "ids",
+            kind: OptionKind::Flag,
+            summary: "pass the hook each cut's number, as an int32_t",
+        },
+        EXCLUDE,
+        OptionInfo {
+            name: "solver",
+            kind: OptionKind::Choice(&["ilp", "greedy"]),
+            summary: "how cuts are chosen",
+        },
+        OptionInfo {
+            name: "budget",
+            kind: OptionKind::Number { default: 2000 },
+            summary: "the ILP's branch-and-bound nodes for each function",
+        },
+        OptionInfo {
+            name: "paper",
+            kind: OptionKind::Flag,
+            summary: "the published method, as a baseline: greedy, local alias facts, cuts at calls",
+        },
+    ],
+    place: Place::Ranked { rank: 40, undone_by_llvm: Some("move an access across a cut") },
+    build: Idem::build,
+};
+
+pub const VERIFY_IDEM: PassInfo = PassInfo {
+    name: "verify<idem>",
+    summary: "check that every region can be run again, whoever placed the cuts",
+    options: &[HOOK, EXCLUDE],
+    place: Place::Anywhere,
+    build: |options| Ok(Rc::new(verify::Verify(Scope::new(options)?))),
+};
+
+/// Which calls are cuts, and which functions are to have none.
+struct Scope {
+    hook: String,
+    excluded: GlobSet,
+}
+
+impl Scope {
+    fn new(options: &Options) -> Result<Self, String> {
+        let hook = options.text("hook").to_owned();
+        if hook.starts_with("llvm.") {
+            return Err(format!("the hook cannot be the intrinsic '{hook}'"));
+        }
+        let globs: Result<Vec<_>, _> = options.all("exclude").into_iter().map(Glob::new).collect();
+        Ok(Self { hook, excluded: globs.and_then(GlobSet::new).map_err(|error| error.to_string())? })
+    }
+}
+
+struct Idem {
+    scope: Scope,
+    ids: bool,
+    method: Method,
+}
+
+impl Idem {
+    fn build(options: &Options) -> Result<Rc<dyn Pass>, String> {
+        let method = match (options.has("paper"), options.text("solver")) {
+            (true, _) if options.has("solver") => {
+                return Err("'paper' has its own solver, so it takes no 'solver'".into());
+            }
+            (true, _) => Method::Paper,
+            (false, "greedy") => Method::Greedy,
+            (false, _) => Method::Exact { nodes: options.number("budget") },
+        };
+        if options.has("budget") && !matches!(method, Method::Exact { .. }) {
+            return Err("'budget' only applies to solver=ilp".into());
+        }
+        Ok(Rc::new(Self { scope: Scope::new(options)?, ids: options.has("ids"), method }))
+    }
+
+    fn precision(&self) -> Precision {
+        if self.method == Method::Paper { Precision::Local } else { Precision::Full }
+    }
+}
+
+impl Pass for Idem {
+    /// SSA form and scalar replacement, which leave only the antidependences that the program means.
+    fn prepare(&self, module: &mut Module, _: &mut PassContext) -> Result<(), Error> {
+        // LLVM's passes skip `optnone` functions, which is wanted for the excluded ones and no others.
+        let toggled: Vec<_> = (module.functions().into_iter())
+            .filter(|function| !function.is_declaration())
+            .map(|function| (function, self.scope.excluded.is_match(function.name())))
+            .filter(|&(function, excluded)| excluded != function.has_attribute(Position::Function, "optnone"))
+            .collect();
+        let set_optnone = |when_excluded| {
+            for &(function, excluded) in &toggled {
+                match excluded == when_excluded {
+                    true => function.add_attribute(Position::Function, "optnone"),
+                    false => function.remove_attribute(Position::Function, "optnone"),
+                }
+            }
+        };
+        set_optnone(true);
+        let outcome = module.run_passes("function(sroa,early-cse<memssa>)", PassOptions::default());
+        set_optnone(false);
+        outcome.map_err(|error| Error::Input(error.0))
+    }
+
+    fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
+        let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
+        let mut expanded = false;
+        loop {
+            let (program, handles) = module.read();
+            let analysis = Analysis::new(&program);
+            let roles = roles::Roles::new(&analysis, &self.scope.excluded);
+            let moves =
+                if expanded { Vec::new() } else { memmove::overlapping(&analysis, &roles, self.precision()) };
+            if !moves.is_empty() {
+                for site in moves {
+                    context.remarks.push(remarks::expanded(&program, site));
+                    memmove::expand(module, handles.insts[site]);
+                }
+                expanded = true;
+                continue;
+            }
+            let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;
+            remarks::explain(&analysis, &plan, &mut context.remarks);
+            rewrite::apply(module, &handles, &analysis, &plan, &hook);
+            return Ok(());
+        }
+    }
+
+    fn symbols(&self) -> Vec<&str> {
+        vec![&self.scope.hook]
+    }
+}

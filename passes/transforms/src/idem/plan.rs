@@ -1,0 +1,319 @@
+//! Decides every cut of a module, before anything is edited.
+
+use std::collections::BTreeMap;
+
+use kerf_ir::memory::{Analysis, Callee, Precision, Reason};
+use kerf_ir::{BlockId, FuncId, Id, InstId, Op, Table};
+use rustc_hash::FxHashSet;
+
+use super::checker;
+use super::exposure::{Exposure, Exposures};
+use super::hazards::{add_hazards, conflicts};
+use super::layout::{ENTRY, Layout, Place};
+use super::problem::PointId;
+use super::roles::{Exemption, Roles};
+use super::solver::{Method, solve};
+use super::steps::{Classifier, StepKind, Unreplayable};
+use crate::Error;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Position {
+    Before(InstId),
+    Edge { from: BlockId, to: BlockId },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    Clobber {
+        read: InstId,
+        write: InstId,
+        reason: Reason,
+        certain: bool,
+    },
+    /// The search for reads that this write may clobber met its horizon.
+    Horizon(InstId),
+    Before(InstId),
+    After(InstId),
+    LandingPad,
+    /// The caller may be code with no cuts, or has just copied an argument.
+    Entry,
+    Return,
+}
+
+pub struct Cut {
+    pub position: Position,
+    pub cause: Cause,
+    /// The region that it opens holds something that cannot be replayed.
+    pub isolates: bool,
+    pub weight: u64,
+}
+
+/// Something that cannot be replayed, with the new cuts around it by their position in the function's list.
+pub struct Isolation {
+    pub inst: InstId,
+    pub why: Unreplayable,
+    pub before: Option<usize>,
+    pub after: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct FunctionPlan {
+    pub cuts: Vec<Cut>,
+    pub isolations: Vec<Isolation>,
+    pub greedy_cost: u64,
+    pub lower_bound: u64,
+    pub horizons: usize,
+    /// Why it has no cuts, and whether it would need some.
+    pub exemption: Option<(Exemption, bool)>,
+}
+
+pub struct Plan {
+    /// `None` for a declaration.
+    pub functions: Table<FuncId, Option<FunctionPlan>>,
+    /// Whatever may reach a cut.
+    pub cutting: FxHashSet<Callee>,
+    /// The number of each function's first cut.
+    pub first_ids: Table<FuncId, u32>,
+}
+
+impl Plan {
+    pub fn new(
+        analysis: &Analysis,
+        roles: &Roles,
+        method: Method,
+        precision: Precision,
+    ) -> Result<Self, Error> {
+        let (program, calls) = (analysis.program, &analysis.calls);
+        let mut functions = Table::from_fn(program.functions.ids(), |_| None);
+        let (mut exposures, mut cutting) = (Exposures::new(analysis, roles), FxHashSet::default());
+        for component in &calls.components {
+            let mut cuts = component
+                .members
+                .iter()
+                .any(|&member| calls.callees(member).any(|callee| cutting.contains(&callee)));
+            for &member in &component.members {
+                let exposure = match member {
+                    Callee::Set(set) => exposures.of_any(&calls.sets[set].bodies),
+                    Callee::Function(function) if program[function].has_body() => {
+                        let memory = analysis.function(function);
+                        let classifier = Classifier { memory: &memory, precision };
+                        let mut planner = Planner::new(&classifier, &exposures);
+                        // In a recursion the others may yet get cuts, unless nothing in it writes.
+                        let callees_cut =
+                            cuts || component.recursive && !analysis.effects(member).writes.is_empty();
+                        let (plan, exposure) = planner.plan(roles, method, callees_cut)?;
+                        cuts |= !plan.cuts.is_empty() || planner.has_cuts();
+                        functions[function] = Some(plan);
+                        exposure
+                    }
+                    Callee::Function(_) => continue,
+                };
+                exposures.set(member, exposure);
+            }
+            cutting.extend(component.members.iter().filter(|_| cuts));
+        }
+
+        let taken = program.insts.ids().iter().filter(|&inst| program.is_cut(inst));
+        let mut next = taken
+            .filter_map(|inst| program.int(*program[inst].arguments().first()?))
+            .max()
+            .map_or(0, |id| id.saturating_add(1) as u32);
+        let first_ids = Table::from_fn(functions.ids(), |function| {
+            let count = functions[function].as_ref().map_or(0, |plan: &FunctionPlan| plan.cuts.len() as u32);
+            next = next.wrapping_add(count);
+            next.wrapping_sub(count)
+        });
+        Ok(Self { functions, cutting, first_ids })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (FuncId, &FunctionPlan)> {
+        self.functions.iter().filter_map(|(id, plan)| Some((id, plan.as_ref()?)))
+    }
+
+    /// The number of a function's cut.
+    pub fn id(&self, function: FuncId, position: usize) -> u32 {
+        self.first_ids[function].wrapping_add(position as u32)
+    }
+}
+
+struct Planner<'a> {
+    classifier: &'a Classifier<'a>,
+    layout: Layout,
+    cuts: BTreeMap<PointId, Cut>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(classifier: &'a Classifier<'a>, exposures: &Exposures) -> Self {
+        Self { classifier, layout: Layout::new(classifier, exposures), cuts: BTreeMap::new() }
+    }
+
+    fn has_cuts(&self) -> bool {
+        !self.cuts.is_empty() || self.layout.steps.iter().any(|step| step.kind == StepKind::Cut)
+    }
+
+    fn plan(
+        &mut self,
+        roles: &Roles,
+        method: Method,
+        callees_cut: bool,
+    ) -> Result<(FunctionPlan, Exposure), Error> {
+        let memory = self.classifier.memory;
+        let role = roles[memory.function];
+        let mut plan = FunctionPlan::default();
+        if let Some(exemption) = role.exemption {
+            add_hazards(&mut self.layout, self.classifier, 1);
+            let none = self.layout.problem.no_cuts();
+            let needs_cuts = checker::faults(&self.layout.problem, &none).next().is_some()
+                || self
+                    .layout
+                    .steps
+                    .iter()
+                    .any(|step| matches!(step.kind, StepKind::Isolated(_) | StepKind::Boundary));
+            plan.exemption = Some((exemption, needs_cuts));
+            return Ok((plan, Exposure::new(memory, &self.layout, &none, needs_cuts)));
+        }
+
+        self.require_around_steps();
+        let function = &memory.program[memory.function];
+        let effects = memory.analysis.effects(Callee::Function(memory.function));
+        let copies = function.params.iter().any(|param| memory.program[param].attributes.byval.is_some());
+        let touches = !effects.reads.is_empty() || !effects.writes.is_empty();
+        if role.outside_main && touches || copies && !effects.writes.is_empty() {
+            self.require(ENTRY, Cause::Entry, false);
+        }
+        let before_handlers = function.name == "main" && memory.analysis.calls.has_exit_handlers;
+        if role.outside_main && touches
+            || before_handlers
+            || role.returns_to_uncut && (callees_cut || self.has_cuts())
+        {
+            self.require_before_returns();
+        }
+        let mut required = self.settle();
+        plan.horizons = add_hazards(&mut self.layout, self.classifier, 1);
+        if role.returns_to_uncut && !self.layout.problem.hazards.is_empty() {
+            self.require_before_returns();
+            required = self.cuts.values().map(|cut| cut.weight).sum();
+        }
+
+        let solution = solve(&self.layout.problem, method);
+        if let Some(fault) = checker::faults(&self.layout.problem, &solution.cuts).next() {
+            return Err(Error::Bug(format!("idem chose wrong cuts for {}: {fault:?}", function.name)));
+        }
+        for (point, (hazard, read)) in solution.cuts.ones().map(PointId::new).zip(solution.causes) {
+            let cut = self.cut_at(point, self.clobber(hazard, read));
+            self.cuts.entry(point).or_insert(cut);
+        }
+        (plan.greedy_cost, plan.lower_bound) =
+            (required + solution.greedy_cost, required + solution.lower_bound);
+        let mut all = self.layout.problem.no_cuts();
+        all.extend(self.cuts.keys().map(|point| point.index()));
+        let exposure = Exposure::new(memory, &self.layout, &all, role.leaves_open);
+        plan.isolations = self.isolations();
+        plan.cuts = std::mem::take(&mut self.cuts).into_values().collect();
+        Ok((plan, exposure))
+    }
+
+    fn cut_at(&self, point: PointId, cause: Cause) -> Cut {
+        // A cut closes what went before at once, and otherwise waits for the next step, if there is one.
+        let waits = self.layout.spots[point].after.is_some()
+            && !matches!(cause, Cause::After(_) | Cause::LandingPad | Cause::Entry);
+        let position = match self.layout.spots[point].place {
+            Place::Gap { first, last } => {
+                Position::Before(if waits || matches!(cause, Cause::Return) { last } else { first })
+            }
+            Place::Edge { from, to } => Position::Edge { from, to },
+        };
+        Cut {
+            position,
+            cause,
+            isolates: false,
+            weight: self.layout.problem.points[point].weight.unwrap_or(0),
+        }
+    }
+
+    fn require(&mut self, point: PointId, cause: Cause, isolates: bool) {
+        if self.layout.problem.points[point].weight.is_some() && self.layout.existing_cut(point).is_none() {
+            let cut = self.cut_at(point, cause);
+            self.cuts.entry(point).or_insert(cut).isolates |= isolates;
+        }
+    }
+
+    /// Where the cuts after a step go: on its edges, or where they end if they cannot be split.
+    fn behind(&self, step: usize) -> Vec<PointId> {
+        let successors = self.layout.spots[self.layout.fronts[step]].successors.iter();
+        let program = self.classifier.memory.program;
+        let places = successors.filter_map(|&point| match self.layout.spots[point].place {
+            Place::Edge { to, .. } if self.layout.problem.points[point].weight.is_none() => {
+                Some(self.layout.block_starts[to])
+            }
+            Place::Gap { first, .. } if matches!(program[first].op, Op::Unreachable) => None,
+            _ => Some(point),
+        });
+        places.collect()
+    }
+
+    fn require_around_steps(&mut self) {
+        let program = self.classifier.memory.program;
+        // What threw was isolated, and this is where its region ends.
+        for &block in &self.classifier.memory.control.cfg.order {
+            if program[block].insts.iter().any(|inst| matches!(program[inst].op, Op::LandingPad)) {
+                self.require(self.layout.block_starts[block], Cause::LandingPad, false);
+            }
+        }
+        let fenced = |&step: &usize| {
+            matches!(self.layout.steps[step].kind, StepKind::Isolated(_) | StepKind::Boundary)
+        };
+        let fenced: Vec<_> = (0..self.layout.steps.len()).filter(fenced).collect();
+        // Closing cuts first: where one also opens the next region, it must come early.
+        for &step in &fenced {
+            self.behind(step)
+                .into_iter()
+                .for_each(|point| self.require(point, Cause::After(self.layout.steps[step].inst), false));
+        }
+        for &step in &fenced {
+            let (inst, kind) = (self.layout.steps[step].inst, self.layout.steps[step].kind);
+            self.require(self.layout.fronts[step], Cause::Before(inst), kind != StepKind::Boundary);
+        }
+    }
+
+    fn require_before_returns(&mut self) {
+        self.layout.returns.clone().into_iter().for_each(|point| self.require(point, Cause::Return, true));
+    }
+
+    /// Takes the required cuts out of the problem, and returns their weight.
+    fn settle(&mut self) -> u64 {
+        for &point in self.cuts.keys() {
+            self.layout.problem.points[point].predecessors.clear();
+            self.layout.spots[point].before = None;
+        }
+        self.cuts.values().map(|cut| cut.weight).sum()
+    }
+
+    fn clobber(&self, hazard: usize, read: PointId) -> Cause {
+        let writer = self
+            .layout
+            .step_after(self.layout.problem.hazards[hazard].write)
+            .expect("a hazard ends at a write");
+        let first = self
+            .layout
+            .step_before(read)
+            .and_then(|reader| conflicts(self.classifier, reader, writer).next());
+        first.map_or(Cause::Horizon(writer.inst), |(read, write, conflict)| Cause::Clobber {
+            read: read.inst,
+            write: write.inst,
+            reason: conflict.reason,
+            certain: self.classifier.memory.must_overlap(read, write),
+        })
+    }
+
+    fn isolations(&self) -> Vec<Isolation> {
+        let points: Vec<_> = self.cuts.keys().copied().collect();
+        let position = |point| points.binary_search(&point).ok();
+        let isolation = |(index, step): (usize, &super::steps::Step)| {
+            let StepKind::Isolated(why) = step.kind else { return None };
+            let after = self.behind(index).into_iter().filter_map(position).collect();
+            Some(Isolation { inst: step.inst, why, before: position(self.layout.fronts[index]), after })
+        };
+        self.layout.steps.iter().enumerate().filter_map(isolation).collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! Says what `idem` did, and why.
+
+use kerf_ir::memory::Analysis;
+use kerf_ir::{FuncId, InstId, Program};
+
+use super::layout::ONCE;
+use super::plan::{Cause, Cut, FunctionPlan, Isolation, Plan, Position};
+use super::roles::Exemption;
+use crate::{Remark, RemarkKind};
+
+const PASS: &str = "idem";
+
+pub fn at_inst(
+    program: &Program,
+    kind: RemarkKind,
+    name: &'static str,
+    inst: InstId,
+    message: String,
+) -> Remark {
+    let function = &program[program.function_of(inst)].name;
+    Remark::new(PASS, kind, name, function, message).at(program, program.location_near(inst))
+}
+
+fn at_function(
+    program: &Program,
+    kind: RemarkKind,
+    name: &'static str,
+    function: FuncId,
+    message: String,
+) -> Remark {
+    Remark::new(PASS, kind, name, &program[function].name, message).at(program, program[function].location)
+}
+
+/// A weight as the times that it is passed in one call of the function.
+fn per_call(weight: u64) -> f64 {
+    (weight as f64 / ONCE * 100.0).round() / 100.0
+}
+
+pub fn expanded(program: &Program, site: InstId) -> Remark {
+    let message = "a memmove that may overlap itself became a loop, so that it can be cut".to_owned();
+    at_inst(program, RemarkKind::Passed, "Expanded", site, message)
+}
+
+pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
+    let program = analysis.program;
+    for (function, planned) in plan.iter() {
+        if let Some((exemption, needs_cuts)) = planned.exemption {
+            remarks.push(exempt(program, function, exemption, needs_cuts));
+            continue;
+        }
+        remarks.push(summary(program, function, planned));
+        let id = |position| plan.id(function, position);
+        remarks.extend(
+            planned.cuts.iter().enumerate().map(|(position, planned)| cut(analysis, planned, id(position))),
+        );
+        remarks.extend(planned.isolations.iter().map(|isolation| isolated(program, isolation, id)));
+        if planned.horizons > 0 {
+            let message = format!(
+                "for {} writes the search for earlier reads ran out of budget, so some cuts may be needless; splitting the function would help",
+                planned.horizons
+            );
+            remarks.push(
+                at_function(program, RemarkKind::Missed, "Coarsened", function, message)
+                    .arg("writes", planned.horizons),
+            );
+        }
+    }
+    let coarsened = analysis.points_to.coarsened;
+    if let Some(function) = program.bodies().next().filter(|_| coarsened > 0) {
+        let message = format!(
+            "{coarsened} pointers in the module had too many targets to follow, so some cuts may be needless"
+        );
+        remarks.push(
+            at_function(program, RemarkKind::Missed, "Coarsened", function, message)
+                .arg("pointers", coarsened),
+        );
+    }
+}
+
+fn summary(program: &Program, function: FuncId, plan: &FunctionPlan) -> Remark {
+    let (count, weight) = (plan.cuts.len(), plan.cuts.iter().map(|cut| cut.weight).sum::<u64>());
+    let (cost, bound, optimal) = (per_call(weight), per_call(plan.lower_bound), weight <= plan.lower_bound);
+    let message = match count {
+        0 => "no cut is needed".to_owned(),
+        _ => format!(
+            "{count} {}, of which a call is expected to pass {cost} ({})",
+            if count == 1 { "cut" } else { "cuts" },
+            if optimal { "optimal".to_owned() } else { format!("at least {bound} are needed") }
+        ),
+    };
+    (at_function(program, RemarkKind::Passed, "Cuts", function, message).arg("cuts", count))
+        .arg("cost", cost)
+        .arg("lower_bound", bound)
+        .arg("greedy_cost", per_call(plan.greedy_cost))
+        .arg("optimal", optimal)
+}
+
+fn cut(analysis: &Analysis, cut: &Cut, id: u32) -> Remark {
+    let program = analysis.program;
+    let (cause, why) = match cut.cause {
+        Cause::Clobber { read, write, reason, certain } => {
+            let (read, write) = (program.describe(read), program.describe(write));
+            (
+                "clobber",
+                match certain {
+                    true => format!("the {write} overwrites what the {read} read"),
+                    false => format!(
+                        "the {write} may overwrite what the {read} read: {}",
+                        reason.describe(program, &analysis.points_to)
+                    ),
+                },
+            )
+        }
+        Cause::Horizon(write) => {
+            ("budget", format!("the {} may overwrite what was read long before", program.describe(write)))
+        }
+        Cause::Before(inst) => ("before", format!("before the {}", program.describe(inst))),
+        Cause::After(inst) => ("after", format!("after the {}", program.describe(inst))),
+        Cause::LandingPad => ("landing", "after the unwinder, which cannot be replayed".to_owned()),
+        Cause::Entry => {
+            ("entry", "on entry, after reads that the caller could not put a cut behind".to_owned())
+        }
+        Cause::Return => ("return", "before returning to code that may have no cuts".to_owned()),
+    };
+    let (inst, place) = match cut.position {
+        Position::Before(inst) => (inst, String::new()),
+        Position::Edge { from, to } => {
+            (program.terminator(from), format!(", on the edge to %{}", program.block_label(to)))
+        }
+    };
+    let remark = (at_inst(program, RemarkKind::Analysis, "Cut", inst, format!("cut {id}{place}: {why}"))
+        .arg("id", id))
+    .arg("cause", cause)
+    .arg("weight", per_call(cut.weight))
+    .arg("isolates", cut.isolates);
+    match cut.cause {
+        Cause::Clobber { read, write, certain, .. } => (remark.arg("load", program.show_place(read)))
+            .arg("store", program.show_place(write))
+            .arg("alias", if certain { "must" } else { "may" }),
+        _ => remark,
+    }
+}
+
+fn isolated(program: &Program, isolation: &Isolation, id: impl Fn(usize) -> u32) -> Remark {
+    let (before, after) =
+        (isolation.before.map(&id), isolation.after.iter().map(|&at| id(at)).collect::<Vec<_>>());
+    let ids: Vec<_> = before.iter().chain(&after).map(u32::to_string).collect();
+    let between = match ids.len() {
+        0 => "the cuts that were there".to_owned(),
+        1 => format!("cut {}", ids[0]),
+        _ => format!("cuts {}", ids.join(" and ")),
+    };
+    let (cause, why) = isolation.why.words();
+    let message = format!(
+        "the {} cannot be replayed, as {why}; it is isolated by {between}",
+        program.name_of(isolation.inst)
+    );
+    let remark =
+        at_inst(program, RemarkKind::Missed, "Isolated", isolation.inst, message).arg("cause", cause);
+    let remark = remark.arg("before", before).arg("after", after.first().copied()).unasked();
+    if after.len() > 1 { remark.arg("unwind", after[1]) } else { remark }
+}
+
+fn exempt(program: &Program, function: FuncId, exemption: Exemption, needs_cuts: bool) -> Remark {
+    let (cause, why) = match exemption {
+        Exemption::Hook => ("hook", "it is the hook, or the hook calls it"),
+        Exemption::Naked => ("naked", "it is naked"),
+        Exemption::Excluded => ("excluded", "it is excluded"),
+        Exemption::Funclets => {
+            ("funclets", "it uses Windows exception handling; build it with -fno-exceptions")
+        }
+    };
+    let warns = needs_cuts && !program[function].is_hook();
+    let outcome = if warns { "; it cannot be replayed, so calls of it are isolated" } else { "" };
+    let remark =
+        at_function(program, RemarkKind::Missed, "NotCut", function, format!("not cut, as {why}{outcome}"));
+    let remark = remark.arg("cause", cause).arg("replayable", !needs_cuts);
+    if warns { remark.unasked() } else { remark }
+}

@@ -1,0 +1,201 @@
+//! `verify<idem>`: checks the cuts that a module has, whoever placed them.
+//!
+//! It asks what `idem` asks and adds no cut. In a recursion it starts from everything being exposed and
+//! refines that while it can; each round's answer is sound.
+
+use kerf_ir::annotation::{HOOK, VERSION};
+use kerf_ir::llvm::{Module, Position};
+use kerf_ir::memory::{Analysis, Callee, Precision};
+use kerf_ir::{FuncId, InstId, Program};
+
+use super::checker::{Fault, faults};
+use super::exposure::{Exposure, Exposures};
+use super::hazards::{add_hazards, conflicts};
+use super::layout::{ENTRY, Layout};
+use super::problem::PointId;
+use super::roles::Roles;
+use super::steps::{Classifier, StepKind};
+use super::{Scope, VERIFY_IDEM, remarks};
+use crate::{Error, Pass, PassContext, Remark, RemarkKind};
+
+const MOST_ROUNDS: usize = 4;
+/// Cuts add points, so the search must see further than the one that placed them.
+const REACH: usize = 4;
+
+pub struct Verify(pub Scope);
+
+impl Pass for Verify {
+    fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
+        let unmarked =
+            module.function(&self.0.hook).filter(|hook| !hook.has_attribute(Position::Function, HOOK));
+        unmarked.iter().for_each(|hook| hook.add_string_attribute(Position::Function, HOOK, VERSION));
+        let (program, _) = module.read();
+        unmarked.iter().for_each(|hook| hook.remove_attribute(Position::Function, HOOK));
+
+        let analysis = Analysis::new(&program);
+        let roles = Roles::new(&analysis, &self.0.excluded);
+        let mut exposures = Exposures::new(&analysis, &roles);
+        let mut failures = Vec::new();
+        for component in &analysis.calls.components {
+            for round in 1.. {
+                let (mut found, mut news) = (Vec::new(), false);
+                for &member in &component.members {
+                    let exposure = match member {
+                        Callee::Set(set) => exposures.of_any(&analysis.calls.sets[set].bodies),
+                        Callee::Function(function) if !program[function].has_body() => continue,
+                        Callee::Function(function) => {
+                            check(&analysis, &roles, &exposures, function, &mut found)
+                        }
+                    };
+                    news |= exposures.set(member, exposure);
+                }
+                if found.is_empty() || !news || !component.recursive || round == MOST_ROUNDS {
+                    failures.extend(found);
+                    break;
+                }
+            }
+        }
+        failures.sort_by_key(|failure| failure.0);
+        let count = failures.len();
+        context.remarks.extend(
+            failures.into_iter().map(|(_, remark)| Remark { pass: VERIFY_IDEM.name, ..remark.unasked() }),
+        );
+        match count {
+            0 => Ok(()),
+            1 => Err(Error::CheckFailed("1 place is not safe to run again".into())),
+            _ => Err(Error::CheckFailed(format!("{count} places are not safe to run again"))),
+        }
+    }
+
+    fn symbols(&self) -> Vec<&str> {
+        vec![&self.0.hook]
+    }
+}
+
+fn check(
+    analysis: &Analysis,
+    roles: &Roles,
+    exposures: &Exposures,
+    function: FuncId,
+    failures: &mut Vec<(InstId, Remark)>,
+) -> Exposure {
+    let (program, memory) = (analysis.program, analysis.function(function));
+    let classifier = Classifier { memory: &memory, precision: Precision::Full };
+    let mut layout = Layout::new(&classifier, exposures);
+    add_hazards(&mut layout, &classifier, REACH);
+    let none = layout.problem.no_cuts();
+    let mut found: Vec<_> = (faults(&layout.problem, &none))
+        .filter_map(|fault| {
+            if let Fault::Uncut { path, .. } = fault {
+                Some(uncut(&classifier, &layout, &path))
+            } else {
+                None
+            }
+        })
+        .collect();
+    // A write that has several routes is reported once.
+    found.dedup_by_key(|failure| failure.0);
+
+    let role = roles[function];
+    let isolated = layout.steps.iter().enumerate().filter_map(|(index, step)| match step.kind {
+        StepKind::Isolated(why) => Some((index, step.inst, why.words().1)),
+        _ => None,
+    });
+    if role.exemption.is_some() {
+        let needs_cuts = !found.is_empty() || isolated.count() > 0;
+        return Exposure::new(&memory, &layout, &none, needs_cuts);
+    }
+    for (index, inst, why) in isolated {
+        let sides =
+            [(cut_before(program, &layout, index), "before"), (cut_after(program, &layout, index), "after")];
+        let open: Vec<_> = sides.iter().filter(|side| !side.0).map(|side| side.1).collect();
+        if !open.is_empty() {
+            let message = format!(
+                "the {} cannot be replayed, as {why}, and needs a cut right {} it",
+                program.name_of(inst),
+                open.join(" and ")
+            );
+            found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
+        }
+    }
+    failures.extend(found);
+    Exposure::new(&memory, &layout, &none, role.leaves_open)
+}
+
+fn uncut(classifier: &Classifier, layout: &Layout, path: &[PointId]) -> (InstId, Remark) {
+    let (program, analysis) = (classifier.memory.program, classifier.memory.analysis);
+    let writer = layout.step_after(path[path.len() - 1]).expect("a path ends at a write");
+    let blocks: Vec<_> = (path.iter().enumerate())
+        .filter(|&(position, &point)| {
+            position == 0 || layout.block_starts[program[layout.landmark(program, point)].block] == point
+        })
+        .map(|(_, &point)| program[layout.landmark(program, point)].block)
+        .map(|block| match program.location_near(program[block].insts.first()) {
+            Some(location) => format!("%{} (line {})", program.block_label(block), location.line),
+            None => format!("%{}", program.block_label(block)),
+        })
+        .collect();
+    let write = program.describe(writer.inst);
+    let conflict =
+        layout.step_before(path[0]).and_then(|reader| conflicts(classifier, reader, writer).next());
+    let message = match &conflict {
+        Some((read, _, conflict)) => format!(
+            "no cut lies between the {} and the {write}, and {}; uncut path: {}",
+            program.describe(read.inst),
+            conflict.reason.describe(program, &analysis.points_to),
+            blocks.join(" -> ")
+        ),
+        None => format!("the {write} is too far from a cut to be checked within the budget"),
+    };
+    let remark = remarks::at_inst(program, RemarkKind::Missed, "UncutPath", writer.inst, message);
+    let load = conflict.map(|(read, ..)| program.show_place(read.inst));
+    (writer.inst, remark.arg("load", load).arg("store", program.show_place(writer.inst)).arg("path", blocks))
+}
+
+/// Whether every way from `start` meets a cut before any other step. `next` gives the points beyond one
+/// that has no step on that side, or `None` where the function ends with the region still open.
+fn meets_cut(
+    start: Vec<PointId>,
+    side: impl Fn(PointId) -> Option<StepKind>,
+    next: impl Fn(PointId) -> Option<Vec<PointId>>,
+) -> bool {
+    let (mut seen, mut pending) = (rustc_hash::FxHashSet::default(), start);
+    while let Some(point) = pending.pop() {
+        match side(point) {
+            Some(StepKind::Cut) => {}
+            Some(_) => return false,
+            None if !seen.insert(point) => {}
+            None => match next(point) {
+                Some(points) => pending.extend(points),
+                None => return false,
+            },
+        }
+    }
+    true
+}
+
+/// The program's start and end need no cut.
+fn is_main(program: &Program, layout: &Layout) -> bool {
+    program[program.function_of(layout.landmark(program, ENTRY))].name == "main"
+}
+
+fn cut_before(program: &Program, layout: &Layout, step: usize) -> bool {
+    let side = |point| layout.step_before(point).map(|step| step.kind);
+    let next = |point| {
+        (point != ENTRY || is_main(program, layout))
+            .then(|| layout.problem.points[point].predecessors.clone())
+    };
+    meets_cut(vec![layout.fronts[step]], side, next)
+}
+
+fn cut_after(program: &Program, layout: &Layout, step: usize) -> bool {
+    let side = |point| layout.step_after(point).map(|step| step.kind);
+    // After a `musttail` call, the cut is the caller's to make.
+    let open = |point| {
+        layout.returns.contains(&point)
+            && layout.problem.points[point].weight.is_some()
+            && !is_main(program, layout)
+    };
+    let next = |point| (!open(point)).then(|| layout.spots[point].successors.clone());
+    meets_cut(layout.spots[layout.fronts[step]].successors.clone(), side, next)
+}
