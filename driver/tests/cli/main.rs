@@ -4,5 +4,6 @@ mod bad_input;
 mod opt;
 mod outputs;
 mod profile;
+mod remarks;
 mod sim_command;
 mod support;

@@ -97,7 +97,7 @@ fn passes_give_the_same_figures_as_opt_then_sim() {
     let scratch = scratch();
     scratch.shell("clang-22 -c -emit-llvm -O2 -Xclang -disable-llvm-passes -g sum.c").succeeds();
     let unoptimised = figures(&scratch, "sum.bc");
-    for passes in ["default:O2", "sroa"] {
+    for passes in ["default:O2", "sroa,idem"] {
         scratch
             .kerf(&format!("opt sum.bc --whole-program --machine mcu -passes={passes} -S -o out.ll"))
             .succeeds();

@@ -140,12 +140,12 @@ fn unknown_option(declared: &[OptionInfo], name: &str) -> String {
     if declared.is_empty() {
         return format!("unknown option '{name}': the pass has no options");
     }
-    let takes_as_value =
-        |info: &&OptionInfo| matches!(info.kind, OptionKind::Choice(words) if words.contains(&name));
-    let suggestion = match declared.iter().find(takes_as_value) {
-        Some(info) => Some(format!("{}={name}", info.name)),
-        None => nearest(name, declared.iter().map(|info| info.name)).map(str::to_owned),
+    let as_value = |info: &OptionInfo| match info.kind {
+        OptionKind::Choice(words) => Some(format!("{}={}", info.name, nearest(name, words.iter().copied())?)),
+        _ => None,
     };
+    let as_name = nearest(name, declared.iter().map(|info| info.name)).map(str::to_owned);
+    let suggestion = as_name.or_else(|| declared.iter().find_map(as_value));
     let usages: Vec<_> = declared.iter().map(OptionInfo::usage).collect();
     format!("unknown option '{name}' (it has {}){}", usages.join(", "), did_you_mean(suggestion.as_deref()))
 }

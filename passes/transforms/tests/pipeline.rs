@@ -121,7 +121,7 @@ fn faults_are_named_before_anything_runs() {
         ("function(globaldce)", "unknown function pass 'globaldce'"),
         ("fnction(dce)", "fnction"),
         ("late<slover=ilp>", "did you mean 'solver'?"),
-        ("late<greedy>", "did you mean 'solver=greedy'?"),
+        ("late<gredy>", "did you mean 'solver=greedy'?"),
         ("late<solver=gredy>", "did you mean 'greedy'?"),
         ("late<ids=1>", "takes no value"),
         ("late<hook=>", "needs a value: hook=NAME"),
