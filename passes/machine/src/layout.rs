@@ -18,16 +18,18 @@ pub fn charge_jumps(
     blocks: &Table<BlockId, BlockCost>,
     code: &mut Code,
 ) {
-    let next = fall_throughs(program, control, frequencies);
+    // Unoptimised code keeps every jump.
+    let optimised = !program[program[control.cfg.entry()].function].attributes.optnone;
+    let next = optimised.then(|| fall_throughs(program, control, frequencies));
     let taken = machine.taken_branch();
     let jump = machine.sequence(Class::Branch, 1) + taken;
     for &from in &control.cfg.order {
-        let falls = |to| next[from] == Some(to);
+        let falls = |to| next.as_ref().is_some_and(|next| next[from] == Some(to));
         match *ordinary_successors(program, from) {
             [to] => {
                 let bypassed = blocks[from].cost.instructions == 0 && !code.edges.contains_key(&(from, to));
                 let copied = program[to].successors.is_empty() && blocks[to].cost.instructions <= COPIED_TAIL;
-                if !(falls(to) || bypassed || copied) {
+                if !(falls(to) || optimised && (bypassed || copied)) {
                     code.charge_edge(from, to, jump);
                 }
             }

@@ -1,7 +1,7 @@
 //! The steps from a function's IR to its costs.
 
 use kerf_ir::control::{Cfg, Control, Frequencies};
-use kerf_ir::{FuncId, Program, Table};
+use kerf_ir::{BlockId, FuncId, Program, Table};
 
 use crate::allocate::allocate;
 use crate::code::Code;
@@ -57,7 +57,7 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
 }
 
 /// Adds each edge's cost to a block that runs exactly as often, and returns those that have none.
-fn critical_edges(cfg: &Cfg, code: &Code, blocks: &mut Table<kerf_ir::BlockId, BlockCost>) -> Vec<EdgeCost> {
+fn critical_edges(cfg: &Cfg, code: &Code, blocks: &mut Table<BlockId, BlockCost>) -> Vec<EdgeCost> {
     let mut critical = Vec::new();
     for (&(from, to), &cost) in code.edges.iter().filter(|(_, cost)| **cost != Cost::default()) {
         if cfg.successors[from].len() == 1 {

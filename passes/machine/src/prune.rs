@@ -3,7 +3,7 @@
 use kerf_ir::Table;
 use smallvec::SmallVec;
 
-use crate::code::{Code, Input, Reg, Role};
+use crate::code::{Code, Input, NodeId, Reg, Role};
 
 pub fn prune(code: &mut Code) {
     let tests = std::mem::take(&mut code.exit_tests);
@@ -26,7 +26,7 @@ pub fn prune(code: &mut Code) {
     }
 }
 
-fn exit_uses(code: &mut Code, node: crate::code::NodeId) -> &mut SmallVec<[Reg; 3]> {
+fn exit_uses(code: &mut Code, node: NodeId) -> &mut SmallVec<[Reg; 3]> {
     &mut code.nodes[node].operations.last_mut().expect("the node ends in its test").uses
 }
 

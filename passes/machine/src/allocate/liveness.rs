@@ -49,9 +49,10 @@ impl Slots {
         (NodeId(node as u32), (slot - self.starts[node]) / 2)
     }
 
+    /// Whether `segment` reaches the start of a node, or its last operation.
     pub fn touches_boundary(&self, segment: &Segment) -> bool {
         let node = self.of_node(self.locate(segment.start).0);
-        segment.start == node.start || segment.end >= node.end - 1
+        segment.start == node.start || segment.end + 3 >= node.end
     }
 }
 

@@ -124,7 +124,7 @@ fn overlapping(web: &BTreeMap<usize, usize>, segment: Segment) -> impl Iterator<
         .take_while(move |other| other.end > segment.start)
 }
 
-/// An overlap within a node does not count, since the scheduler can order the old value's uses first.
+/// An overlap in the middle of a node does not count: the scheduler can put the old value's uses first.
 fn interfere(small: &BTreeMap<usize, usize>, large: &BTreeMap<usize, usize>, slots: &Slots) -> bool {
     small.iter().any(|(&start, &end)| {
         overlapping(large, start..end)

@@ -151,6 +151,7 @@ impl Selector<'_> {
             let first = self.integer(Class::Load, 1, &[base], facts);
             (1..pieces).fold(first, |merged, _| {
                 let piece = self.integer(Class::Load, 1, &[base], facts);
+                let facts = facts.from(Origin::Joined(merged, piece));
                 Value::Reg(self.define(part.bank, Class::Alu, 2, &[merged, piece], facts))
             })
         };
@@ -165,11 +166,16 @@ impl Selector<'_> {
             if value == Value::FloatZero {
                 value = Value::Int(0);
             }
-            self.effect(Class::Store, 1, &[value, base]);
             for _ in 1..self.pieces(bits.div_ceil(8), inst.flags.alignment_log2) {
-                let piece = if value.reg().is_some() { self.alu(1, &[value], Facts::UNKNOWN) } else { value };
+                let piece;
+                (value, piece) = match (value, self.facts(value).origin) {
+                    (_, Origin::Joined(earlier, last)) => (earlier, last),
+                    (Value::Reg(_), _) => (value, self.alu(1, &[value], Facts::UNKNOWN)),
+                    _ => (value, value),
+                };
                 self.effect(Class::Store, 1, &[piece, base]);
             }
+            self.effect(Class::Store, 1, &[value, base]);
         }
     }
 

@@ -58,6 +58,8 @@ pub enum Origin {
     Shifted(Reg),
     /// A zero extension by two shifts, the second of which can also scale.
     Cleared(Reg),
+    /// The earlier pieces of a misaligned load, and the last.
+    Joined(Value, Value),
 }
 
 impl Facts {

@@ -78,6 +78,10 @@ fn keys_change_the_costs() {
     check("", &misaligned, "e 5/8");
     check("isa.unaligned_access=true", &misaligned, "e 2/4");
 
+    // Two lw, two sw: a copy need not join its pieces.
+    let copy = "%v = load i64, ptr %p, align 4; store i64 %v, ptr %p, align 4; %r = freeze i64 %a";
+    check("", &returning("i64", copy), "e 5/7");
+
     // div, xor, add: the xor hides in the division unless that blocks.
     let divide = returning("i64", "%d = udiv i64 %a, %b; %x = xor i64 %a, %b; %r = add i64 %d, %x");
     check("", &divide, "e 4/25");
@@ -122,6 +126,16 @@ fn a_counter_with_another_use_stays() {
         .replace("%more = add i64 %sum, %value", "%mixed = xor i64 %value, %i\n%more = add i64 %sum, %mixed");
     // li sum, li i | ld, addi, xor, addi, add, bne | ret
     check("", &ir, "entry 2/2, loop 6/6, exit 1/3, loop>loop 0/2");
+}
+
+#[test]
+fn unoptimised_code_keeps_its_counter_and_its_jumps() {
+    // li sum, li i, j | slli, add, ld, addi, add, bne | j, ret
+    check(
+        "",
+        &SUM.replace("%n) {", "%n) noinline optnone {"),
+        "entry 3/5, loop 6/6, exit 2/6, loop>loop 0/2",
+    );
 }
 
 #[test]
