@@ -1,9 +1,11 @@
 //! Exit statuses, and the messages that go with failures.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
 use std::panic::{UnwindSafe, catch_unwind};
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
@@ -33,8 +35,12 @@ pub fn say(line: impl Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+/// Each warning is given once, however many versions of a program a command builds.
 pub fn warn(message: impl Display) {
-    say(format_args!("kerf: warning: {message}"));
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().expect("inserting does not panic").insert(message.to_string()) {
+        say(format_args!("kerf: warning: {message}"));
+    }
 }
 
 /// Until the guard is dropped, a fatal error or a crash in LLVM ends kerf with `what` and the cause.

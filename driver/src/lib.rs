@@ -1,6 +1,8 @@
 //! The commands, their reports, and all terminal and file output.
 
+mod check_file;
 mod commands;
+mod comparison;
 mod dashes;
 mod exit;
 mod input;

@@ -62,21 +62,35 @@ pub fn lossy<S: serde::Serializer>(
     serializer.collect_seq(words.iter().map(|word| word.as_ref().to_string_lossy()))
 }
 
+fn fields(structure: impl Serialize) -> Map<String, Value> {
+    let Value::Object(fields) = json!(structure) else { panic!("the structure has named fields") };
+    fields
+}
+
 impl Report {
     pub fn new(command: &'static str, machine_args: &MachineArgs, machine: &Machine) -> Self {
-        let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
-        let (configuration, sections, timing) = Default::default();
-        let mut report =
-            Self { schema: SCHEMA, command, configuration, remarks: Vec::new(), sections, timing };
-        report.configure(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm, "machine": machine }));
+        let mut report = Self::without_machine(command);
+        report.configure(json!({ "machine": machine }));
         report.configure(machine_args);
         report
     }
 
+    /// For a command that may use several machines.
+    pub fn without_machine(command: &'static str) -> Self {
+        let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
+        let configuration = fields(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm }));
+        let (remarks, sections, timing) = Default::default();
+        Self { schema: SCHEMA, command, configuration, remarks, sections, timing }
+    }
+
     /// Adds the fields of `settings` to the configuration.
     pub fn configure(&mut self, settings: impl Serialize) {
-        let Value::Object(fields) = json!(settings) else { panic!("settings have named fields") };
-        self.configuration.extend(fields);
+        self.configuration.extend(fields(settings));
+    }
+
+    /// Adds each field of `sections` at the top level.
+    pub fn add_all(&mut self, sections: impl Serialize) {
+        self.sections.extend(fields(sections));
     }
 
     /// Adds a top-level field, such as `run`.

@@ -1,5 +1,7 @@
 //! One module for each command.
 
+mod check;
+mod compare;
 mod opt;
 mod profile;
 mod sim;
@@ -12,6 +14,10 @@ pub enum Command {
     Opt(opt::Args),
     /// Run a program on the simulator and count its cycles
     Sim(sim::Args),
+    /// Check that pipelines keep a program's behaviour, and print what they cost or gain
+    Compare(compare::Args),
+    /// Rerun stored comparisons and fail on a regression
+    Check(check::Args),
     /// Run a program once and write its IR with measured branch weights
     Profile(profile::Args),
 }
@@ -22,6 +28,8 @@ impl Command {
         match self {
             Self::Opt(args) => opt::run(args),
             Self::Sim(args) => sim::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Check(args) => check::run(args),
             Self::Profile(args) => profile::run(args),
         }
     }

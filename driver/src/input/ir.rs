@@ -30,12 +30,18 @@ const FOREIGN: [(&[u8], &str); 8] = [
 
 /// Reads and verifies text or bitcode, from standard input for `-`. `triple` overrides the module's.
 pub fn read_ir<'c>(llvm: &'c Context, path: &Path, triple: Option<&str>) -> Result<Module<'c>> {
+    let (name, bytes) = read_bytes(path)?;
+    parse(llvm, &bytes, name, triple)
+}
+
+/// The name of an input in messages, and its contents.
+pub(super) fn read_bytes(path: &Path) -> Result<(&Path, Vec<u8>)> {
     let (name, bytes) = if path == "-" {
         (Path::new("<stdin>"), read(io::stdin()))
     } else {
         (path, File::open(path).map_err(Into::into).and_then(read))
     };
-    parse(llvm, &bytes.with_context(|| format!("cannot read {}", name.display()))?, name, triple)
+    Ok((name, bytes.with_context(|| format!("cannot read {}", name.display()))?))
 }
 
 fn read(mut file: impl Read) -> Result<Vec<u8>> {

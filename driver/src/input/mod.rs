@@ -39,23 +39,41 @@ impl ProgramArgs {
     /// Compiles and links the inputs. The program is closed by the pipeline that runs on it, which knows
     /// what its passes need kept.
     pub fn load<'c>(&self, llvm: &'c Context, machine: &Machine) -> Result<Module<'c>> {
+        self.compile(machine)?.link(llvm)
+    }
+
+    /// Reads and compiles the inputs, for a command that links them more than once.
+    pub fn compile(&self, machine: &Machine) -> Result<Compiled<'_>> {
         let from_stdin = self.inputs.iter().filter(|input| *input == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once");
         self.compiler.check_use(&self.inputs)?;
-        let read = |input: &Path| match source::compiler_for(input) {
-            Some(compiler) => ir::parse(llvm, &self.compiler.compile(compiler, input, machine)?, input, None),
-            None => read_ir(llvm, input, None),
-        };
-        let (first, rest) = self.inputs.split_first().context("there is no input")?;
-        let mut program = read(first)?;
-        for input in rest {
-            let (module, failure) = (read(input)?, format!("cannot link {}", input.display()));
+        let files = self.inputs.iter().map(|input| match source::compiler_for(input) {
+            Some(compiler) => Ok((input.as_path(), self.compiler.compile(compiler, input, machine)?)),
+            None => ir::read_bytes(input),
+        });
+        Ok(Compiled { files: files.collect::<Result<_>>()?, entry: &self.entry })
+    }
+}
+
+/// The name and the unparsed IR of each input.
+pub struct Compiled<'a> {
+    files: Vec<(&'a Path, Vec<u8>)>,
+    entry: &'a str,
+}
+
+impl Compiled<'_> {
+    pub fn link<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
+        let ((first, bytes), rest) = self.files.split_first().context("there is no input")?;
+        let mut program = ir::parse(llvm, bytes, first, None)?;
+        for (input, bytes) in rest {
+            let (module, failure) =
+                (ir::parse(llvm, bytes, input, None)?, format!("cannot link {}", input.display()));
             ensure_same_architecture(&program, &module).with_context(|| failure.clone())?;
             let _guard = guard_llvm(&failure);
             program.link(module).context(failure)?;
             llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
         }
-        ensure_entry(&program, &self.entry)?;
+        ensure_entry(&program, self.entry)?;
         Ok(program)
     }
 }

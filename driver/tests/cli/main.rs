@@ -1,6 +1,8 @@
 //! End-to-end tests of the `kerf` binary, one module for each area.
 
 mod bad_input;
+mod check;
+mod compare;
 mod opt;
 mod outputs;
 mod profile;

@@ -19,6 +19,7 @@ mod redirect;
 mod shared;
 mod support;
 mod symbols;
+mod temporary;
 mod time;
 
 use std::cell::UnsafeCell;

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::libraries::Libraries;
-use super::{Image, entropy, fault, heap, process, support, time};
+use super::{Image, entropy, fault, heap, process, support, temporary, time};
 use crate::layout::refused_address;
 
 /// RuntimeDyld takes this to mean that references to the symbol are to stay zero.
@@ -12,7 +12,14 @@ const LEAVE_NULL: u64 = u64::MAX;
 /// What the program and its libraries get instead of the C library's `name`. The addresses of
 /// [`process::refused`] begin at index `first_refusal`.
 pub fn replacement(name: &str, first_refusal: usize) -> Option<u64> {
-    let stand_ins = [heap::stand_in, time::stand_in, entropy::stand_in, process::stand_in, fault::stand_in];
+    let stand_ins = [
+        heap::stand_in,
+        time::stand_in,
+        entropy::stand_in,
+        temporary::stand_in,
+        process::stand_in,
+        fault::stand_in,
+    ];
     stand_ins.iter().find_map(|stand_in| stand_in(name)).or_else(|| {
         let position = process::refused().position(|(refused, _)| refused == name)?;
         Some(refused_address(first_refusal + position))

@@ -62,7 +62,10 @@ impl PrivateFiles {
         thread::Builder::new()
             .spawn(move || {
                 let listener = Listener::receive(&parent_end, &process)?;
+                // The view reads the process's state, which is there for certain only while it waits.
+                let Some(first) = listener.next(&process)? else { return Ok(FileChanges::default()) };
                 let mut view = View::new(folder, &process)?;
+                listener.answer(&first, view.perform(&first));
                 while let Some(request) = listener.next(&process)? {
                     listener.answer(&request, view.perform(&request));
                 }

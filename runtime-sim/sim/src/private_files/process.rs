@@ -44,6 +44,10 @@ impl Process {
     pub fn wait_until_readable(&self, source: BorrowedFd) -> io::Result<bool> {
         let mut events = [PollFd::new(&source, PollFlags::IN), PollFd::new(&self.handle, PollFlags::IN)];
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut events, None))?;
+        // The process may have written and ended between the kernel's looks at the two.
+        if events[0].revents().is_empty() {
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut events, None))?;
+        }
         Ok(events[0].revents().contains(PollFlags::IN))
     }
 

@@ -341,3 +341,11 @@ fn permissions_and_bad_arguments_give_the_kernels_errors() {
         )
     });
 }
+
+#[test]
+fn a_program_may_end_without_touching_a_file() {
+    for _ in 0..20 {
+        let (result, changes, _) = Playground::new().run_privately(|| "done".into());
+        assert_eq!((result.as_str(), changes), ("done", FileChanges::default()));
+    }
+}

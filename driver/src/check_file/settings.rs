@@ -1,0 +1,91 @@
+//! The keys that describe a comparison. They are the options of `kerf compare`, read by the same
+//! parser, so that the two cannot drift apart.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use toml_edit::{Item, Value};
+
+use crate::comparison::Comparison;
+
+/// The words of a command line, by the key that they came from.
+#[derive(Clone, Default)]
+pub struct Settings(BTreeMap<String, Vec<String>>);
+
+const ARGUMENTS: &str = "args";
+
+fn command() -> Command {
+    Comparison::augment_args(Command::new("compare").no_binary_name(true))
+}
+
+fn key_of(option: &Arg) -> String {
+    match option.get_id().as_str() {
+        "arguments" => ARGUMENTS.to_owned(),
+        "level" => "opt-level".to_owned(),
+        id => option.get_long().map_or_else(|| id.replace('_', "-"), str::to_owned),
+    }
+}
+
+pub fn keys() -> Vec<String> {
+    command().get_arguments().map(key_of).collect()
+}
+
+impl Settings {
+    /// Sets one of the [`keys`], if `item` is a valid value for it.
+    pub fn set(&mut self, key: &str, item: &Item) -> Result<()> {
+        let command = command();
+        let option = command.get_arguments().find(|option| key_of(option) == key).expect("the key is known");
+        let values = match item.as_array() {
+            Some(array) => {
+                ensure!(matches!(option.get_action(), ArgAction::Append), "expected one value, not a list");
+                array.iter().map(|value| text_of(Some(value))).collect::<Result<_>>()?
+            }
+            None => vec![text_of(item.as_value())?],
+        };
+        let words = values.into_iter().map(|value| match (option.get_long(), option.get_short()) {
+            (Some(long), _) => format!("--{long}={value}"),
+            (None, Some(short)) => format!("-{short}={value}"),
+            (None, None) if key != ARGUMENTS && value.starts_with('-') => format!("./{value}"),
+            (None, None) => value,
+        });
+        let words: Vec<_> = (key == ARGUMENTS).then(|| "--".to_owned()).into_iter().chain(words).collect();
+        command
+            .clone()
+            .mut_args(|option| option.required(false))
+            .try_get_matches_from(&words)
+            .map_err(reason)?;
+        self.0.insert(key.to_owned(), words);
+        Ok(())
+    }
+
+    pub fn comparison(mut self) -> Result<Comparison> {
+        for key in command().get_arguments().filter(|option| option.is_required_set()).map(key_of) {
+            ensure!(self.0.get(&key).is_some_and(|words| !words.is_empty()), "'{key}' is missing or empty");
+        }
+        let last = self.0.remove(ARGUMENTS);
+        let matches =
+            command().try_get_matches_from(self.0.into_values().chain(last).flatten()).map_err(reason)?;
+        let mut comparison = Comparison::from_arg_matches(&matches)?;
+        // A stored figure must not depend on how kerf was started.
+        comparison.stdin.get_or_insert_with(|| "/dev/null".into());
+        comparison.pipelines()?;
+        Ok(comparison)
+    }
+}
+
+pub fn text_of(value: Option<&Value>) -> Result<String> {
+    match value {
+        Some(Value::String(text)) => Ok(text.value().clone()),
+        Some(Value::Integer(number)) => Ok(number.value().to_string()),
+        Some(Value::Float(number)) => Ok(format!("{:?}", number.value())),
+        _ => bail!("expected a string or a number"),
+    }
+}
+
+/// clap's complaint without its advice on command lines.
+fn reason(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let complaint = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    anyhow!("{complaint}")
+}

@@ -1,0 +1,43 @@
+//! `kerf compare`: what pipelines cost or gain, provided that the program behaves as before.
+
+use anyhow::Result;
+
+use crate::comparison::Comparison;
+use crate::exit::{CHECK_FAILED, SUCCESS, say};
+use crate::options::SIMULATED_MACHINE;
+use crate::records::Records;
+use crate::remarks::RemarkArgs;
+use crate::report::{Report, ReportArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    comparison: Comparison,
+
+    #[command(flatten)]
+    report: ReportArgs,
+
+    #[command(flatten)]
+    remarks: RemarkArgs,
+}
+
+pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
+    let machine = comparison.machine.load(SIMULATED_MACHINE)?;
+    let blank = Report::new("compare", &comparison.machine, &machine);
+    let mut records = Records::open(blank, &report, &remarks, &comparison.files(), None)?;
+    let outcome = comparison.run(&machine, &mut records.report.timing, |new| remarks.print(new))?;
+
+    if let Some(summary) = outcome.summary() {
+        say(summary);
+    }
+    let failures = outcome.failures();
+    failures.iter().for_each(|failure| say(format_args!("kerf: check failed: {failure}")));
+
+    let report = &mut records.report;
+    report.configure(&comparison);
+    report.remarks = outcome.variants.iter().flat_map(|variant| variant.remarks.clone()).collect();
+    report.add("passed", failures.is_empty());
+    report.add_all(&outcome);
+    records.write()?;
+    Ok(if failures.is_empty() { SUCCESS } else { CHECK_FAILED })
+}

@@ -1,0 +1,160 @@
+//! What a comparison found, for reports and for people.
+
+use std::rc::Rc;
+
+use kerf_sim::Run;
+use kerf_transforms::Remark;
+use serde::Serialize;
+
+use super::behaviour::describe_ending;
+use crate::table::{grouped, table};
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub original: Rc<Run>,
+    pub compared: Extent,
+    /// Why the original is unfit to compare with. No variant has run then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    pub variants: Vec<Variant>,
+}
+
+/// What the original did that the variants must do too.
+#[derive(Default, Serialize)]
+pub struct Extent {
+    pub output_bytes: u64,
+    pub written: Vec<String>,
+    pub deleted: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Variant {
+    /// As the user wrote it.
+    pub passes: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub remarks: Vec<Remark>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Completes a sentence that starts with the pipeline.
+    Failure(String),
+    #[serde(untagged)]
+    Alike(Measurement),
+}
+
+#[derive(Serialize)]
+pub struct Measurement {
+    /// Whether the variant's IR differs from its baseline's.
+    changed: bool,
+    /// The variant's cycles for each of the baseline's.
+    pub ratio: f64,
+    mean_region_length: Option<f64>,
+    pub baseline: Rc<Run>,
+    pub run: Rc<Run>,
+}
+
+impl Measurement {
+    pub fn new(baseline: &Rc<Run>, run: &Rc<Run>, changed: bool) -> Self {
+        let ratio = run.cycles.max(1) as f64 / baseline.cycles.max(1) as f64;
+        Self {
+            changed,
+            ratio,
+            mean_region_length: mean_region_length(run),
+            baseline: baseline.clone(),
+            run: run.clone(),
+        }
+    }
+
+    /// Why the figures are the baseline's, if they are.
+    pub fn lack_of_effect(&self) -> Option<&'static str> {
+        match self.changed {
+            false => Some("changed nothing"),
+            true if totals(&self.run) == totals(&self.baseline) => {
+                Some("changed nothing that this run's figures show")
+            }
+            true => None,
+        }
+    }
+}
+
+fn totals(run: &Run) -> [u64; 3] {
+    [run.cycles, run.instructions, run.cuts]
+}
+
+/// Instructions for each region; the cuts divide a run into one region more than their number.
+fn mean_region_length(run: &Run) -> Option<f64> {
+    (run.cuts > 0).then(|| run.instructions as f64 / (run.cuts + 1) as f64)
+}
+
+impl Outcome {
+    /// Each failure as a message.
+    pub fn failures(&self) -> Vec<String> {
+        let of_variants = self.variants.iter().filter_map(|variant| match &variant.verdict {
+            Verdict::Failure(reason) => Some(format!("'{}' {reason}", variant.passes)),
+            Verdict::Alike(_) => None,
+        });
+        self.failure.iter().cloned().chain(of_variants).collect()
+    }
+
+    /// The variants that behaved like the original, by their pipelines.
+    pub fn measurements(&self) -> impl Iterator<Item = (&str, &Measurement)> {
+        self.variants.iter().filter_map(|variant| match &variant.verdict {
+            Verdict::Alike(measurement) => Some((variant.passes.as_str(), measurement)),
+            Verdict::Failure(_) => None,
+        })
+    }
+
+    /// The table of those variants, each below its baseline, unless there are none.
+    pub fn summary(&self) -> Option<String> {
+        self.measurements().next()?;
+        let mut rows = vec![
+            ["", "cycles", "instructions", "overhead", "speed-up", "cuts", "mean region"]
+                .map(str::to_owned)
+                .to_vec(),
+        ];
+        let mut notes = String::new();
+        let mut shown_baseline = None;
+        for (passes, measurement) in self.measurements() {
+            let baseline = totals(&measurement.baseline);
+            if shown_baseline.replace(baseline) != Some(baseline) {
+                rows.push(row("baseline", &measurement.baseline, None));
+            }
+            rows.push(row(passes, &measurement.run, Some(measurement.ratio)));
+            notes.extend(measurement.lack_of_effect().map(|lack| format!("\nnote: '{passes}' {lack}")));
+        }
+        // A column with nothing below its header is left out.
+        let filled: Vec<_> = (0..rows[0].len())
+            .filter(|&column| rows[1..].iter().any(|row| !row[column].is_empty()))
+            .collect();
+        let rows = rows.iter().map(|row| filled.iter().map(|&column| row[column].clone()).collect());
+        Some(format!("{}\n\n{}{notes}", table(rows, 1), self.agreement()))
+    }
+
+    fn agreement(&self) -> String {
+        let count = |number: u64, noun: &str| {
+            format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+        };
+        let mut parts = vec![
+            describe_ending(&self.original.ending),
+            count(self.compared.output_bytes, "byte") + " of output",
+        ];
+        for (paths, verb) in [(&self.compared.written, "written"), (&self.compared.deleted, "deleted")] {
+            parts
+                .extend((!paths.is_empty()).then(|| format!("{} {verb}", count(paths.len() as u64, "file"))));
+        }
+        format!("same behaviour as the original: {}", parts.join(", "))
+    }
+}
+
+fn row(name: &str, run: &Run, ratio: Option<f64>) -> Vec<String> {
+    let overhead = ratio.filter(|&ratio| ratio >= 1.0).map(|ratio| format!("{:+.2}%", 100.0 * (ratio - 1.0)));
+    let speed_up = ratio.filter(|&ratio| ratio < 1.0).map(|ratio| format!("{:.3}x", ratio.recip()));
+    let region = mean_region_length(run).map(|length| format!("{length:.1}"));
+    let [cycles, instructions, cuts] = totals(run).map(|total| Some(grouped(total)));
+    [Some(name.to_owned()), cycles, instructions, overhead, speed_up, cuts, region]
+        .map(Option::unwrap_or_default)
+        .to_vec()
+}
