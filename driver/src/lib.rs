@@ -14,6 +14,7 @@ mod report;
 mod simulate;
 mod summary;
 mod table;
+mod tracing;
 mod transform;
 
 use std::ffi::OsString;

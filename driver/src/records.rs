@@ -68,6 +68,15 @@ impl<'a> Records<'a> {
         self.report.timing.compile = self.start.elapsed();
     }
 
+    /// Ends the time of compiling, and times `run`.
+    pub fn time_run<T>(&mut self, run: impl FnOnce() -> T) -> T {
+        self.mark_compiled();
+        let start = Instant::now();
+        let result = run();
+        self.report.timing.run = start.elapsed();
+        result
+    }
+
     pub fn write(&self) -> Result<()> {
         self.report.write(&self.report_file)?;
         self.remarks.write(&self.report.remarks, &self.remarks_file)

@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
-use kerf_sim::{Launch, Options, Prepared};
+use kerf_sim::trace::Traced;
+use kerf_sim::{Error, Launch, Options, Prepared};
 use serde::Serialize;
 
 use crate::exit::guard_llvm;
@@ -45,6 +46,19 @@ fn parse_bytes(text: &str) -> Result<u64, parse_size::Error> {
 impl RunArgs {
     /// Compiles a module for the simulator, with these limits.
     pub fn prepare(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Prepared> {
+        self.compile(program, |options| kerf_sim::prepare(module, machine, options))
+    }
+
+    /// The same, for the tracer.
+    pub fn prepare_traced(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Traced> {
+        self.compile(program, |options| Traced::new(module, machine, options))
+    }
+
+    fn compile<T>(
+        &self,
+        program: &ProgramArgs,
+        compile: impl FnOnce(&Options) -> Result<T, Error>,
+    ) -> Result<T> {
         let options = Options {
             entry: program.entry.clone(),
             max_cycles: self.max_cycles,
@@ -53,7 +67,7 @@ impl RunArgs {
             library_paths: program.compiler.library_dirs.clone(),
         };
         let _guard = guard_llvm("cannot compile the program for this host");
-        Ok(kerf_sim::prepare(module, machine, &options)?)
+        Ok(compile(&options)?)
     }
 
     /// What the program may read, as far as the command line shows: standard input and its arguments.

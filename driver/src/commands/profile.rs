@@ -36,7 +36,12 @@ pub fn run(args: Args) -> Result<u8> {
     let llvm = Context::default();
     // A copy is closed and run, so that the IR written still exports what it did.
     let module = simulation.link(&llvm)?;
-    let run = simulation.run(module.clone(), &Pipeline::default(), diverted.transpose()?.map(File::from))?;
+    let (run, _) = simulation.run(
+        module.clone(),
+        &Pipeline::default(),
+        &Default::default(),
+        diverted.transpose()?.map(File::from),
+    )?;
     match &run.ending {
         Ending::Exit(0) => {}
         Ending::Exit(code) => warn(format_args!("the profile is of a run that exited with status {code}")),

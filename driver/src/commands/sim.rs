@@ -1,7 +1,6 @@
 //! `kerf sim`: run a whole program on the simulator.
 
 use std::fs::File;
-use std::time::Instant;
 
 use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
@@ -18,6 +17,7 @@ use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
 use crate::simulate::RunArgs;
 use crate::summary::summary;
+use crate::tracing::{CheckArgs, Findings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +37,9 @@ pub struct Args {
     simulation: SimulationArgs,
 
     #[command(flatten)]
+    checks: CheckArgs,
+
+    #[command(flatten)]
     remarks: RemarkArgs,
 }
 
@@ -44,13 +47,14 @@ pub fn run(args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(args.passes.as_deref().unwrap_or_default())?;
     let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
     let llvm = Context::default();
-    let run = simulation.run(simulation.link(&llvm)?, &pipeline, None)?;
+    let (run, findings) = simulation.run(simulation.link(&llvm)?, &pipeline, &args.checks, None)?;
     if matches!(&run.ending, Ending::Failure(failure) if failure.kind == FailureKind::ClosedPipe) {
         return Ok(CLOSED_PIPE);
     }
     if !args.quiet {
         say(format_args!("\n{}", summary(&run, &simulation.machine, args.top)));
     }
+    findings.iter().try_for_each(|findings| args.checks.conclude(findings, args.quiet))?;
     match run.ending {
         // A process's status is the low byte of what it gave to `exit`.
         Ending::Exit(code) => Ok(code as u8),
@@ -114,8 +118,9 @@ impl Simulation<'_> {
         &mut self,
         mut module: Module,
         pipeline: &Pipeline,
+        checks: &CheckArgs,
         stdout: Option<File>,
-    ) -> Result<Run> {
+    ) -> Result<(Run, Option<Findings>)> {
         let (args, records) = (self.args, &mut self.records);
         let context = PassContext {
             whole_program: true,
@@ -123,13 +128,22 @@ impl Simulation<'_> {
             ..PassContext::new(&self.machine)
         };
         records.transform(&mut module, pipeline, context)?;
-        let prepared = args.run.prepare(module, &args.program, &self.machine)?;
-        records.mark_compiled();
-        let start = Instant::now();
-        let run = prepared.run(&Launch { stdout, ..args.run.launch(args.machine.seed) })?;
-        records.report.timing.run = start.elapsed();
+        let launch = Launch { stdout, ..args.run.launch(args.machine.seed) };
+        let (run, findings) = match checks.checks() {
+            None => {
+                let prepared = args.run.prepare(module, &args.program, &self.machine)?;
+                (records.time_run(|| prepared.run(&launch))?, None)
+            }
+            Some(chosen) => {
+                records.report.configure(checks);
+                let traced = args.run.prepare_traced(module, &args.program, &self.machine)?;
+                let (run, trace) = records.time_run(|| traced.run(&launch, chosen))?;
+                (run, trace.map(|trace| checks.judge(&trace)))
+            }
+        };
         records.report.add("run", &run);
+        findings.iter().for_each(|findings| records.report.add("trace", findings));
         records.write()?;
-        Ok(run)
+        Ok((run, findings))
     }
 }

@@ -3,6 +3,12 @@
 
 use std::ops::Range;
 
+/// The stepper's variables, and its copies of library code. An instruction can hold these addresses.
+#[cfg(target_arch = "x86_64")]
+pub const STEPPER_WORDS: Range<u64> = 0x1fff_f000..0x2000_0000;
+#[cfg(target_arch = "x86_64")]
+pub const STEPPED_CODE: Range<u64> = 0x2000_0000..0x3000_0000;
+
 /// Below 2 GiB, so that an instruction can hold a slot's address. The byte before it is never mapped.
 pub const SLOTS: u64 = 0x3a7c_0000;
 
@@ -14,6 +20,10 @@ pub const DATA: Range<u64> = 0x6800_0000..0xcf00_0000;
 
 /// Arguments, the environment and the buffers of the standard streams.
 pub const STARTUP: Range<u64> = 0x2_0000_0000..0x2_1000_0000;
+/// The buffers come first.
+pub const STREAM_BUFFERS: Range<u64> = STARTUP.start..STARTUP.start + 2 * STREAM_BUFFER_BYTES;
+/// What glibc picks for a file or a pipe.
+pub const STREAM_BUFFER_BYTES: u64 = 4096;
 
 /// Never mapped. Whatever cannot be simulated is given a stride of it, so that using it faults.
 pub const REFUSED: Range<u64> = 0x4_0000_0000..0x8_0000_0000;
@@ -28,6 +38,9 @@ pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;
 
 /// Where `mmap` is asked to put what the program maps.
 pub const MAPPINGS: u64 = 0x1000_0000_0000;
+
+/// Linux puts kerf, its libraries and their memory above this.
+pub const LIBRARIES: u64 = 0x5000_0000_0000;
 
 /// A 64-bit word that instrumented code updates, and that the parent reads after the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,6 +20,7 @@ mod prepared;
 pub mod private_files;
 mod profile;
 mod run;
+pub mod trace;
 
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options};
@@ -37,6 +38,8 @@ pub enum Error {
     Compile(#[from] kerf_ir::llvm::Error),
     #[error("cannot load the program: {0}")]
     Load(String),
+    #[error("cannot trace the program: {0}")]
+    Trace(String),
     #[error("cannot run the program: {0}")]
     System(#[from] std::io::Error),
 }

@@ -16,6 +16,14 @@ pub trait Observer {
     /// `realloc` frees and then allocates, even when the block stays where it is.
     fn freed(&mut self, address: u64, bytes: u64);
 
+    /// The library call in progress has read these bytes. Its own frames may be left out.
+    fn library_read(&mut self, address: u64, bytes: u64);
+
+    fn library_wrote(&mut self, address: u64, bytes: u64);
+
+    /// A library has done something whose accesses cannot be reported.
+    fn missed(&mut self, what: &str);
+
     /// Called when the program exits, and not when it fails.
     fn finish(&mut self) -> serde_json::Value;
 }

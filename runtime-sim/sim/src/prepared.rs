@@ -36,7 +36,8 @@ pub fn prepare_with<'c>(
     let plan = Plan::new(&program, machine, options);
 
     add_code(&module, &program, &handles);
-    instrument::instrument(&module, &program, &handles, &plan);
+    let watches_libraries = module.function(engine::EVENT).is_some();
+    instrument::instrument(&module, &program, &handles, &plan, watches_libraries);
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
     let image = Image {
@@ -44,6 +45,7 @@ pub fn prepare_with<'c>(
         slots: plan.slots,
         weak_symbols: adapted.weak_symbols,
         refusals: adapted.refusals,
+        watches_libraries,
         clock_mhz: machine.clock_mhz,
         options: options.clone(),
     };

@@ -14,7 +14,7 @@ use crate::BlockId;
 use crate::control::LoopId;
 
 /// How two executions of instructions relate in time, within one call of their function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Level {
     /// In the same iteration of every loop that holds both.
     SameIteration,

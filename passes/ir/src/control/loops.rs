@@ -15,6 +15,7 @@ use crate::{BlockId, Location, Program, Table, ids};
 
 ids! {
     /// A loop of one function. A loop's number is below those of the loops inside it.
+    #[derive(serde::Serialize, serde::Deserialize)]
     pub LoopId;
 }
 

@@ -99,6 +99,10 @@ impl<'c> Builder<'c> {
         Value::of(unsafe { LLVMBuildSelect(self.raw, condition.raw, then.raw, otherwise.raw, UNNAMED) })
     }
 
+    pub fn lane(&self, vector: Value<'c>, index: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildExtractElement(self.raw, vector.raw, index.raw, UNNAMED) })
+    }
+
     pub fn phi(&self, ty: Type<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildPhi(self.raw, ty.raw, UNNAMED) })
     }

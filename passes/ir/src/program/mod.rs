@@ -17,9 +17,12 @@ use crate::{IdRange, Table, ids};
 
 ids! {
     pub FuncId;
+    #[derive(serde::Serialize, serde::Deserialize)]
     pub GlobalId;
+    #[derive(serde::Serialize, serde::Deserialize)]
     pub ParamId;
     pub BlockId;
+    #[derive(serde::Serialize, serde::Deserialize)]
     pub InstId;
     pub ConstId;
     pub TypeId;

@@ -12,13 +12,10 @@ use super::link::{Linked, link};
 use super::memory::{self, Region};
 use super::shared::{Loaded, Message, Shared};
 use super::symbols::Symbols;
-use super::{ChildState, Image, Word, checked, entropy, fault, heap, redirect, support, time};
-use crate::layout::{self, Slot};
+use super::{ChildState, Image, Word, checked, entropy, fault, heap, redirect, stepper, support, time};
+use crate::layout::{self, STREAM_BUFFER_BYTES, Slot};
 use crate::private_files::PrivateFiles;
 use crate::{Launch, Observer};
-
-/// What glibc picks for a file or a pipe.
-const STREAM_BUFFER_BYTES: u64 = 4096;
 
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
@@ -89,6 +86,9 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     let linked = link(&image.object, &libraries.archives, &mut symbols)?;
     send(&Message::Loaded(Loaded { code: linked.code.clone(), refusals: symbols.into_refusals() }));
 
+    if image.watches_libraries {
+        stepper::start(linked.own_code.clone())?;
+    }
     fault::install(shared)?;
     heap::start(image.options.max_memory, linked.data_bytes);
     redirect::start(image.refusals.len())?;
@@ -187,7 +187,7 @@ extern "C" fn run_program() {
 }
 
 /// The rest of `exit`, without the handlers that the child inherited from kerf.
-extern "C" fn finish(status: c_int, _: *mut c_void) {
+pub extern "C" fn finish(status: c_int, _: *mut c_void) {
     // A destructor may call `exit` too.
     unsafe { on_exit(finish, null_mut()) };
     while let Some(destructor) = PROGRAM.with(|(linked, _)| linked.destructors.pop()) {

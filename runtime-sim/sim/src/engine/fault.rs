@@ -101,6 +101,7 @@ fn take_program_handler() -> Option<Handler> {
 fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
     let registers = &mut context.uc_mcontext.gregs;
     let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|register| register as usize);
+    registers[pc] = super::stepper::original_address(registers[pc] as u64) as i64;
     if registers[pc] as u64 == address && layout::STACK.contains(&(registers[sp] as u64)) {
         registers[pc] = unsafe { *(registers[sp] as *const i64) }.wrapping_sub(1);
         registers[sp] += 8;

@@ -24,6 +24,8 @@ pub struct Linked {
     /// The last runs first.
     pub destructors: Vec<u64>,
     pub code: Vec<(String, u64)>,
+    /// The part of the code that did not come from archives.
+    pub own_code: Range<u64>,
     pub data_bytes: u64,
 }
 
@@ -32,6 +34,8 @@ struct Loader {
     constants: Region,
     data: Region,
     sections: Vec<(String, Range<u64>)>,
+    /// The code as it was when the first undefined symbol was looked up.
+    own_code: Option<Range<u64>>,
     errors: Vec<String>,
 }
 
@@ -40,7 +44,7 @@ static LOADER: ChildState<Loader> = ChildState::new();
 /// Nothing is ever freed: the code is needed until the child ends.
 pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::Result<Linked> {
     let [code, constants, data] = [layout::CODE, layout::CONSTANTS, layout::DATA].map(Region::new);
-    LOADER.set(Loader { code, constants, data, sections: Vec::new(), errors: Vec::new() });
+    LOADER.set(Loader { code, constants, data, sections: Vec::new(), own_code: None, errors: Vec::new() });
     let (mut jit, mut start) = (null_mut(), 0);
     unsafe {
         let builder = LLVMOrcCreateLLJITBuilder();
@@ -80,6 +84,7 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
             constructors: loader.functions_in(".init_array"),
             destructors: loader.functions_in(".fini_array"),
             code: code.map(|(name, range)| (name.clone(), range.start)).collect(),
+            own_code: loader.own_code.clone().unwrap_or(loader.code.used()),
             data_bytes: loader.data.used().end - layout::DATA.start,
         })
     })
@@ -196,6 +201,7 @@ extern "C" fn generate<const LAST_RESORT: bool>(
     wanted: LLVMOrcCLookupSet,
     count: usize,
 ) -> LLVMErrorRef {
+    LOADER.with(|loader| _ = loader.own_code.get_or_insert(loader.code.used()));
     let symbols = unsafe { &mut *symbols.cast::<Symbols>() };
     let mut wanted: Vec<_> = unsafe { std::slice::from_raw_parts(wanted, count) }
         .iter()

@@ -17,6 +17,8 @@ mod memory;
 mod process;
 mod redirect;
 mod shared;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_stepper.rs")]
+mod stepper;
 mod support;
 mod symbols;
 mod temporary;
@@ -30,7 +32,8 @@ use std::process::ExitStatus;
 pub use libraries::is_built_in;
 pub use shared::{Cause, Loaded, Stop};
 use shared::{Message, Shared};
-pub use support::{CYCLES, EVENT, MATCH_LENGTH, STRING_LENGTH};
+pub use stepper::SEES_LIBRARIES;
+pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, STRING_LENGTH};
 pub use time::may_read_clock;
 
 use crate::private_files::{FileChanges, PrivateFiles, Server};
@@ -47,6 +50,8 @@ pub struct Image {
     pub weak_symbols: Vec<String>,
     /// The message for each refused address that the code already holds.
     pub refusals: Vec<String>,
+    /// Library calls go through the stepper.
+    pub watches_libraries: bool,
     pub clock_mhz: f64,
     pub options: Options,
 }
@@ -129,6 +134,10 @@ fn wait(pid: libc::pid_t) -> io::Result<ExitStatus> {
 /// The result of a C function that returns -1 and sets `errno` when it fails.
 fn checked(result: i32) -> io::Result<i32> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+pub fn errno_address() -> u64 {
+    (unsafe { libc::__errno_location() }) as u64
 }
 
 fn set_errno(code: i32) {

@@ -1,6 +1,6 @@
 //! The functions that instrumented code calls.
 
-use super::{ChildState, stand_ins, time};
+use super::{ChildState, stand_ins, stepper, time};
 use crate::Observer;
 
 /// `i64 (ptr)`
@@ -11,6 +11,10 @@ pub const MATCH_LENGTH: &str = "kerf.match_length";
 pub const CYCLES: &str = "kerf.cycles";
 /// `void (i64, i64, i64)`: calls [`Observer::event`].
 pub const EVENT: &str = "kerf.event";
+/// `ptr (ptr)`: what to call in place of a function, so that the observer sees a library's accesses.
+pub const ROUTE: &str = "kerf.route";
+/// `void (ptr)`: given the place of the return address, lets the observer see the rest of a library call.
+pub const BEFORE_RETURN: &str = "kerf.before_return";
 
 pub fn symbol(name: &str) -> Option<u64> {
     stand_ins! { name;
@@ -18,6 +22,8 @@ pub fn symbol(name: &str) -> Option<u64> {
         MATCH_LENGTH => match_length,
         CYCLES => time::cycles,
         EVENT => event,
+        ROUTE => stepper::route,
+        BEFORE_RETURN => stepper::before_return,
     }
 }
 

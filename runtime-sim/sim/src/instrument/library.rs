@@ -100,12 +100,12 @@ impl<'c> Editor<'_, 'c> {
         let Some(size) = size_of(charge) else {
             // A jump that leaves every argument and result where it is, whatever the signature.
             forwarder.add_string_attribute(Position::Function, "thunk", "");
-            self.builder.call_pointer(anything, target, &[]).set_must_tail(true);
+            self.builder.call_pointer(anything, self.routed(target), &[]).set_must_tail(true);
             self.builder.ret(None);
             return;
         };
         let known = self.size_before_call(size, &forwarder.params());
-        let result = self.builder.call(target, &forwarder.params());
+        let result = self.builder.call_pointer(signature, self.routed(target), &forwarder.params());
         self.count_units(charge, known.unwrap_or_else(|| self.size_in_result(result)));
         self.builder.ret((!self.program[self.program[id].returns].is_void()).then_some(result));
     }

@@ -5,6 +5,7 @@ mod clock;
 mod edges;
 mod library;
 mod stack;
+mod watch;
 
 use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, Type, Value};
 use kerf_ir::{BlockId, InstId, Program, Table};
@@ -12,7 +13,13 @@ use kerf_ir::{BlockId, InstId, Program, Table};
 use crate::layout::Slot;
 use crate::plan::{Charge, FunctionPlan, Plan};
 
-pub fn instrument<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, plan: &Plan) {
+pub fn instrument<'c>(
+    module: &Module<'c>,
+    program: &Program,
+    handles: &Handles<'c>,
+    plan: &Plan,
+    watches_libraries: bool,
+) {
     let context = module.context();
     let mut arrivals = Table::filled(program.blocks.ids(), Vec::new());
     for (from, block) in program.blocks.iter() {
@@ -23,6 +30,7 @@ pub fn instrument<'c>(module: &Module<'c>, program: &Program, handles: &Handles<
         program,
         handles,
         plan,
+        watches_libraries,
         arrivals,
         builder: context.builder(),
         word: context.int_type(64),
@@ -40,6 +48,14 @@ pub fn instrument<'c>(module: &Module<'c>, program: &Program, handles: &Handles<
         editor.count_edges(function);
     }
     editor.add_forwarders();
+    if watches_libraries {
+        editor.watch_libraries();
+    }
+}
+
+/// The address of the running function's return address, which tells its activations apart.
+pub fn return_slot<'c>(module: &Module<'c>, builder: &Builder<'c>) -> Value<'c> {
+    builder.call(module.intrinsic("llvm.addressofreturnaddress", &[module.context().pointer_type()]), &[])
 }
 
 /// The function `name`, declared on first use.
@@ -52,6 +68,7 @@ struct Editor<'a, 'c> {
     program: &'a Program,
     handles: &'a Handles<'c>,
     plan: &'a Plan,
+    watches_libraries: bool,
     /// The source of each edge into a block, with repeats and unreachable ones, as a phi lists them.
     arrivals: Table<BlockId, Vec<BlockId>>,
     builder: Builder<'c>,

@@ -1,0 +1,50 @@
+//! Sends library calls through the engine's stepper, so that an observer sees what they touch.
+
+use kerf_ir::llvm::{Position, Value};
+use kerf_ir::{ConstantKind, InstId, Op};
+
+use super::{Editor, declare, return_slot};
+use crate::engine::{BEFORE_RETURN, ROUTE};
+
+impl<'c> Editor<'_, 'c> {
+    pub(super) fn watch_libraries(&self) {
+        let (program, context) = (self.program, self.module.context());
+        let before_return = context.void_type().function(&[context.pointer_type()]);
+        let before_return = declare(self.module, BEFORE_RETURN, before_return);
+        for (id, inst) in program.insts.iter() {
+            if self.may_call_library(id) {
+                let call = self.handles.insts[id];
+                let operands = call.operands();
+                self.before(id);
+                call.set_operand(operands.len() - 1, self.routed(operands[operands.len() - 1]));
+                if inst.call().is_some_and(|call| call.attributes.returns_twice) {
+                    call.add_attribute(Position::Function, "returns_twice");
+                }
+            }
+            let must_tail = |inst: InstId| program[inst].call().is_some_and(|call| call.must_tail);
+            if matches!(inst.op, Op::Ret) && !program[inst.block].insts.iter().any(must_tail) {
+                self.before(id);
+                self.builder.call(before_return, &[return_slot(self.module, &self.builder)]);
+            }
+        }
+    }
+
+    fn may_call_library(&self, inst: InstId) -> bool {
+        let program = self.program;
+        match program.callee(inst).map(|callee| &program[callee]) {
+            Some(callee) => !callee.has_body() && !callee.is_hook() && callee.intrinsic().is_none(),
+            None => program[inst].called().is_some_and(|called| {
+                !matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. }))
+            }),
+        }
+    }
+
+    /// What to call in order to reach `callee`.
+    pub(super) fn routed(&self, callee: Value<'c>) -> Value<'c> {
+        if !self.watches_libraries {
+            return callee;
+        }
+        let pointer = self.module.context().pointer_type();
+        self.builder.call(declare(self.module, ROUTE, pointer.function(&[pointer])), &[callee])
+    }
+}

@@ -1,0 +1,103 @@
+//! The tracer: watches every byte that a program touches, as the oracle for the dependence analysis and
+//! for idempotent regions.
+//!
+//! It shares the loop forest with the analysis, since that defines what an iteration is, and nothing else.
+//! [`probes`] adds calls to the program, [`tracer`] follows them in the child, and [`dependences`] and
+//! [`regions`] judge what it saw.
+
+mod dependences;
+mod history;
+mod observations;
+mod position;
+mod probes;
+mod regions;
+mod shadow;
+mod tracer;
+
+use kerf_ir::control::Control;
+use kerf_ir::llvm::Module;
+use kerf_ir::{FuncId, Program, Table};
+use kerf_machine::Machine;
+use serde::Serialize;
+
+pub use dependences::{Dependences, EdgeRecord, GraphFunction, LoopRecord, Missing, show_distances};
+pub use observations::Instruction;
+pub use regions::{Clobber, Regions};
+
+use crate::{Error, Launch, Options, Prepared, Run, engine, prepare_with};
+use observations::Observations;
+use probes::Probe;
+use tracer::Tracer;
+
+/// These move to another stack, whose activations the tracer would take for this one's.
+const STACK_SWITCHERS: [&str; 2] = ["makecontext", "swapcontext"];
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Checks {
+    pub dependences: bool,
+    pub regions: bool,
+}
+
+/// A program that is compiled for tracing.
+pub struct Traced {
+    prepared: Prepared,
+    subject: Subject,
+}
+
+/// What the tracer knows of a program before it runs.
+struct Subject {
+    program: Program,
+    controls: Table<FuncId, Option<Control>>,
+    probes: Vec<Probe>,
+}
+
+/// What one run was seen to do.
+pub struct Trace<'a> {
+    subject: &'a Subject,
+    seen: Observations,
+}
+
+impl Traced {
+    /// Like [`crate::prepare`].
+    pub fn new(module: Module, machine: &Machine, options: &Options) -> Result<Self, Error> {
+        let program = module.read().0;
+        let is_called = |name: &&str| module.function(name).is_some_and(|function| function.is_used());
+        if let Some(name) = STACK_SWITCHERS.into_iter().find(is_called) {
+            return Err(Error::Trace(format!("`{name}` switches stacks")));
+        }
+        let control = |id: FuncId| program[id].has_body().then(|| Control::new(&program, id));
+        let controls = Table::from_fn(program.functions.ids(), control);
+        let mut subject = Subject { program, controls, probes: Vec::new() };
+        let prepared = prepare_with(module, machine, options, |module, _, handles| {
+            subject.probes = probes::add(module, handles, &subject, &options.entry);
+        })?;
+        Ok(Self { prepared, subject })
+    }
+
+    /// There is a trace if the program exited.
+    pub fn run(&self, launch: &Launch, checks: Checks) -> Result<(Run, Option<Trace<'_>>), Error> {
+        let (run, seen) = self.prepared.run_observed(launch, &mut Tracer::new(&self.subject, checks))?;
+        let seen = match (seen, &run.ending) {
+            (Some(seen), _) => {
+                serde_json::from_value(seen).map_err(|error| Error::Trace(error.to_string()))?
+            }
+            (None, crate::Ending::Failure(_)) => return Ok((run, None)),
+            (None, _) => return Err(Error::Trace("it ended without the trace being collected".into())),
+        };
+        Ok((run, Some(Trace { subject: &self.subject, seen })))
+    }
+}
+
+impl Subject {
+    fn control(&self, function: FuncId) -> &Control {
+        self.controls[function].as_ref().expect("the function has a body")
+    }
+}
+
+impl Trace<'_> {
+    /// What ran that may have touched memory without the tracer seeing it.
+    pub fn unseen(&self) -> Vec<String> {
+        let libraries = (!engine::SEES_LIBRARIES).then(|| "library calls, on this host's processor".into());
+        libraries.into_iter().chain(self.seen.unseen.iter().cloned()).collect()
+    }
+}
