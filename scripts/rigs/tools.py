@@ -30,7 +30,8 @@ LLVM_LINK = "llvm-link-22"
 LLVM_NM = "llvm-nm-22"
 
 ONE_CORE = ("--machine", "mcu")
-SCALAR = ("-fno-vectorize", "-fno-slp-vectorize")
+# What kerf passes to clang for a scalar machine.
+SCALAR = ("-fno-vectorize", "-fno-slp-vectorize", "-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false")
 # Generates optimised machine code for IR exactly as it stands.
 CODEGEN_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
 

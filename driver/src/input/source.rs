@@ -91,6 +91,8 @@ impl CompilerArgs {
         command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL)));
         if !machine.isa.vectorize {
             command.args(["-fno-vectorize", "-fno-slp-vectorize"]);
+            // Partial unrolling is tuning for the host's out-of-order core, which an in-order one does not get.
+            command.args(["-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"]);
         }
         for directory in &self.include_dirs {
             command.arg("-I").arg(directory);
