@@ -8,4 +8,5 @@ mod outputs;
 mod profile;
 mod remarks;
 mod sim_command;
+mod sim;
 mod support;

@@ -33,3 +33,65 @@ pub fn event_function<'c>(module: &Module<'c>) -> Value<'c> {
     let context = module.context();
     instrument::declare(module, engine::EVENT, context.void_type().function(&[context.int_type(64); 3]))
 }
+
+#[cfg(test)]
+mod tests {
+    use kerf_ir::Op;
+    use kerf_ir::llvm::{Context, Opcode};
+    use kerf_machine::Machine;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Launch, Options, prepare, prepare_with};
+
+    struct Log(Vec<serde_json::Value>);
+
+    impl Observer for Log {
+        fn event(&mut self, _: u64, address: u64, _: u64) {
+            self.0.push(json!(["store", address]));
+        }
+
+        fn allocated(&mut self, address: u64, bytes: u64) {
+            self.0.push(json!(["allocated", address, bytes]));
+        }
+
+        fn freed(&mut self, address: u64, bytes: u64) {
+            self.0.push(json!(["freed", address, bytes]));
+        }
+
+        fn finish(&mut self) -> serde_json::Value {
+            json!(self.0)
+        }
+    }
+
+    const PROGRAM: &str = r#"
+        @text = constant [4 x i8] c"abc\00"
+        declare ptr @strdup(ptr)
+        declare void @free(ptr)
+        define i32 @main() {
+          %copy = call ptr @strdup(ptr @text)
+          store i8 0, ptr %copy
+          call void @free(ptr %copy)
+          ret i32 0
+        }"#;
+
+    #[test]
+    fn sees_added_code_and_the_heap_at_no_cost() {
+        let (context, options, launch) = (Context::default(), Options::default(), Launch::default());
+        let machine = Machine::load("mcu", &[]).unwrap();
+        let module = context.parse(PROGRAM.as_bytes(), "test").unwrap();
+        let plain = prepare(module.clone(), &machine, &options).unwrap().run(&launch).unwrap();
+        let watched = prepare_with(module, &machine, &options, |module, program, handles| {
+            let (builder, word) = (context.builder(), context.int_type(64));
+            let store = program.insts.iter().find(|(_, inst)| matches!(inst.op, Op::Store(_))).unwrap().0;
+            builder.position_before(handles.insts[store]);
+            let address = builder.cast(Opcode::LLVMPtrToInt, handles.insts[store].operands()[1], word);
+            builder.call(event_function(module), &[word.zero(), address, word.zero()]);
+        });
+        let (run, log) = watched.unwrap().run_observed(&launch, &mut Log(Vec::new())).unwrap();
+        let log = log.unwrap();
+        let block = &log[0][1];
+        assert_eq!(log, json!([["allocated", block, 4], ["store", block], ["freed", block, 4]]));
+        assert_eq!(run.cycles, plain.cycles);
+    }
+}

@@ -49,6 +49,8 @@ pub fn prepare_with<'c>(
         clock_mhz: machine.clock_mhz,
         options: options.clone(),
     };
+    drop((module, handles, program));
+    engine::release_free_memory();
     Ok(Prepared { image, entry, plan })
 }
 

@@ -82,6 +82,11 @@ pub struct Remains {
     pub files: FileChanges,
 }
 
+/// Compiling leaves much freed memory behind, which every child would have to copy and sort out.
+pub fn release_free_memory() {
+    unsafe { libc::malloc_trim(0) };
+}
+
 pub fn execute(
     image: &Image,
     launch: &Launch,

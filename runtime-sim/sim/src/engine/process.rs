@@ -8,19 +8,33 @@ use super::{child, entropy, redirect, set_errno, stand_ins, time};
 /// Above the largest id that Linux gives out, so no real process has it.
 const PID: c_int = 5_000_000;
 
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&[&str], &str); 4] = [
     (
-        "fork vfork _Fork clone daemon forkpty system popen posix_spawn posix_spawnp",
+        &[
+            "fork",
+            "vfork",
+            "_Fork",
+            "clone",
+            "daemon",
+            "forkpty",
+            "system",
+            "popen",
+            "posix_spawn",
+            "posix_spawnp",
+        ],
         "it starts another process",
     ),
-    ("execl execle execlp execv execve execveat execvp execvpe fexecve", "it runs another program"),
-    ("pthread_create thrd_create", "it starts a thread"),
-    ("alarm ualarm setitimer timer_create timerfd_create", "it needs a real-time timer"),
+    (
+        &["execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe", "fexecve"],
+        "it runs another program",
+    ),
+    (&["pthread_create", "thrd_create"], "it starts a thread"),
+    (&["alarm", "ualarm", "setitimer", "timer_create", "timerfd_create"], "it needs a real-time timer"),
 ];
 
 /// The functions that end a run, each with the reason.
 pub fn refused() -> impl Iterator<Item = (&'static str, &'static str)> {
-    REFUSED.iter().flat_map(|&(names, why)| names.split(' ').map(move |name| (name, why)))
+    REFUSED.iter().flat_map(|&(names, why)| names.iter().map(move |&name| (name, why)))
 }
 
 pub fn stand_in(name: &str) -> Option<u64> {

@@ -1,0 +1,8 @@
+// Failures that begin inside the C++ library.
+#include <stdexcept>
+#include <thread>
+
+int main(int argc, char **) {
+    if (argc > 1) std::thread([] {}).join();
+    throw std::runtime_error("nobody catches this");
+}
