@@ -27,7 +27,12 @@ pub fn charge_jumps(
         let falls = |to| next.as_ref().is_some_and(|next| next[from] == Some(to));
         match *ordinary_successors(program, from) {
             [to] => {
-                let bypassed = blocks[from].cost.instructions == 0 && !code.edges.contains_key(&(from, to));
+                let is_empty = |block: BlockId| blocks[block].cost.instructions == 0;
+                // A loop of nothing else still needs its jump.
+                let spins = |id| control.loops[id].blocks.iter().all(|&block| is_empty(block));
+                let bypassed = is_empty(from)
+                    && !code.edges.contains_key(&(from, to))
+                    && !control.loops.back_edge(from, to).is_some_and(spins);
                 let copied = program[to].successors.is_empty() && blocks[to].cost.instructions <= COPIED_TAIL;
                 if !(falls(to) || optimised && (bypassed || copied)) {
                     code.charge_edge(from, to, jump);
