@@ -7,6 +7,6 @@ mod opt;
 mod outputs;
 mod profile;
 mod remarks;
-mod sim_command;
 mod sim;
+mod sim_command;
 mod support;

@@ -42,7 +42,8 @@ struct Header {
 
 const LIVE: u32 = 0x6b65_7266;
 const HEADER: usize = size_of::<Header>();
-const GROWTH: usize = 1 << 20;
+/// One huge page.
+const GROWTH: usize = 2 << 20;
 /// No machine has this much, so asking for it fails as it does natively rather than ending the run.
 const IMPOSSIBLE: usize = (layout::HEAP.end - layout::HEAP.start) as usize;
 
@@ -50,10 +51,10 @@ struct Pages(RefCell<Region>);
 
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, bytes: usize) -> (*mut u8, usize, u32) {
-        self.0
-            .borrow_mut()
-            .take(bytes as u64, PAGE)
-            .map_or((null_mut(), 0, 0), |at| (at as *mut u8, bytes, 0))
+        let Ok(start) = self.0.borrow_mut().take(bytes as u64, PAGE) else { return (null_mut(), 0, 0) };
+        // Faulting small pages in can take as long as the program's own work.
+        unsafe { libc::madvise(start as *mut _, bytes, libc::MADV_HUGEPAGE) };
+        (start as *mut u8, bytes, 0)
     }
 
     fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {

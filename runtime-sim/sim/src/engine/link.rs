@@ -45,14 +45,16 @@ static LOADER: ChildState<Loader> = ChildState::new();
 pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::Result<Linked> {
     let [code, constants, data] = [layout::CODE, layout::CONSTANTS, layout::DATA].map(Region::new);
     LOADER.set(Loader { code, constants, data, sections: Vec::new(), own_code: None, errors: Vec::new() });
-    let (mut jit, mut start) = (null_mut(), 0);
-    unsafe {
+    let mut jit = null_mut();
+    let start = unsafe {
         let builder = LLVMOrcCreateLLJITBuilder();
         LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_layer, null_mut());
         outcome(LLVMOrcCreateLLJIT(&mut jit, builder))?;
-        LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), note_error, null_mut());
+        let session = LLVMOrcLLJITGetExecutionSession(jit);
+        LLVMOrcExecutionSessionSetErrorReporter(session, note_error, null_mut());
 
-        let library = LLVMOrcLLJITGetMainJITDylib(jit);
+        // The JIT's main library would bring an `atexit` of its own.
+        let library = LLVMOrcExecutionSessionCreateBareJITDylib(session, c"program".as_ptr());
         let symbols = std::ptr::from_mut(symbols).cast();
         let add_generator = |generate| {
             let generator = LLVMOrcCreateCustomCAPIDefinitionGenerator(generate, symbols, do_nothing);
@@ -73,16 +75,16 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
         let buffer =
             LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"".as_ptr());
         outcome(LLVMOrcLLJITAddObjectFile(jit, library, buffer))?;
-        outcome(LLVMOrcLLJITLookup(jit, &mut start, CString::new(START)?.as_ptr()))?;
-    }
+        find_start(session, library)?
+    };
     LOADER.with(|loader| {
         memory::protect(loader.code.used(), libc::PROT_READ | libc::PROT_EXEC)?;
         memory::protect(loader.constants.used(), libc::PROT_READ)?;
         let code = loader.sections.iter().filter(|(_, range)| layout::CODE.contains(&range.start));
         Ok(Linked {
             start,
-            constructors: loader.functions_in(".init_array"),
-            destructors: loader.functions_in(".fini_array"),
+            constructors: loader.functions_in(".init_array", ".ctors"),
+            destructors: loader.functions_in(".fini_array", ".dtors"),
             code: code.map(|(name, range)| (name.clone(), range.start)).collect(),
             own_code: loader.own_code.clone().unwrap_or(loader.code.used()),
             data_bytes: loader.data.used().end - layout::DATA.start,
@@ -90,19 +92,47 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
     })
 }
 
+/// Looking a symbol up is what links its object.
+unsafe fn find_start(session: LLVMOrcExecutionSessionRef, library: LLVMOrcJITDylibRef) -> io::Result<u64> {
+    extern "C" fn receive(error: LLVMErrorRef, found: LLVMOrcCSymbolMapPairs, _: usize, result: *mut c_void) {
+        unsafe { *result.cast::<io::Result<u64>>() = outcome(error).map(|()| (*found).Sym.Address) };
+    }
+    let mut order = LLVMOrcCJITDylibSearchOrderElement {
+        JD: library,
+        JDLookupFlags: LLVMOrcJITDylibLookupFlags::LLVMOrcJITDylibLookupFlagsMatchAllSymbols,
+    };
+    let mut wanted = LLVMOrcCLookupSetElement {
+        Name: unsafe { LLVMOrcExecutionSessionIntern(session, CString::new(START)?.as_ptr()) },
+        LookupFlags: LLVMOrcSymbolLookupFlags::LLVMOrcSymbolLookupFlagsRequiredSymbol,
+    };
+    let mut result: io::Result<u64> = Err(io::Error::other("the linker gave no answer"));
+    let (kind, sink) = (LLVMOrcLookupKind::LLVMOrcLookupKindStatic, (&raw mut result).cast());
+    unsafe { LLVMOrcExecutionSessionLookup(session, kind, &mut order, 1, &mut wanted, 1, receive, sink) };
+    result
+}
+
 impl Loader {
-    /// The pointers in the sections `NAME.PRIORITY` by priority, then those in `NAME`.
-    fn functions_in(&self, name: &str) -> Vec<u64> {
-        let priority = |section: &str| match section.strip_prefix(name)? {
-            "" => Some(u32::MAX),
-            suffix => suffix.strip_prefix('.')?.parse().ok(),
-        };
-        let mut arrays: Vec<_> =
-            self.sections.iter().filter_map(|(name, range)| Some((priority(name)?, range))).collect();
-        arrays.sort_by_key(|&(priority, _)| priority);
-        let words = arrays.into_iter().flat_map(|(_, range)| (range.start..range.end - 7).step_by(8));
-        // RuntimeDyld pads each section with zeros.
-        words.map(|address| unsafe { *(address as *const u64) }).filter(|&function| function != 0).collect()
+    /// The pointers that a linker would gather into `array`: those of the sections `array.PRIORITY` by
+    /// priority, then those of `array`. In the older `reversed` sections, both orders are backwards.
+    fn functions_in(&self, array: &str, reversed: &str) -> Vec<u64> {
+        let mut functions = Vec::new();
+        for (name, range) in &self.sections {
+            let Some(suffix) = name.strip_prefix(array).or(name.strip_prefix(reversed)) else { continue };
+            let mut priority = suffix.strip_prefix('.').and_then(|number| number.parse::<u16>().ok());
+            let mut words = unsafe {
+                std::slice::from_raw_parts(range.start as *const u64, (range.end - range.start) as usize / 8)
+            }
+            .to_vec();
+            if name.starts_with(reversed) {
+                priority = priority.map(|priority| u16::MAX - priority);
+                words.reverse();
+            }
+            // RuntimeDyld pads each section with zeros.
+            let words = words.into_iter().filter(|&function| function != 0);
+            functions.extend(words.map(|function| (priority.unwrap_or(u16::MAX), function)));
+        }
+        functions.sort_by_key(|&(priority, _)| priority);
+        functions.into_iter().map(|(_, function)| function).collect()
     }
 
     fn place(
