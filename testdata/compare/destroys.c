@@ -22,5 +22,10 @@ int main(void) {
     assert(glob("*", 0, NULL, &found) == 0 && found.gl_pathc == 4);
     FILE *output = fopen("/dev/stdout", "w");
     fprintf(output, "%s %s %s %s\n", file_name, suffixed, folder_name, tmpnam(NULL));
+    char unused_name[] = "nameXXXXXX", malformed[] = "nameXXX";
+    assert(*mktemp(unused_name) && access(unused_name, F_OK) != 0 && mkstemp(malformed) == -1);
+    char *prefixed = tempnam(".", "prefix");
+    assert(!strncmp(prefixed, "./prefi", 7) && strlen(prefixed) == 13);
+    fprintf(output, "%s %s\n", unused_name, prefixed);
     return 0;
 }
