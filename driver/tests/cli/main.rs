@@ -3,6 +3,7 @@
 mod bad_input;
 mod check;
 mod compare;
+mod corpus;
 mod opt;
 mod outputs;
 mod profile;
