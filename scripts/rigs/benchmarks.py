@@ -24,22 +24,17 @@ class Settings:
 
 
 @cache
-def simulation(name: str, small: bool, flags: tuple[str, ...], repeat: int) -> Report:
+def simulation(name: str, small: bool, repeat: int) -> Report:
     """The report of a run that gave the native output. Sections share runs; `repeat` tells them apart."""
     program = PROGRAMS[name]
     arguments = program.arguments(small)
-    outcome, report = run_kerf("sim", *ONE_CORE, *flags, program.bitcode(), "--", *arguments)
+    outcome, report = run_kerf("sim", *ONE_CORE, program.bitcode(), "--", *arguments)
     expect_same(run(program.native(), *arguments).stdout, outcome.stdout)
     return report
 
 
-def simulated(program: Program, settings: Settings, *flags: str) -> dict[str, int]:
-    figures: dict[str, int] = simulation(program.name, settings.small, flags, 0)["run"]
-    return figures
-
-
 def simulator_seconds(program: Program, settings: Settings, phase: str) -> float:
-    reports = [simulation(program.name, settings.small, (), repeat) for repeat in range(settings.repeats)]
+    reports = [simulation(program.name, settings.small, repeat) for repeat in range(settings.repeats)]
     return min(float(report["timing"][phase]) for report in reports)
 
 
@@ -67,7 +62,7 @@ def preparation_time(settings: Settings) -> None:
 
 def instruction_counts(settings: Settings) -> None:
     def measure(program: Program) -> list[Cell]:
-        ours = simulated(program, settings)["instructions"]
+        ours = simulation(program.name, settings.small, 0)["run"]["instructions"]
         theirs = qemu.count_instructions(program.riscv(), program.arguments(settings.small))
         return [ours, theirs, Ratio(ours / theirs)]
 
@@ -78,19 +73,25 @@ def instruction_counts(settings: Settings) -> None:
 def cuts(settings: Settings) -> None:
     variants = {"idem": "idem", "greedy": "idem<solver=greedy>", "paper": "idem<paper>"}
 
-    def runs(program: Program) -> list[dict[str, int]]:
-        return [simulated(program, settings, f"-passes={pipeline}") for pipeline in variants.values()]
+    @cache
+    def comparison(name: str) -> list[Report]:
+        program = PROGRAMS[name]
+        pipelines = [f"-passes={pipeline}" for pipeline in variants.values()]
+        arguments = program.arguments(settings.small)
+        _, report = run_kerf("compare", *ONE_CORE, *pipelines, program.bitcode(), "--", *arguments)
+        return list(report["variants"])
 
     def measure_cuts(program: Program) -> list[Cell]:
-        counts = [figures["cuts"] for figures in runs(program)]
+        results = comparison(program.name)
+        counts = [result["run"]["cuts"] for result in results]
         # So that one cut-free program cannot carry a mean.
-        least = simulated(program, settings)["instructions"] / 1000
+        least = results[0]["baseline"]["instructions"] / 1000
         default, greedy, paper = (max(count, least) for count in counts)
         return [*counts, Ratio(default / greedy), Ratio(default / paper)]
 
     def measure_cycles(program: Program) -> list[Cell]:
-        baseline = simulated(program, settings)["cycles"]
-        return [baseline, *(Ratio(figures["cycles"] / baseline) for figures in runs(program))]
+        results = comparison(program.name)
+        return [results[0]["baseline"]["cycles"], *(Ratio(result["ratio"]) for result in results)]
 
     title = "Cuts executed (ratios count at least one per 1,000 instructions)"
     corpus_table(title, [*variants, "idem / greedy", "idem / paper"], settings.programs, measure_cuts)

@@ -93,10 +93,10 @@ def setup(*groups: str) -> None:
 
 
 @cache
-def kerf() -> Path:
+def kerf() -> Word:
     """The binary that $KERF names, or else a fresh release build."""
     if "KERF" in os.environ:
-        return Path(os.environ["KERF"])
+        return os.environ["KERF"]
     manifest = ("--manifest-path", ROOT / "Cargo.toml")
     run_visibly("cargo", "build", "--release", *manifest)
     metadata = json.loads(run("cargo", "metadata", "--format-version=1", "--no-deps", *manifest).stdout)
