@@ -31,7 +31,14 @@ LLVM_NM = "llvm-nm-22"
 
 ONE_CORE = ("--machine", "mcu")
 # What kerf passes to clang for a scalar machine.
-SCALAR = ("-fno-vectorize", "-fno-slp-vectorize", "-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false")
+SCALAR = (
+    "-fno-vectorize",
+    "-fno-slp-vectorize",
+    "-mllvm",
+    "-unroll-runtime=false",
+    "-mllvm",
+    "-unroll-allow-partial=false",
+)
 # Generates optimised machine code for IR exactly as it stands.
 CODEGEN_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
 
