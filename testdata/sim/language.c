@@ -14,6 +14,12 @@ extern void absent_function(void) __attribute__((weak));
 __attribute__((weak)) int overridable(void) { return 1; }
 int original(int x) { return x + 1; }
 int other_name(int) __attribute__((alias("original")));
+__attribute__((section("table"), used)) static const char *first_entry = "first", *second_entry = "second";
+extern const char *__start_table[], *__stop_table[];
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+int dispatched(int x) { return 2 * x; }
 
 __attribute__((constructor)) static void last_in(void) { puts("constructor"); }
 __attribute__((constructor(200))) static void second_in(void) { puts("constructor 200"); }
@@ -74,6 +80,7 @@ int main(void) {
     atexit(farewell);
     printf("%d %d %d %d\n", tentative += three, per_thread += three, overridable(), other_name(three));
     printf("%d %d\n", &absent_variable != 0, absent_function != 0);
+    printf("%td %d\n", __stop_table - __start_table, dispatched(three));
     if (absent_function) absent_function();
     printf("%g\n", mean(10, 1., 2., 3., 4., 5., 6., 7., 8., 9., 10.));
     int code = setjmp(escape);

@@ -14,7 +14,7 @@ pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
     let past_limit = image.options.max_cycles.is_some_and(|limit| cycles > limit);
     let (kind, message) = match (remains.stop, remains.status.code()) {
         (Some(stop), _) => explain(stop.cause, image, &remains.loaded.refusals),
-        (None, Some(_)) if past_limit => out_of_cycles(image),
+        (None, _) if past_limit => out_of_cycles(image),
         (None, Some(code)) => return Ending::Exit(code),
         (None, None) => signalled(remains.status.signal().unwrap_or_default(), 0),
     };

@@ -39,9 +39,11 @@ pub fn install(shared: &Shared) -> io::Result<()> {
     let stack = libc::stack_t { ss_sp: layout::SIGNAL_STACK.start as *mut _, ss_flags: 0, ss_size };
     unsafe {
         checked(libc::sigaltstack(&stack, null_mut()))?;
-        // What kerf ignores or handles is no business of the program's.
+        // The program inherits the signals that kerf was told to ignore, as by `nohup`, and no others.
         for number in 1..libc::SIGRTMIN() {
-            libc::signal(number, libc::SIG_DFL);
+            if libc::signal(number, libc::SIG_DFL) == libc::SIG_IGN && number != libc::SIGPIPE {
+                libc::signal(number, libc::SIG_IGN);
+            }
         }
         let mut action: libc::sigaction = std::mem::zeroed();
         PROGRAM_ACTION.set(action);

@@ -62,6 +62,9 @@ impl Libraries {
 fn find(name: &OsStr, folders: &[PathBuf]) -> PathBuf {
     if name.as_bytes().contains(&b'/') {
         return name.into();
+    } else if name == "atomic" {
+        // Its unversioned name is known only to the compiler.
+        return "libatomic.so.1".into();
     }
     let file = |suffix: &str| PathBuf::from(["lib".as_ref(), name, suffix.as_ref()].join(OsStr::new("")));
     let candidates = |folder| [".so", ".a"].map(|suffix| Path::join(folder, file(suffix)));

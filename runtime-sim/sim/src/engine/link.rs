@@ -92,6 +92,13 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
     })
 }
 
+/// Where a section of the object that is being linked has been put.
+pub fn section_address(name: &str) -> Option<u64> {
+    LOADER.with(|loader| {
+        loader.sections.iter().find(|section| section.0 == name).map(|section| section.1.start)
+    })
+}
+
 /// Looking a symbol up is what links its object.
 unsafe fn find_start(session: LLVMOrcExecutionSessionRef, library: LLVMOrcJITDylibRef) -> io::Result<u64> {
     extern "C" fn receive(error: LLVMErrorRef, found: LLVMOrcCSymbolMapPairs, _: usize, result: *mut c_void) {

@@ -8,7 +8,9 @@ use super::{child, entropy, redirect, set_errno, stand_ins, time};
 /// Above the largest id that Linux gives out, so no real process has it.
 const PID: c_int = 5_000_000;
 
-const REFUSED: [(&[&str], &str); 4] = [
+static NO_FEATURES: [u32; 4] = [0; 4];
+
+const REFUSED: [(&[&str], &str); 5] = [
     (
         &[
             "fork",
@@ -30,6 +32,7 @@ const REFUSED: [(&[&str], &str); 4] = [
     ),
     (&["pthread_create", "thrd_create"], "it starts a thread"),
     (&["alarm", "ualarm", "setitimer", "timer_create", "timerfd_create"], "it needs a real-time timer"),
+    (&["pause"], "it waits for a signal that nothing can send"),
 ];
 
 /// The functions that end a run, each with the reason.
@@ -49,7 +52,10 @@ pub fn stand_in(name: &str) -> Option<u64> {
         // A native program gets these from the static part of the C library.
         "atexit" => atexit,
         "at_quick_exit" => at_quick_exit,
-        "pthread_atfork" => never_forks,
+        "pthread_atfork" => do_nothing,
+        // And these from the compiler's. A processor with no optional features is the same on every host.
+        "__cpu_indicator_init" => do_nothing,
+        "__cpu_model" | "__cpu_features2" => NO_FEATURES.as_ptr(),
     }
 }
 
@@ -99,6 +105,6 @@ extern "C" fn at_quick_exit(handler: *const c_void) -> c_int {
     unsafe { __cxa_at_quick_exit(handler, null_mut()) }
 }
 
-extern "C" fn never_forks() -> c_int {
+extern "C" fn do_nothing() -> c_int {
     0
 }

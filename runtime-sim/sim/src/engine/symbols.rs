@@ -2,8 +2,10 @@
 
 use std::ffi::CStr;
 
+use object::{Object, ObjectSection};
+
 use super::libraries::Libraries;
-use super::{Image, entropy, fault, heap, process, support, temporary, time};
+use super::{Image, entropy, fault, heap, link, process, support, temporary, time};
 use crate::layout::refused_address;
 
 /// RuntimeDyld takes this to mean that references to the symbol are to stay zero.
@@ -42,7 +44,18 @@ impl<'a> Symbols<'a> {
         let text = name.to_string_lossy();
         support::symbol(&text)
             .or_else(|| replacement(&text, self.image.refusals.len()))
+            .or_else(|| self.section_bound(&text))
             .or_else(|| self.libraries.symbol(name))
+    }
+
+    /// `__start_NAME` and `__stop_NAME`, which a linker defines around the section `NAME`.
+    fn section_bound(&self, symbol: &str) -> Option<u64> {
+        if let Some(name) = symbol.strip_prefix("__start_") {
+            return link::section_address(name);
+        }
+        let name = symbol.strip_prefix("__stop_")?;
+        let file = object::File::parse(&self.image.object[..]).ok()?;
+        Some(link::section_address(name)? + file.section_by_name(name)?.size())
     }
 
     /// An address for what nothing defines. That is an error only if the program comes to use it.
