@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::access::Place;
 use super::objects::{Beyond, Shared};
 use super::tags::types_may_alias;
-use super::{Access, FunctionMemory, Object, ObjectId};
+use super::{Access, FunctionMemory, Mode, Object, ObjectId};
 use crate::address::{Interval, Level};
 use crate::control::LoopId;
-use crate::{Operand, Program};
+use crate::{Operand, Program, TypeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
@@ -114,6 +114,7 @@ impl FunctionMemory<'_> {
             let tags = first.tags.tbaa.zip(second.tags.tbaa);
             tags.is_some_and(|(left, right)| !types_may_alias(&self.program.metadata, left, right))
                 && !self.is_punned(first, second, precision)
+                && !(precision == Precision::Full && self.may_retype(first, second))
         };
         (!apart && !typed_apart()).then_some(reason)
     }
@@ -134,6 +135,30 @@ impl FunctionMemory<'_> {
                     .targets
                     .common(&second.targets)
                     .any(|(object, spans)| declared(object) && meet(spans))
+    }
+
+    /// Whether `second` may give a new type to bytes that `first` used, as a store does to memory from a pool
+    /// or an arena. Types then rule out a flow dependence, and no other.
+    ///
+    /// Memory from outside an open module is trusted unless the module shows that it recycles some. An
+    /// allocator elsewhere does no harm, since the call of it stands between the two accesses.
+    fn may_retype(&self, first: &Access, second: &Access) -> bool {
+        let (program, points_to) = (self.program, &self.analysis.points_to);
+        let is_untyped = |object| {
+            match points_to.objects[object].object {
+            Object::Heap(_) => true,
+            Object::Global(global) => program[global].initializer.is_some_and(|value| {
+                matches!(program.type_of(value).kind, TypeKind::Array { element, .. } if program[element].int_bits().is_some())
+            }),
+            _ => false,
+        }
+        };
+        let is_lost = !first.targets.is_complete() || !second.targets.is_complete();
+        let mut common = first.targets.common(&second.targets);
+        second.mode == Mode::Write
+            && (self.analysis.recycles_memory
+                || is_lost && !points_to.open
+                || common.any(|(object, [left, right])| is_untyped(object) && left.overlaps(right)))
     }
 
     /// Whether a root is memory that no pointer from before this call could reach.

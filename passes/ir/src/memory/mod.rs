@@ -37,6 +37,7 @@ pub struct Analysis<'p> {
     behaviours: behaviour::Behaviours,
     evolutions: Table<FuncId, Option<Evolution<'p>>>,
     summaries: summaries::Summaries,
+    recycles_memory: bool,
 }
 
 impl<'p> Analysis<'p> {
@@ -47,7 +48,9 @@ impl<'p> Analysis<'p> {
         let points_to = PointsTo::new(program, &behaviours, &evolutions);
         let calls = CallGraph::new(program, &behaviours, &points_to, &evolutions);
         let summaries = summaries::Summaries::new(program);
-        let mut analysis = Self { program, points_to, calls, behaviours, evolutions, summaries };
+        let recycles_memory = program.bodies().any(|function| tags::recycles_memory(program, function));
+        let mut analysis =
+            Self { program, points_to, calls, behaviours, evolutions, summaries, recycles_memory };
         analysis.summarize();
         analysis
     }

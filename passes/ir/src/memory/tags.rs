@@ -3,10 +3,15 @@
 use rustc_hash::FxHashMap;
 
 use crate::address::{Evolution, Level};
-use crate::{AliasTags, BlockId, FuncId, Metadata, Program, ScopeId, ScopeListId, TbaaTag, TbaaTypeId};
+use crate::{
+    AliasTags, BlockId, FuncId, InstId, Metadata, Op, Operand, Program, ScopeId, ScopeListId, TbaaTag,
+    TbaaTypeId,
+};
 
 /// Type graphs are acyclic and shallow; this only guards against one that is not.
 const DEEPEST_TYPE: usize = 256;
+/// How many overlapping accesses each is compared with, which keeps the search linear.
+const MOST_NEIGHBOURS: usize = 64;
 
 /// Whether the language's type rules let two accesses overlap: one must be to a subobject of the other.
 pub(super) fn types_may_alias(metadata: &Metadata, first: TbaaTag, second: TbaaTag) -> bool {
@@ -34,6 +39,57 @@ pub(super) fn types_may_alias(metadata: &Metadata, first: TbaaTag, second: TbaaT
         Some(offset == inner.offset || ty == outer.access || inner.base == inner.access)
     };
     holds(first, second).or_else(|| holds(second, first)).unwrap_or(false)
+}
+
+/// Whether a function stores one type where it accesses another through the same pointer, as a free list
+/// does when it takes an object back.
+pub(super) fn recycles_memory(program: &Program, function: FuncId) -> bool {
+    let mut accesses: Vec<_> =
+        program[function].insts.iter().filter_map(|inst| typed_bytes(program, inst)).collect();
+    accesses.sort_by_key(|access| (access.base, access.start));
+    accesses.dedup();
+    accesses.iter().enumerate().any(|(at, lower)| {
+        let neighbours = accesses[at + 1..].iter().take(MOST_NEIGHBOURS);
+        neighbours.take_while(|upper| upper.base == lower.base && upper.start < lower.end).any(|upper| {
+            (lower.stores || upper.stores) && !types_may_alias(&program.metadata, lower.tag, upper.tag)
+        })
+    })
+}
+
+#[derive(PartialEq)]
+struct TypedBytes {
+    base: Operand,
+    start: i64,
+    end: i64,
+    tag: TbaaTag,
+    stores: bool,
+}
+
+fn typed_bytes(program: &Program, id: InstId) -> Option<TypedBytes> {
+    let (tags, pointer, value) = match (&program[id].op, &program[id].operands[..]) {
+        (Op::Load(tags), &[pointer]) => (tags, pointer, Operand::Inst(id)),
+        (Op::Store(tags), &[value, pointer]) => (tags, pointer, value),
+        _ => return None,
+    };
+    let field = |inst: InstId| match (&program[inst].op, &program[inst].operands[..]) {
+        (Op::Gep(gep), &[base]) => Some((base, gep.offset)),
+        _ => None,
+    };
+    let (base, start) =
+        if let Operand::Inst(inst) = pointer { field(inst) } else { None }.unwrap_or((pointer, 0));
+    let end = start.checked_add_unsigned(program.type_of(value).bytes?)?;
+    // Locals and globals are told apart by their offsets, whatever their types.
+    let is_declared = match base {
+        Operand::Inst(inst) => matches!(program[inst].op, Op::Alloca { .. }),
+        other => !matches!(other, Operand::Param(_)),
+    };
+    (!is_declared).then_some(TypedBytes {
+        base,
+        start,
+        end,
+        tag: tags.tbaa?,
+        stores: value != Operand::Inst(id),
+    })
 }
 
 /// Where a function declares each of its alias scopes.
