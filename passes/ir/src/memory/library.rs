@@ -151,6 +151,11 @@ impl Model {
             .collect()
     }
 
+    /// Whether it is of `printf`'s family, which reads `errno` in case the format has `%m`.
+    pub(super) fn formats(&self) -> bool {
+        self.parameters.iter().flatten().any(|&used| used == Parameter::Format)
+    }
+
     pub(super) fn calls_back(&self) -> bool {
         self.exits
             || self.unknown && self.parameters.iter().flatten().any(|&used| used == Parameter::Callback)
