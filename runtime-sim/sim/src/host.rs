@@ -9,7 +9,7 @@ use kerf_ir::llvm::{
 use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
 
 use crate::Error;
-use crate::engine::{CYCLES, START};
+use crate::engine::{CYCLES, ROUTE, START};
 use crate::instrument::declare;
 use crate::layout::refused_address;
 
@@ -145,6 +145,14 @@ impl Host {
             builder.position_at_end(supplied.append_block(""));
             builder.ret(None);
             handle.replace_uses_with(supplied);
+        } else if !function.has_body() && function.intrinsic().is_none() && module.function(ROUTE).is_some() {
+            // Its address is taken now, and is far from the code whatever the old declaration promised.
+            let fresh = module.add_function("", handle.symbol_type());
+            handle.replace_uses_with(fresh);
+            handle.set_name("");
+            fresh.set_name(&function.name);
+            fresh.set_linkage(handle.linkage());
+            handle.set_linkage(Linkage::LLVMExternalLinkage);
         } else if function.has_body() {
             // A private function has no symbol, so a crash in it could not be named.
             handle.set_linkage(Linkage::LLVMInternalLinkage);
