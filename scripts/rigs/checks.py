@@ -59,10 +59,18 @@ def simulates(subject: Subject, *flags: str) -> Report:
     return report
 
 
-def simulates_with_cuts(subject: Subject, *flags: str) -> None:
+def simulates_with_cuts(subject: Subject, *flags: str) -> Report:
+    report = simulates(subject, subject.idem(), *flags)
     # Every subject prints, and output is isolated between cuts.
-    if simulates(subject, subject.idem(), *flags)["run"]["cuts"] == 0:
+    if report["run"]["cuts"] == 0:
         raise Failure("no cut was executed")
+    return report
+
+
+def has_safe_regions(subject: Subject) -> None:
+    # kerf only warns of these, but idem must leave none.
+    for clobber in simulates_with_cuts(subject, "--check-regions")["trace"]["regions"]["library_clobbers"]:
+        raise Failure(f"one region holds the {clobber['read']['description']} and the {clobber['write']['description']}")
 
 
 def verifies(subject: Subject) -> None:
@@ -81,7 +89,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
     "sim": simulates,
     "sim-idem": simulates_with_cuts,
     "deps": lambda subject: simulates(subject, "--check-deps"),
-    "regions": lambda subject: simulates_with_cuts(subject, "--check-regions"),
+    "regions": has_safe_regions,
     "verify": verifies,
     "replay": lambda subject: replays(subject, subject.cut_as_open_module, "-O0"),
     "replay-O2": lambda subject: replays(subject, subject.cut_as_open_module, "-O2"),

@@ -11,3 +11,4 @@ mod remarks;
 mod sim;
 mod sim_command;
 mod support;
+mod tracer;
