@@ -26,7 +26,7 @@ def replay(cut_ir: Path, report: Report, level: str, arguments: list[str]) -> Re
     with scratch() as folder:
         binary, table = folder / "program", folder / "isolating-cuts"
         table.write_bytes(bytes(isolates.get(cut, False) for cut in range(max(isolates, default=-1) + 1)))
-        run(CLANG, level, cut_ir, harness, "-Wl,--wrap=main", "-lm", "-o", binary)
+        run(CLANG, level, cut_ir, harness, "-Wl,--wrap=main", "-lm", "-lstdc++", "-o", binary)
         environment = os.environ | {"KERF_ISOLATING_CUTS": str(table)}
         outcome = run(binary, *arguments, env=environment, cpu_limit=CPU_LIMIT)
     counts = re.search(r"replayed (\d+) regions, isolated (\d+)\n\Z", outcome.stderr)

@@ -4,6 +4,7 @@ mod bad_input;
 mod check;
 mod compare;
 mod corpus;
+mod idem;
 mod opt;
 mod outputs;
 mod profile;
