@@ -254,6 +254,15 @@ CASE recursion(int depth) {
     b[depth] = b[depth - 1] + b[depth];
 }
 
+// cuts 2, in loops 0
+static __attribute__((noinline)) int sometimes_cuts(int c) { return c ? rand() % 10 : 0; }
+
+// cuts 4, in loops 0 (the callee's last region must not run into the second line of output)
+CASE output_after_a_callee_with_cuts(int c) {
+    puts("first");
+    printf("%d\n", sometimes_cuts(c));
+}
+
 static void show(const char *name) {
     unsigned hash = x * 31u + y + hot * 3 + cold * 5 + counter * 7 + bits.a + u.word + comparisons;
     for (int i = 0; i < 40; i++) hash = hash * 33 + a[i] * 7u + b[i] + s1.v[i % 8] + 3 * s2.v[i % 8];
@@ -303,6 +312,7 @@ int main(int argc, char **argv) {
     RUN(increment_anything(&y));
     RUN((increment_a_local(&local), y = local));
     RUN(variadic(3, n, 2, 3));
+    RUN(output_after_a_callee_with_cuts(n));
     RUN(by_value(s2));
     RUN(recursion(n));
     RUN(qsort(a, n, sizeof *a, counting_compare));

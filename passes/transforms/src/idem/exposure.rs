@@ -15,6 +15,8 @@ pub struct Exposure<E = Effects> {
     pub effects: E,
     /// Some path from its entry to a return holds no cut.
     pub passes: bool,
+    /// Some path may hold one.
+    pub may_cut: bool,
     /// It is left uncut where it needs cuts, so a call of it must be isolated.
     pub unsafe_to_replay: bool,
 }
@@ -31,8 +33,8 @@ impl<'a> Exposures<'a> {
     }
 
     pub fn of(&self, callee: Callee) -> Exposure<&Effects> {
-        if let Some(Exposure { effects, passes, unsafe_to_replay }) = self.known.get(&callee) {
-            return Exposure { effects, passes: *passes, unsafe_to_replay: *unsafe_to_replay };
+        if let Some(&Exposure { ref effects, passes, may_cut, unsafe_to_replay }) = self.known.get(&callee) {
+            return Exposure { effects, passes, may_cut, unsafe_to_replay };
         }
         let doubtful =
             |&function: &FuncId| self.roles[function].exemption.is_some() || self.roles[function].leaves_open;
@@ -40,7 +42,7 @@ impl<'a> Exposures<'a> {
             Callee::Function(function) => doubtful(&function),
             Callee::Set(set) => self.analysis.calls.sets[set].bodies.iter().any(doubtful),
         };
-        Exposure { effects: self.analysis.effects(callee), passes: true, unsafe_to_replay }
+        Exposure { effects: self.analysis.effects(callee), passes: true, may_cut: true, unsafe_to_replay }
     }
 
     /// Says whether that is news.
@@ -54,6 +56,7 @@ impl<'a> Exposures<'a> {
         for member in bodies.iter().map(|&body| self.of(Callee::Function(body))) {
             union.effects.add(member.effects);
             union.passes |= member.passes;
+            union.may_cut |= member.may_cut;
             union.unsafe_to_replay |= member.unsafe_to_replay;
         }
         union
@@ -86,6 +89,7 @@ impl Exposure {
                 pending.extend(&layout.problem.points[point].predecessors);
             }
         }
-        Self { effects, passes, unsafe_to_replay }
+        let may_cut = !cuts.is_clear() || layout.steps.iter().any(|step| step.may_cut);
+        Self { effects, passes, may_cut, unsafe_to_replay }
     }
 }

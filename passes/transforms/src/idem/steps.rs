@@ -9,6 +9,8 @@ use super::exposure::Exposures;
 pub struct Step {
     pub inst: InstId,
     pub kind: StepKind,
+    /// A new region may begin inside it.
+    pub may_cut: bool,
     /// Of persistent memory only.
     pub reads: Vec<Access>,
     pub writes: Vec<Access>,
@@ -66,7 +68,7 @@ pub struct Classifier<'a> {
 impl Classifier<'_> {
     pub fn step(&self, inst: InstId, exposures: &Exposures) -> Option<Step> {
         let (memory, program) = (self.memory, self.memory.program);
-        let bare = |kind| Some(Step { inst, kind, reads: Vec::new(), writes: Vec::new() });
+        let bare = |kind| Some(Step { inst, kind, may_cut: true, reads: Vec::new(), writes: Vec::new() });
         if program.is_cut(inst) {
             return bare(StepKind::Cut);
         }
@@ -82,6 +84,7 @@ impl Classifier<'_> {
         if self.precision == Precision::Local && is_real_call(memory, inst) {
             return bare(StepKind::Boundary);
         }
+        let may_cut = exposure.as_ref().is_some_and(|exposure| exposure.may_cut);
         if let Some(exposure) = exposure {
             let exposed = self.persistent(memory.accesses_of(inst, exposure.effects));
             let copies = program[inst]
@@ -97,9 +100,12 @@ impl Classifier<'_> {
         }
         let (reads, writes): (Vec<_>, Vec<_>) =
             accesses.into_iter().partition(|access| access.mode == Mode::Read);
-        let matters =
-            kind != StepKind::Passes || !reads.is_empty() || !writes.is_empty() || must_return(memory, inst);
-        matters.then_some(Step { inst, kind, reads, writes })
+        let matters = kind != StepKind::Passes
+            || may_cut
+            || !reads.is_empty()
+            || !writes.is_empty()
+            || must_return(memory, inst);
+        matters.then_some(Step { inst, kind, may_cut, reads, writes })
     }
 
     /// Leaves out what the hook saves.
