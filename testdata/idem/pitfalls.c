@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define CASE __attribute__((noinline)) void
+#define QUERY __attribute__((noinline)) int
 #define KEEP(value) __asm__("" : "+r"(value)) // hides a value from the optimiser
 
 int x = 1, y = 2, hot, cold, a[40], b[40];
@@ -101,7 +102,7 @@ CASE tail_is_a_hint(void) {
 
 // cuts 0, in loops 0
 CASE set(int *p, int v) { *p = v; }
-__attribute__((noinline)) int get(void) { return x; }
+QUERY get(void) { return x; }
 
 // cuts 1, in loops 0
 CASE callee_writes(void) {
@@ -190,7 +191,7 @@ CASE copy_between_arrays(int n) {
     for (int i = 0; i < n; i++) b[i] = a[i] ^ 5;
 }
 
-__attribute__((noinline)) int element(int i) { return a[i] + x; }
+QUERY element(int i) { return a[i] + x; }
 // cuts 0, in loops 0
 CASE loop_calls_a_reader(int n) {
     for (int i = 0; i < n; i++) b[i] = element(i);
@@ -255,7 +256,7 @@ CASE recursion(int depth) {
 }
 
 // cuts 2, in loops 0
-static __attribute__((noinline)) int sometimes_cuts(int c) { return c ? rand() % 10 : 0; }
+static QUERY sometimes_cuts(int c) { return c ? rand() % 10 : 0; }
 
 // cuts 4, in loops 0 (the callee's last region must not run into the second line of output)
 CASE output_after_a_callee_with_cuts(int c) {

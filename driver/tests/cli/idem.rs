@@ -219,7 +219,7 @@ fn a_local_persists_once_another_thread_can_reach_it() {
          static __attribute__((noinline)) void bump(int *p) { ++*p; }
          static __attribute__((noinline)) void bump_shared(int *p) { ++*p; }
          void alone(int n) { int local = n; bump(&local); y = local; }
-         void shared(int n) { int local = n; start_thread(&local); bump_shared(&local); }",
+         void shared(int n) { int local = n; start_thread(&local); bump_shared(&local); y = local; }",
     );
     let remarks = cut(&scratch, "idem");
     assert_eq!((cuts_in(&remarks, "bump"), cuts_in(&remarks, "bump_shared")), (0, 1));
