@@ -68,6 +68,10 @@ impl<'a> Records<'a> {
         self.report.timing.compile = self.start.elapsed();
     }
 
+    pub fn wants_report(&self) -> bool {
+        self.report_file.is_some()
+    }
+
     /// Ends the time of compiling, and times `run`.
     pub fn time_run<T>(&mut self, run: impl FnOnce() -> T) -> T {
         self.mark_compiled();

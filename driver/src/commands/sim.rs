@@ -142,7 +142,10 @@ impl Simulation<'_> {
             }
         };
         records.report.add("run", &run);
-        findings.iter().for_each(|findings| records.report.add("trace", findings));
+        // Turning a large program's edges into JSON takes longer than finding them.
+        if let Some(findings) = findings.as_ref().filter(|_| records.wants_report()) {
+            records.report.add("trace", findings);
+        }
         records.write()?;
         Ok((run, findings))
     }

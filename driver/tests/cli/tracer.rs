@@ -209,6 +209,27 @@ fn idem_and_the_graph_pass_on_every_program() {
 }
 
 #[test]
+fn a_pool_is_cut_safely_as_an_open_module() {
+    let scratch = Scratch::with(&["tracer/pool.c"]);
+    let compile = "clang-22 -O2 -c -emit-llvm pool.c";
+    scratch.shell(&format!("{compile} && kerf opt -passes=idem pool.bc -o cut.bc")).succeeds();
+    scratch.kerf("sim --check-regions cut.bc").succeeds();
+}
+
+#[test]
+fn sees_inside_an_archive() {
+    let scratch = Scratch::new();
+    scratch.write("swap.c", "void swap(int *p) { int first = p[0]; p[0] = p[1]; p[1] = first; }");
+    scratch.write(
+        "main.c",
+        "int p[2]; void swap(int *); int main(void) { int old = p[1]; swap(p); return old; }",
+    );
+    let finished = scratch
+        .shell("clang-22 -c swap.c && ar rc libswap.a swap.o && kerf sim --check-regions main.c -L. -lswap");
+    finished.exits(125).says("in main overwrites byte 4 of @p").says("the call of swap");
+}
+
+#[test]
 fn lists_the_edges_that_never_occurred() {
     let scratch = Scratch::new();
     scratch.write(

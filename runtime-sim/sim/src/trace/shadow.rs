@@ -8,11 +8,15 @@ const PAGE: u64 = 4096;
 /// The cell of bytes that nothing has touched. It stays at its default.
 const UNTOUCHED: u32 = 0;
 
-type Page = [u32; PAGE as usize];
+/// The index of each byte's cell.
+enum Page {
+    /// Keeps a huge block cheap that is only filled or freed.
+    Uniform(u32),
+    Mixed(Box<[u32; PAGE as usize]>),
+}
 
 pub struct Shadow<T> {
-    /// The index of each byte's cell.
-    pages: FxHashMap<u64, Box<Page>>,
+    pages: FxHashMap<u64, Page>,
     cells: Cells<T>,
 }
 
@@ -33,14 +37,13 @@ impl<T: Clone + Default> Shadow<T> {
     /// Lets `change` have each value in the range, with the address of its first byte there.
     pub fn update(&mut self, range: Range<u64>, mut change: impl FnMut(&mut T, u64)) {
         for (number, within) in pieces(range) {
-            let page = self.pages.entry(number).or_insert_with(|| Box::new([UNTOUCHED; PAGE as usize]));
             let mut address = number * PAGE + within.start as u64;
-            for run in page[within].chunk_by_mut(|left, right| left == right) {
-                let own = self.cells.unshared(run[0], run.len());
-                run.fill(own);
+            self.pages.entry(number).or_insert(Page::Uniform(UNTOUCHED)).replace(within, |cell, bytes| {
+                let own = self.cells.unshared(cell, bytes);
                 change(&mut self.cells.values[own as usize].0, address);
-                address += run.len() as u64;
-            }
+                address += bytes as u64;
+                own
+            });
         }
     }
 
@@ -48,9 +51,27 @@ impl<T: Clone + Default> Shadow<T> {
     pub fn forget(&mut self, range: Range<u64>) {
         for (number, within) in pieces(range) {
             let Some(page) = self.pages.get_mut(&number) else { continue };
-            for run in page[within].chunk_by_mut(|left, right| left == right) {
-                self.cells.release(run[0], run.len());
-                run.fill(UNTOUCHED);
+            page.replace(within, |cell, bytes| {
+                self.cells.release(cell, bytes);
+                UNTOUCHED
+            });
+        }
+    }
+}
+
+impl Page {
+    /// Gives each run of bytes that share a cell the one that `new` makes of that cell and the run's length.
+    fn replace(&mut self, within: Range<usize>, mut new: impl FnMut(u32, usize) -> u32) {
+        match self {
+            Self::Uniform(cell) if within.len() == PAGE as usize => *cell = new(*cell, within.len()),
+            Self::Uniform(cell) => {
+                *self = Self::Mixed(Box::new([*cell; PAGE as usize]));
+                self.replace(within, new);
+            }
+            Self::Mixed(cells) => {
+                for run in cells[within].chunk_by_mut(|left, right| left == right) {
+                    run.fill(new(run[0], run.len()));
+                }
             }
         }
     }
@@ -91,5 +112,35 @@ impl<T: Clone + Default> Cells<T> {
             *value = T::default();
             self.unused.push(cell);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equals_a_value_for_each_byte() {
+        const BYTES: u64 = 4 * PAGE;
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut shadow, mut plain) = (Shadow::<u64>::new(), vec![0; BYTES as usize]);
+        for step in 0..2000 {
+            let grain = [1, 8, PAGE][random.usize(..3)];
+            let start = random.u64(..BYTES / grain) * grain;
+            let end = BYTES.min(start + random.u64(..4) * grain);
+            if random.u8(..8) == 0 {
+                shadow.forget(start..end);
+                plain[start as usize..end as usize].fill(0);
+                continue;
+            }
+            let mix = |value: &mut u64| *value = value.wrapping_mul(31).wrapping_add(step);
+            shadow.update(start..end, |value, address| {
+                assert_eq!(*value, plain[address as usize]);
+                mix(value);
+            });
+            plain[start as usize..end as usize].iter_mut().for_each(mix);
+        }
+        (0..BYTES)
+            .for_each(|at| shadow.update(at..at + 1, |value, _| assert_eq!(*value, plain[at as usize])));
     }
 }
