@@ -2,7 +2,7 @@
 //!
 //! Within an iteration of the innermost loop around both, an inner loop acts as one node, and reverse
 //! postorder sorts those nodes topologically. A header reaches all of its loop by forward edges, so
-//! forward edges alone show what can follow the loop.
+//! forward edges alone show what can follow, once an edge into a loop is taken to lead to its header.
 
 use fixedbitset::FixedBitSet;
 
@@ -24,9 +24,8 @@ impl Order {
             let mut reach = vec![FixedBitSet::with_capacity(count); count];
             for (rank, &block) in cfg.order.iter().enumerate().rev() {
                 let (earlier, later) = reach.split_at_mut(rank + 1);
-                for next in
-                    cfg.successors[block].iter().map(|&next| cfg.rank(next)).filter(|&next| next > rank)
-                {
+                let successors = cfg.successors[block].iter().map(|&next| node_rank(control, next, block));
+                for next in successors.filter(|&next| next > rank) {
                     earlier[rank].union_with(&later[next - rank - 1]);
                     earlier[rank].insert(next);
                 }
@@ -38,18 +37,18 @@ impl Order {
 
     /// Whether `second` can run after `first` in the same iteration of every loop that holds both.
     pub fn can_follow(&self, program: &Program, control: &Control, first: InstId, second: InstId) -> bool {
-        let (from, to, loops) = (program[first].block, program[second].block, &control.loops);
+        let (from, to) = (program[first].block, program[second].block);
         if from == to {
             return first < second;
         }
-        let common = loops.common(from, to);
-        let inner =
-            |block| loops.outwards(loops.innermost(block)).take_while(|&id| Some(id) != common).last();
-        let rank = |block: BlockId| control.cfg.rank(inner(block).map_or(block, |id| loops[id].header));
-        let enters_at_header = inner(to).is_none_or(|id| loops[id].reducible);
-        match &self.reach {
-            Some(reach) if enters_at_header => reach[rank(from)].contains(rank(to)),
-            _ => rank(from) < rank(to),
-        }
+        let (from, to) = (node_rank(control, from, to), node_rank(control, to, from));
+        self.reach.as_ref().map_or(from < to, |reach| reach[from].contains(to))
     }
+}
+
+/// The rank of the header of the largest loop that holds `block` and not `other`, or else of `block`.
+fn node_rank(control: &Control, block: BlockId, other: BlockId) -> usize {
+    let loops = &control.loops;
+    let apart = loops.outwards(loops.innermost(block)).take_while(|&id| !loops.contains(id, other));
+    control.cfg.rank(apart.last().map_or(block, |id| loops[id].header))
 }
