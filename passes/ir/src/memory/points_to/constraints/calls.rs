@@ -102,7 +102,7 @@ impl Builder<'_> {
             }
         }
         if let Some(result) = self.node(Operand::Inst(site)) {
-            let own = self.behaviours.allocates(program, site).then(|| self.pointer_to(Object::Heap(site)));
+            let own = self.behaviours.allocators[callee].then(|| self.pointer_to(Object::Heap(site)));
             self.solver.copy(own.unwrap_or(self.results[callee]), result);
         }
         // A `musttail` call in a variadic function passes on arguments that the IR does not list.

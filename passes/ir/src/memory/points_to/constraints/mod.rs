@@ -285,11 +285,15 @@ impl<'a> Builder<'a> {
                 operands.iter().for_each(|&operand| self.flow(operand, OUTSIDE));
                 result.into_iter().for_each(|node| self.solver.add_unknown(node));
             }
-            (Op::Load(_), &[pointer], _) => {
+            (Op::Load(tags), &[pointer], _) => {
                 self.node(pointer);
                 result
                     .into_iter()
+                    .filter(|_| !is_number(program, Operand::Inst(id), tags))
                     .for_each(|to| self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id)))));
+            }
+            (Op::Store(tags), &[value, pointer], _) if is_number(program, value, tags) => {
+                _ = self.node(pointer)
             }
             (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
             (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
@@ -364,6 +368,18 @@ impl<'a> Builder<'a> {
             self.solver.edge(pointer, Edge::Store(value, span));
         }
     }
+}
+
+/// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C
+/// only characters and unions may move a pointer in such pieces, and they are tagged as `char`.
+fn is_number(program: &Program, value: Operand, tags: &crate::AliasTags) -> bool {
+    let (ty, types) = (program.type_of(value), &program.metadata.tbaa_types);
+    let unfit = matches!(ty.kind, crate::TypeKind::Float { .. })
+        || ty.bytes.is_some_and(|bytes| bytes < program.pointer_bytes);
+    let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
+    let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
+    unfit
+        && tags.tbaa.is_some_and(|tag| below_char(tag.access) && !types[tag.access].name.contains("pointer"))
 }
 
 fn is_standard_stream(global: &crate::Global) -> bool {
