@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::cursors::Link;
 use super::facts::Guards;
 use super::{Interval, Pointer, Polynomial, Symbol, Trips};
 use crate::control::{Control, LoopId};
@@ -60,6 +61,7 @@ pub struct Evolution<'p> {
     pub(super) pointers: Memo<InstId, Rc<Pointer>>,
     pub(super) trips: Memo<LoopId, Rc<Trips>>,
     pub(super) guards: Memo<BlockId, Guards>,
+    pub(super) links: Memo<(Symbol, LoopId), Rc<[Link]>>,
 }
 
 /// A header phi that starts at `start` and gains the same in every iteration.
@@ -94,6 +96,7 @@ impl<'p> Evolution<'p> {
             pointers: Memo::default(),
             trips: Memo::default(),
             guards: Memo::default(),
+            links: Memo::default(),
         }
     }
 

@@ -177,6 +177,14 @@ impl Evolution<'_> {
     pub fn range_at(&self, form: &Polynomial, block: BlockId) -> Interval {
         self.facts_at(block, &[form]).range(form)
     }
+
+    /// The values that a polynomial can take as control goes from one block to the next.
+    pub(super) fn range_on_edge(&self, form: &Polynomial, from: BlockId, to: BlockId) -> Interval {
+        let mut facts = self.facts_at(from, &[form]);
+        let comparisons = self.comparisons_on(from, to).into_iter().filter(|_| form.as_constant().is_none());
+        comparisons.flat_map(|comparison| self.guards_of(comparison)).for_each(|guard| facts.assume(&guard));
+        facts.range(form)
+    }
 }
 
 pub(super) struct Facts<'e> {

@@ -97,3 +97,18 @@ impl Interval {
         }
     }
 }
+
+/// `3`, `1..7`, `1..`, `..-1` or `*`. A far end comes from the width of a counter and says nothing of the
+/// program, so it is left out.
+impl std::fmt::Display for Interval {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        const FAR: i128 = 1 << 24;
+        match (self.single(), self.min > -FAR, self.max < FAR) {
+            (Some(value), ..) => write!(out, "{value}"),
+            (_, true, true) => write!(out, "{}..{}", self.min, self.max),
+            (_, true, false) => write!(out, "{}..", self.min),
+            (_, false, true) => write!(out, "..{}", self.max),
+            (_, false, false) => write!(out, "*"),
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Integers and addresses as polynomials over loop counters, and what follows from them: trip counts,
 //! dependence distances and run-time overlap tests.
 
+mod cursors;
 mod distance;
 mod evolution;
 mod facts;

@@ -29,10 +29,11 @@ impl Evolution<'_> {
         let mut bounds = Vec::new();
         let sweeps = [self.sweep(id, first, &mut bounds)?, self.sweep(id, second, &mut bounds)?];
         // A test that can never pass is none.
-        let meet = |left: &Polynomial, right: &Polynomial| {
-            left.minus(right).is_some_and(|gap| gap.as_constant() == Some(0))
+        let reaches = |from: &Sweep, to: &Sweep| {
+            let gap = from.last.minus(&to.first);
+            gap.is_some_and(|gap| gap.range(|atom| self.symbol_range(atom.symbol)).min >= 0)
         };
-        let hopeless = meet(&sweeps[0].first, &sweeps[1].first) || meet(&sweeps[0].last, &sweeps[1].last);
+        let hopeless = reaches(&sweeps[0], &sweeps[1]) && reaches(&sweeps[1], &sweeps[0]);
         (!hopeless).then_some(OverlapTest { sweeps, bounds })
     }
 

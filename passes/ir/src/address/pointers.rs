@@ -107,6 +107,17 @@ impl Evolution<'_> {
         }
     }
 
+    /// The pointer as a formula, in bytes.
+    pub fn show_pointer(&self, pointer: &Pointer) -> String {
+        let base = self.program.show_operand(pointer.base);
+        match self.show(&pointer.modular) {
+            offset if offset == "0" => base,
+            offset => offset
+                .strip_prefix('-')
+                .map_or(format!("{base} + {offset}"), |size| format!("{base} - {size}")),
+        }
+    }
+
     /// The offsets from its base that a pointer can have at `block`.
     pub fn offsets(&self, pointer: &Pointer, block: BlockId) -> Span {
         let span = |form: &Polynomial, range| Span::offsets(range, form.constant, self.granularity(form));

@@ -63,8 +63,9 @@ impl Evolution<'_> {
                     && self.control.loops.headed_by(inst.block).is_none() =>
             {
                 let reachable = inst.incoming().filter(|(_, from)| self.control.cfg.is_reachable(*from));
-                let ranges = reachable
-                    .map(|(value, from)| Some(self.range_at(&*self.form(value, View::Signed)?, from)));
+                let ranges = reachable.map(|(value, from)| {
+                    Some(self.range_on_edge(&*self.form(value, View::Signed)?, from, inst.block))
+                });
                 Some(ranges.reduce(|all, one| Some(all?.join(one?)))??.meet(limits))
             }
             Op::Cast(CastOp::ZExt) => unsigned(0),

@@ -35,6 +35,11 @@ pub struct Bound {
 }
 
 impl Trips {
+    /// The most runs of the header for each entry into the loop, if anything limits them.
+    pub fn most_iterations(&self) -> Option<u64> {
+        (self.most_back_edges < MOST_BACK_EDGES).then_some(self.most_back_edges as u64 + 1)
+    }
+
     pub(super) fn counter_facts(&self, id: LoopId) -> Vec<Polynomial> {
         let counter = Symbol::Counter(id).into();
         let proved = self.bounds.iter().filter(|bound| bound.proved);
@@ -109,7 +114,12 @@ impl Evolution<'_> {
         let (moving, limit, step, start) = match (rising.0, falling.0) {
             (1.., 0) => (low, high, rising.0, rising.1),
             (0, ..0) => (high, low, falling.0, falling.1),
-            _ => return None,
+            _ => {
+                // Both sides move, and their gap closes steadily only if neither wraps.
+                let room = self.form(high, view)?.minus(&*self.form(low, view)?)?;
+                let (step, start) = self.progression(&room, id).filter(|(step, _)| *step < 0)?;
+                return Some(self.ordered_bound(id, &start.offset(-step - gap), -step));
+            }
         };
         let limit = self.form(limit, view).filter(|limit| self.is_invariant(limit, id))?;
         // Without a promise from the flags, the counter must start within the view's limits and be unable
@@ -126,9 +136,13 @@ impl Evolution<'_> {
             _ => self.progression(&*self.form(moving, view)?, id).filter(|exact| exact.0 == step)?.1,
         };
         let distance = limit.minus(&start)?.scaled(step.signum())?.offset(step.abs() - gap);
-        let facts = self.facts_at(header, &[&distance]);
-        let (distance, step) = (facts.simplified(&distance), step.abs());
+        Some(self.ordered_bound(id, &distance, step.abs()))
+    }
+
+    fn ordered_bound(&self, id: LoopId, distance: &Polynomial, step: i128) -> (Bound, i128) {
+        let facts = self.facts_at(self.control.loops[id].header, &[distance]);
+        let distance = facts.simplified(distance);
         let most = facts.range(&distance).max.div_euclid(step);
-        Some((Bound { proved: facts.proves(&distance), distance, step, must_hit: false }, most))
+        (Bound { proved: facts.proves(&distance), distance, step, must_hit: false }, most)
     }
 }

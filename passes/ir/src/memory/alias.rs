@@ -207,6 +207,14 @@ impl FunctionMemory<'_> {
             return None;
         }
         let places = first.place.as_ref().zip(second.place.as_ref());
+        if let (Some((from, to)), Level::CarriedBy(id), Precision::Full) = (places, level, precision) {
+            let follows = |block| {
+                block == blocks[0]
+                    || self.control.loops.common(block, blocks[0]) != Some(id)
+                    || self.can_follow(first.inst, self.program.terminator(block))
+            };
+            (!evolution.has_moved_on(&from.bytes, &to.bytes, id, follows)).then_some(())?;
+        }
         let Some((from, to)) = places.filter(|(from, to)| from.bytes.pointer.base == to.bytes.pointer.base)
         else {
             let fresh = |id| {
