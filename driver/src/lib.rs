@@ -16,6 +16,7 @@ mod summary;
 mod table;
 mod tracing;
 mod transform;
+mod views;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -71,15 +71,18 @@ fn ranking(
     (total.min(top) > 0).then(|| text + &rest)
 }
 
-/// A symbol as the source names it, cut to fit a table. The report has the symbol itself.
-fn readable(symbol: &str) -> String {
-    const LONGEST: usize = 48;
+/// A symbol as the source names it.
+pub fn demangled(symbol: &str) -> String {
     let brief = DemangleOptions::new().no_params().no_return_type();
     // Without the prefix a short C name, such as `f`, would be read as a type.
     let mangled = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    let name = mangled
-        .and_then(|parsed| parsed.demangle_with_options(&brief).ok())
-        .unwrap_or_else(|| symbol.to_owned());
+    mangled.and_then(|parsed| parsed.demangle_with_options(&brief).ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// A function's name, cut to fit a table. The report has the symbol itself.
+fn readable(symbol: &str) -> String {
+    const LONGEST: usize = 48;
+    let name = demangled(symbol);
     match name.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}...", &name[..end]),
         None => name,

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod analyze;
 mod check;
 mod compare;
 mod opt;
@@ -18,6 +19,8 @@ pub enum Command {
     Compare(compare::Args),
     /// Rerun stored comparisons and fail on a regression
     Check(check::Args),
+    /// Print an analysis by source line, as text, JSON or Graphviz
+    Analyze(analyze::Args),
     /// Run a program once and write its IR with measured branch weights
     Profile(profile::Args),
 }
@@ -30,6 +33,7 @@ impl Command {
             Self::Sim(args) => sim::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Check(args) => check::run(args),
+            Self::Analyze(args) => analyze::run(args),
             Self::Profile(args) => profile::run(args),
         }
     }

@@ -36,6 +36,10 @@ pub struct ProgramArgs {
 }
 
 impl ProgramArgs {
+    pub fn has_source(&self) -> bool {
+        self.inputs.iter().any(|input| source::compiler_for(input).is_some())
+    }
+
     /// Compiles and links the inputs. The program is closed by the pipeline that runs on it, which knows
     /// what its passes need kept.
     pub fn load<'c>(&self, llvm: &'c Context, machine: &Machine) -> Result<Module<'c>> {
@@ -63,6 +67,13 @@ pub struct Compiled<'a> {
 
 impl Compiled<'_> {
     pub fn link<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
+        let program = self.link_part(llvm)?;
+        ensure_entry(&program, self.entry)?;
+        Ok(program)
+    }
+
+    /// Links inputs that need not hold the entry.
+    pub fn link_part<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
         let ((first, bytes), rest) = self.files.split_first().context("there is no input")?;
         let mut program = ir::parse(llvm, bytes, first, None)?;
         for (input, bytes) in rest {
@@ -73,7 +84,6 @@ impl Compiled<'_> {
             program.link(module).context(failure)?;
             llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
         }
-        ensure_entry(&program, self.entry)?;
         Ok(program)
     }
 }

@@ -1,5 +1,6 @@
 //! End-to-end tests of the `kerf` binary, one module for each area.
 
+mod analyze;
 mod bad_input;
 mod check;
 mod compare;

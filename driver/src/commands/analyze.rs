@@ -1,0 +1,88 @@
+//! `kerf analyze`: print an analysis.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kerf_ir::llvm::Context;
+use kerf_ir::memory::Analysis;
+use kerf_transforms::{PassContext, Pipeline};
+
+use crate::exit::SUCCESS;
+use crate::input::{ProgramArgs, ensure_entry};
+use crate::options::{MachineArgs, NATIVE_MACHINE};
+use crate::output::Output;
+use crate::records::Records;
+use crate::remarks::RemarkArgs;
+use crate::report::{Report, ReportArgs};
+use crate::views::{Format, Selection, What, render};
+
+/// With these an iteration in the IR is one in the source.
+const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The analysis
+    what: What,
+
+    /// [default: json or dot if the output's name ends so, otherwise text]
+    #[arg(long)]
+    format: Option<Format>,
+
+    /// Where to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Run these passes first
+    #[arg(short, long, value_name = "PIPELINE", default_value = "", hide_default_value = true)]
+    passes: String,
+
+    /// Take it that nothing outside the inputs calls into them, except at the entry
+    #[arg(long)]
+    whole_program: bool,
+
+    #[command(flatten)]
+    program: ProgramArgs,
+
+    #[command(flatten)]
+    machine: MachineArgs,
+
+    #[command(flatten)]
+    report: ReportArgs,
+
+    #[command(flatten)]
+    remarks: RemarkArgs,
+}
+
+pub fn run(mut args: Args) -> Result<u8> {
+    let (pipeline, machine) = (Pipeline::parse(&args.passes)?, args.machine.load(NATIVE_MACHINE)?);
+    // Cuts are shown where the other commands would put them.
+    if args.what != What::Regions && args.program.has_source() {
+        args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
+    }
+    let inputs = args.machine.files_with(&args.program.inputs);
+    let output = Output::for_report(&args.output, &inputs)?;
+    let mut report = Report::new("analyze", &args.machine, &machine);
+    report.configure(&args.program);
+    let mut records = Records::open(report, &args.report, &args.remarks, &inputs, Some(&output))?;
+
+    let llvm = Context::default();
+    let mut module = args.program.compile(&machine)?.link_part(&llvm)?;
+    let (whole_program, entry) = (args.whole_program, &args.program.entry);
+    if whole_program {
+        ensure_entry(&module, entry)?;
+    }
+    records.transform(
+        &mut module,
+        &pipeline,
+        PassContext { whole_program, entry, ..PassContext::new(&machine) },
+    )?;
+    let program = module.read().0;
+    let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
+    let text = render(&Analysis::new(&program), args.what, &args.selection, format)?;
+    records.write()?;
+    output.write(text.as_bytes())?;
+    Ok(SUCCESS)
+}

@@ -1,0 +1,196 @@
+//! The analyses as people and tools read them. Each view is plain data, which is its JSON, and can be put
+//! as text or drawn.
+
+mod alias;
+mod cfg;
+mod deps;
+mod loops;
+mod picture;
+mod places;
+mod regions;
+mod sccs;
+mod selection;
+
+use std::path::Path;
+
+use anyhow::Result;
+use kerf_ir::Program;
+use kerf_ir::control::LoopId;
+use kerf_ir::memory::{Analysis, FunctionMemory};
+use serde::Serialize;
+
+use crate::summary::demangled;
+use picture::Picture;
+use places::LoopName;
+pub use selection::Selection;
+
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum What {
+    /// Blocks, with their frequencies, dominators and controlling branches
+    Cfg,
+    /// Loops, with their trip counts and frequencies
+    Loops,
+    /// What each instruction may read and write, and which others may touch the same
+    Alias,
+    /// The dependence graph
+    Deps,
+    /// The strongly connected components of each loop's dependence graph
+    Sccs,
+    /// The cuts, the regions between them, and cycles with no cut
+    Regions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    #[value(alias = "graphviz")]
+    Dot,
+}
+
+impl Format {
+    pub fn for_file(path: &Path) -> Self {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("json") => Self::Json,
+            Some("dot" | "gv") => Self::Dot,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// A function, or one of its loops.
+struct Subject<'a> {
+    program: &'a Program,
+    memory: FunctionMemory<'a>,
+    scope: Option<LoopId>,
+}
+
+impl Subject<'_> {
+    /// In reverse postorder.
+    fn blocks(&self) -> &[kerf_ir::BlockId] {
+        let control = self.memory.control;
+        self.scope.map_or(&control.cfg.order, |id| &control.loops[id].blocks)
+    }
+
+    fn insts(&self) -> impl Iterator<Item = kerf_ir::InstId> {
+        self.blocks().iter().flat_map(|&block| self.program[block].insts)
+    }
+
+    /// Each before those inside it.
+    fn loops(&self) -> impl Iterator<Item = LoopId> {
+        let loops = &self.memory.control.loops;
+        loops.loops.ids().iter().filter(|&id| self.scope.is_none_or(|scope| loops.encloses(scope, id)))
+    }
+}
+
+trait View: Serialize {
+    /// Empty when there is nothing to say.
+    fn text(&self) -> Vec<String>;
+    fn draw(&self, picture: &mut Picture);
+    /// Where a budget made the answer coarser.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+#[derive(Serialize)]
+struct Section<V> {
+    function: String,
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
+    scope: Option<LoopName>,
+    notes: Vec<String>,
+    #[serde(flatten)]
+    view: V,
+}
+
+impl<V> Section<V> {
+    fn title(&self) -> String {
+        let function = demangled(&self.function);
+        self.scope.as_ref().map_or(format!("function {function}"), |scope| format!("{scope} in {function}"))
+    }
+}
+
+#[derive(Serialize)]
+struct Document<V> {
+    schema: u32,
+    analysis: What,
+    notes: Vec<String>,
+    functions: Vec<Section<V>>,
+}
+
+impl<V: View> Document<V> {
+    fn new(
+        analysis: &Analysis,
+        what: What,
+        selection: &Selection,
+        view: impl Fn(&Subject) -> V,
+    ) -> Result<Self> {
+        let program = analysis.program;
+        let section = |(function, scope)| {
+            let subject = Subject { program, memory: analysis.function(function), scope };
+            let (view, scope) = (view(&subject), scope.map(|id| subject.loop_name(id)));
+            Section { function: program[function].name.clone(), scope, notes: view.notes(), view }
+        };
+        let coarsened = analysis.points_to.coarsened;
+        let note = (coarsened > 0 && matches!(what, What::Alias | What::Deps | What::Sccs)).then(|| {
+            let pointers = places::counted(coarsened, "pointer");
+            format!("{pointers} had more targets than the budget allows, and those targets count as escaped")
+        });
+        let functions = selection.find(analysis)?.into_iter().map(section).collect();
+        Ok(Self { schema: 1, analysis: what, notes: note.into_iter().collect(), functions })
+    }
+
+    fn text(&self, nothing: &str) -> String {
+        let notes = |notes: &[String]| notes.iter().map(|note| format!("note: {note}")).collect::<Vec<_>>();
+        let section = |section: &Section<V>| {
+            let lines = [notes(&section.notes), section.view.text()].concat();
+            let body: String =
+                lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
+            (!body.is_empty()).then(|| format!("{}\n{body}", section.title()))
+        };
+        let mut paragraphs: Vec<_> = self.functions.iter().filter_map(section).collect();
+        if paragraphs.is_empty() {
+            paragraphs.push(format!("no {nothing}\n"));
+        }
+        paragraphs.extend(notes(&self.notes).into_iter().map(|note| note + "\n"));
+        paragraphs.join("\n")
+    }
+
+    fn dot(&self) -> String {
+        let mut picture = Picture::new(&self.notes.join("\n"));
+        for section in &self.functions {
+            let title = [&[section.title()], &section.notes[..]].concat().join("\n");
+            picture.group(&title, |picture| section.view.draw(picture));
+        }
+        picture.finish()
+    }
+
+    /// `nothing` names what there may be none of.
+    fn print(self, format: Format, nothing: &str) -> Result<String> {
+        Ok(match format {
+            Format::Text => self.text(nothing),
+            Format::Json => serde_json::to_string_pretty(&self)? + "\n",
+            Format::Dot => self.dot(),
+        })
+    }
+}
+
+pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Format) -> Result<String> {
+    match what {
+        What::Cfg => Document::new(analysis, what, selection, cfg::Blocks::new)?.print(format, "functions"),
+        What::Loops => Document::new(analysis, what, selection, loops::Loops::new)?.print(format, "loops"),
+        What::Alias => {
+            Document::new(analysis, what, selection, alias::Accesses::new)?.print(format, "accesses")
+        }
+        What::Deps => {
+            Document::new(analysis, what, selection, deps::Dependences::new)?.print(format, "dependences")
+        }
+        What::Sccs => Document::new(analysis, what, selection, sccs::Loops::new)?.print(format, "loops"),
+        What::Regions => {
+            let cutting = regions::always_cutting(analysis);
+            let view = |subject: &Subject| regions::Regions::new(subject, &cutting);
+            Document::new(analysis, what, selection, view)?.print(format, "functions")
+        }
+    }
+}
