@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import large_inputs, qemu
+from . import dependences, large_inputs, qemu
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import CLANG, ONE_CORE, OPT, SCALAR, Report, Word, expect_same, kerf, remarks, run, run_kerf, scratch, setup
@@ -98,6 +98,17 @@ def cuts(settings: Settings) -> None:
     corpus_table("Cycles, relative to the uncut program", ["uncut", *variants], settings.programs, measure_cycles)
 
 
+def false_dependences(settings: Settings) -> None:
+    def measure(program: Program) -> list[Cell]:
+        edges = dependences.compare(program, settings.small)
+        ours, theirs = len(edges.kerf - edges.occurred), len(edges.llvm - edges.occurred)
+        counts = [edges.loops, edges.loops_left_out, len(edges.occurred), len(edges.occurred - edges.llvm)]
+        return [*counts, ours, theirs, Ratio(max(ours, 1) / max(theirs, 1))]
+
+    headings = ["loops", "left out", "occurred", "LLVM lacks", "kerf, never", "LLVM, never", "kerf / LLVM"]
+    corpus_table("Carried memory edges between loads and stores that ran", headings, settings.programs, measure)
+
+
 def scaling(settings: Settings) -> None:
     def measure(bitcode: Path) -> list[Cell]:
         ours, report = run_kerf("opt", "-passes=idem", bitcode, "-o", "/dev/null")
@@ -143,6 +154,7 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "prepare": preparation_time,
     "instructions": instruction_counts,
     "cuts": cuts,
+    "dependences": false_dependences,
     "scale": scaling,
     "opt": opt_time,
 }
