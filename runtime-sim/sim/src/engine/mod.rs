@@ -84,7 +84,14 @@ pub struct Remains {
 
 /// Compiling leaves much freed memory behind, which every child would have to copy and sort out.
 pub fn release_free_memory() {
-    unsafe { libc::malloc_trim(0) };
+    /// How many freed chunks glibc sorts in one call of `malloc`.
+    const SORTED_A_CALL: usize = 10_000;
+    unsafe {
+        libc::malloc_trim(0);
+        for _ in 0..libc::mallinfo2().ordblks.div_ceil(SORTED_A_CALL) {
+            libc::free(std::hint::black_box(libc::malloc(16 << 20)));
+        }
+    }
 }
 
 pub fn execute(
