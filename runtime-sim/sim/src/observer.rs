@@ -59,6 +59,14 @@ mod tests {
             self.0.push(json!(["freed", address, bytes]));
         }
 
+        fn library_read(&mut self, _: u64, _: u64) {}
+
+        fn library_wrote(&mut self, _: u64, _: u64) {}
+
+        fn missed(&mut self, what: &str) {
+            self.0.push(json!(["missed", what]));
+        }
+
         fn finish(&mut self) -> serde_json::Value {
             json!(self.0)
         }

@@ -19,12 +19,15 @@ pub fn is_built_in(name: &OsStr) -> bool {
 pub struct Libraries {
     /// In the order in which they are searched.
     handles: Vec<*mut c_void>,
+    /// `flush` with each buffered C++ stream. libstdc++ flushes them when their last user goes, and LLVM
+    /// is one for ever.
+    streams: Vec<(u64, u64)>,
     pub archives: Vec<CString>,
 }
 
 impl Libraries {
     pub fn open(options: &Options) -> io::Result<Self> {
-        let mut libraries = Self { handles: Vec::new(), archives: Vec::new() };
+        let mut libraries = Self { handles: Vec::new(), streams: Vec::new(), archives: Vec::new() };
         for name in options.libraries.iter().filter(|name| !is_built_in(name)) {
             let path = find(name, &options.library_paths);
             let text = CString::new(path.as_os_str().as_bytes())?;
@@ -37,20 +40,24 @@ impl Libraries {
         for name in STANDARD {
             libraries.handles.push(load(name)?);
         }
+        let stream = |name| libraries.symbol(c"_ZNSo5flushEv").zip(libraries.symbol(name));
+        libraries.streams = [c"_ZSt4cout", c"_ZSt4clog"].into_iter().filter_map(stream).collect();
         Ok(libraries)
     }
 
     pub fn symbol(&self, name: &CStr) -> Option<u64> {
-        let found = self.handles.iter().map(|&handle| unsafe { libc::dlsym(handle, name.as_ptr()) } as u64);
-        found.into_iter().find(|&address| address != 0)
+        let mut found =
+            self.handles.iter().map(|&handle| unsafe { libc::dlsym(handle, name.as_ptr()) } as u64);
+        let address = found.find(|&address| address != 0);
+        // The program must not find this search's error waiting.
+        unsafe { libc::dlerror() };
+        address
     }
 
     /// Does what the libraries do when a process exits.
     pub fn close(&mut self) {
-        // libstdc++ flushes its streams when their last user goes, and LLVM is one for ever.
-        if let Some(flush) = self.symbol(c"_ZNSo5flushEv") {
-            let flush = unsafe { std::mem::transmute::<u64, extern "C" fn(u64)>(flush) };
-            [c"_ZSt4cout", c"_ZSt4clog"].iter().filter_map(|name| self.symbol(name)).for_each(|at| flush(at));
+        for (flush, stream) in self.streams.drain(..) {
+            unsafe { std::mem::transmute::<u64, extern "C" fn(u64)>(flush)(stream) };
         }
         for handle in self.handles.drain(..) {
             unsafe { libc::dlclose(handle) };
