@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <locale.h>
 #include <math.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -124,8 +125,23 @@ static void odds_and_ends(int round) {
     puts(words);
 }
 
+static sigjmp_buf recovery;
+static void on_fault(int number) { signals++, siglongjmp(recovery, number); }
+__attribute__((noinline)) static void leap(void) { siglongjmp(recovery, 1); }
+
+static void jumps(void) {
+    int *volatile nowhere = NULL;
+    signal(SIGSEGV, on_fault);
+    if (!sigsetjmp(recovery, 1))
+        *nowhere = 1;
+    if (!sigsetjmp(recovery, 1))
+        leap();
+    printf("%d\n", signals);
+}
+
 int main(void) {
     atexit(at_end);
+    jumps();
     for (volatile int round = 0; round < 2; round++) {
         strings(round);
         files(round);

@@ -20,6 +20,8 @@ pub struct Position {
     pub inst: InstId,
     /// Tells executions apart.
     pub time: u64,
+    /// A signal's handler has run since, and no call of the function's accounts for it.
+    pub interrupted: bool,
 }
 
 pub struct Activation {

@@ -46,6 +46,7 @@ impl Frame {
                 iteration: None,
                 inst: InstId(0),
                 time: born,
+                interrupted: false,
             },
             in_hook: false,
             library_call: None,
@@ -106,6 +107,7 @@ impl<'a> Frames<'a> {
         let time = self.tick();
         let top = self.top_mut();
         (top.position.inst, top.position.time, top.memory.start) = (inst, time, 0);
+        top.position.interrupted = false;
     }
 
     pub fn set_stack_pointer(&mut self, address: u64) {
@@ -124,8 +126,9 @@ impl<'a> Frames<'a> {
 
     pub fn enter(&mut self, function: FuncId, slot: u64, return_address: u64) {
         let born = self.tick();
-        let caller = self.top();
-        let is_callback = !layout::CODE.contains(&return_address) && !self.is_outside_program();
+        let is_calling = self.top().memory.start != 0;
+        self.top_mut().position.interrupted = !is_calling;
+        let (caller, is_callback) = (self.top(), is_calling && !layout::CODE.contains(&return_address));
         let frame = Frame {
             in_hook: caller.in_hook || self.subject.program[function].is_hook(),
             library_call: caller.library_call.or(is_callback.then_some(caller.position.time)),
@@ -146,6 +149,7 @@ impl<'a> Frames<'a> {
         self.unwind_to(slot, shadow);
         let loops = &self.subject.control(self.subject.program[block].function).loops;
         let time = self.tick();
+        self.set_stack_pointer(0);
         let iteration = &mut self.top_mut().position.iteration;
         while let Some(left) = iteration.take_if(|iteration| !loops.contains(iteration.id, block)) {
             *iteration = left.outer.clone();

@@ -155,7 +155,7 @@ fn depend(
         let depth = earlier.activation.depth;
         let later = frames.position(depth);
         // At depth 0 no function holds both, as for a constructor and `main`.
-        if depth > 0 && earlier.time != later.time {
+        if depth > 0 && earlier.time != later.time && !earlier.interrupted && !later.interrupted {
             let (level, distances) = earlier.level(later);
             let dependence = Dependence { from: earlier.inst, to: later.inst, kind, level };
             dependences.add(dependence, later.time, &distances, &storage);
