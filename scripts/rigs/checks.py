@@ -70,7 +70,8 @@ def simulates_with_cuts(subject: Subject, *flags: str) -> Report:
 def has_safe_regions(subject: Subject) -> None:
     # kerf only warns of these, but idem must leave none.
     for clobber in simulates_with_cuts(subject, "--check-regions")["trace"]["regions"]["library_clobbers"]:
-        raise Failure(f"one region holds the {clobber['read']['description']} and the {clobber['write']['description']}")
+        read, write = clobber["read"]["description"], clobber["write"]["description"]
+        raise Failure(f"one region holds the {read} and the {write}")
 
 
 def verifies(subject: Subject) -> None:

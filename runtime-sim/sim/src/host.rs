@@ -9,7 +9,7 @@ use kerf_ir::llvm::{
 use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
 
 use crate::Error;
-use crate::engine::{CYCLES, ROUTE, START};
+use crate::engine::{CYCLES, EVENT, ROUTE, START};
 use crate::instrument::declare;
 use crate::layout::refused_address;
 
@@ -101,7 +101,12 @@ impl Host {
         // Only lines are read back, and describing variables can take as long as the code.
         module.run_passes("globaldce,strip-nonlinetable-debuginfo", PassOptions::default())?;
         module.verify()?;
-        Ok(self.target.compile(module)?)
+        if module.function(EVENT).is_none() {
+            return Ok(self.target.compile(module)?);
+        }
+        // An observed run spends its time in the observer, so optimising the program would not pay.
+        let quick = TargetMachine::for_codegen(&module.triple(), "", "", CodegenLevel::LLVMCodeGenLevelNone)?;
+        Ok(quick.compile(module)?)
     }
 
     /// Why the run must end if it comes to `inst`.
