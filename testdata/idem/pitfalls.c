@@ -168,6 +168,13 @@ CASE cut_in_the_preheader(int n) {
     }
 }
 
+// cuts 1, in loops 0
+CASE independent_updates(void) {
+    x++;
+    y++;
+    a[3]++;
+}
+
 // cuts 2, in loops 0
 CASE two_updates(int *p, int *q) {
     ++*p;
@@ -255,6 +262,13 @@ CASE recursion(int depth) {
     b[depth] = b[depth - 1] + b[depth];
 }
 
+// cuts 1, in loops 0 (the recursive call begins with reads and ends with a write)
+CASE recursion_after_a_read(int depth) {
+    int t = a[depth];
+    if (depth > 0) recursion_after_a_read(depth - 1);
+    a[depth] = t + a[depth / 2];
+}
+
 // cuts 2, in loops 0
 static QUERY sometimes_cuts(int c) { return c ? rand() % 10 : 0; }
 
@@ -302,6 +316,7 @@ int main(int argc, char **argv) {
     RUN(cut_on_the_cold_arm(n));
     RUN(point_before_the_load());
     RUN(cut_in_the_preheader(n));
+    RUN(independent_updates());
     RUN(two_updates(&x, &x));
     RUN(update_in_place(n));
     RUN(sum(n));
@@ -316,5 +331,6 @@ int main(int argc, char **argv) {
     RUN(output_after_a_callee_with_cuts(n));
     RUN(by_value(s2));
     RUN(recursion(n));
+    RUN(recursion_after_a_read(n));
     RUN(qsort(a, n, sizeof *a, counting_compare));
 }

@@ -77,6 +77,17 @@ impl<'c> Builder<'c> {
         }
     }
 
+    /// Moves an instruction, which keeps its name and source location.
+    pub fn move_before(&self, inst: Value<'c>, anchor: Value<'c>) {
+        let name = super::c_string(&inst.name());
+        self.position_before(anchor);
+        self.locate_like(inst);
+        unsafe {
+            LLVMInstructionRemoveFromParent(inst.raw);
+            LLVMInsertIntoBuilderWithName(self.raw, inst.raw, name.as_ptr());
+        }
+    }
+
     pub fn binary(&self, opcode: LLVMOpcode, left: Value<'c>, right: Value<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildBinOp(self.raw, opcode, left.raw, right.raw, UNNAMED) })
     }

@@ -20,7 +20,7 @@ mod wrappers;
 pub use access::{Access, FunctionMemory, Mode};
 pub use alias::{Conflict, Precision, Reason};
 pub use behaviour::Behaviour;
-pub use calls::{CallGraph, Callee, SetId};
+pub use calls::{CallGraph, Callee, Component, SetId};
 pub use effects::{Effects, Footprint};
 pub use library::Model;
 pub use objects::{Object, ObjectId, Targets};

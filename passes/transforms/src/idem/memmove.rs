@@ -4,40 +4,23 @@
 //! byte before overwriting it. That is ordinary code, in which the pass then finds its cut.
 
 use kerf_ir::llvm::{Linkage, Module, Opcode, Position, Value};
-use kerf_ir::memory::{Analysis, Precision};
 use kerf_ir::{InstId, Predicate};
 
-use super::roles::Roles;
-use super::steps::{Classifier, is_move, is_volatile, must_return};
+use super::steps::{Classifier, is_volatile, must_return};
 
 /// Large enough to spread the cost of a cut, and small enough for a microcontroller's stack.
 const PIECE_BYTES: u64 = 64;
 
-pub fn overlapping(analysis: &Analysis, roles: &Roles, precision: Precision) -> Vec<InstId> {
-    let program = analysis.program;
-    let plain = |&inst: &InstId| {
-        let same_space = |to, from| std::ptr::eq(program.type_of(to), program.type_of(from));
-        let checked = program.callee(inst).is_some_and(|callee| program[callee].name.ends_with("_chk"));
-        is_move(analysis, inst)
-            && !checked
-            && !is_volatile(program, inst)
-            && inst != program.terminator(program[inst].block)
-            && matches!(*program[inst].arguments(), [to, from, _, ..] if same_space(to, from))
-    };
-    let mut sites = Vec::new();
-    for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
-        let moves: Vec<_> = analysis.evolution(function).insts().filter(plain).collect();
-        if !moves.is_empty() {
-            let memory = analysis.function(function);
-            let classifier = Classifier { memory: &memory, precision };
-            sites.extend(
-                moves
-                    .into_iter()
-                    .filter(|&site| classifier.overlaps_itself(site) && !must_return(&memory, site)),
-            );
-        }
-    }
-    sites
+/// The forms that are left out here are isolated instead.
+pub fn needs_expanding(classifier: &Classifier, inst: InstId) -> bool {
+    let program = classifier.memory.program;
+    let same_space = |to, from| std::ptr::eq(program.type_of(to), program.type_of(from));
+    classifier.overlaps_itself(inst)
+        && program.callee(inst).is_some_and(|callee| !program[callee].name.ends_with("_chk"))
+        && !is_volatile(program, inst)
+        && !must_return(classifier.memory, inst)
+        && inst != program.terminator(program[inst].block)
+        && matches!(*program[inst].arguments(), [to, from, _, ..] if same_space(to, from))
 }
 
 /// Each site gets a function of its own, so that their pointers are not confused with one another.

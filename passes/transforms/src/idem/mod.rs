@@ -9,6 +9,7 @@
 //! exposed. A call of another module's function is isolated, so separately cut modules fit together.
 
 mod checker;
+mod cluster;
 mod exposure;
 mod hazards;
 mod layout;
@@ -26,11 +27,13 @@ use std::rc::Rc;
 
 use globset::{Glob, GlobSet};
 use kerf_ir::annotation::DEFAULT_HOOK;
-use kerf_ir::llvm::{Module, PassOptions, Position};
+use kerf_ir::llvm::{Handles, Module, PassOptions, Position};
 use kerf_ir::memory::{Analysis, Precision};
 
-use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place};
+use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Remark};
+use roles::Roles;
 use solver::Method;
+use steps::Classifier;
 
 const HOOK: OptionInfo = OptionInfo {
     name: "hook",
@@ -64,6 +67,11 @@ pub const IDEM: PassInfo = PassInfo {
             name: "budget",
             kind: OptionKind::Number { default: 2000 },
             summary: "the ILP's branch-and-bound nodes for each function",
+        },
+        OptionInfo {
+            name: "keep-order",
+            kind: OptionKind::Flag,
+            summary: "never delay a store to share a later one's cut",
         },
         OptionInfo {
             name: "paper",
@@ -103,6 +111,7 @@ impl Scope {
 struct Idem {
     scope: Scope,
     ids: bool,
+    reorders: bool,
     method: Method,
 }
 
@@ -119,7 +128,36 @@ impl Idem {
         if options.has("budget") && !matches!(method, Method::Exact { .. }) {
             return Err("'budget' only applies to solver=ilp".into());
         }
-        Ok(Rc::new(Self { scope: Scope::new(options)?, ids: options.has("ids"), method }))
+        let reorders = method != Method::Paper && !options.has("keep-order");
+        Ok(Rc::new(Self { scope: Scope::new(options)?, ids: options.has("ids"), reorders, method }))
+    }
+
+    /// Rewrites what cannot be cut as it stands, or needs fewer cuts otherwise. Says whether anything did.
+    fn reshape<'c>(
+        &self,
+        module: &Module<'c>,
+        handles: &Handles<'c>,
+        analysis: &Analysis,
+        roles: &Roles,
+        remarks: &mut Vec<Remark>,
+    ) -> bool {
+        let (program, builder, before) = (analysis.program, module.context().builder(), remarks.len());
+        for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
+            let memory = analysis.function(function);
+            let reorders = self.reorders && !program[function].attributes.optnone;
+            for cluster in if reorders { cluster::find(&memory) } else { Vec::new() } {
+                remarks.push(remarks::clustered(program, &cluster));
+                cluster.delayed.iter().for_each(|&store| {
+                    builder.move_before(handles.insts[store], handles.insts[cluster.last])
+                });
+            }
+            let classifier = Classifier { memory: &memory, precision: self.precision() };
+            for site in memory.insts().filter(|&inst| memmove::needs_expanding(&classifier, inst)) {
+                remarks.push(remarks::expanded(program, site));
+                memmove::expand(module, handles.insts[site]);
+            }
+        }
+        remarks.len() > before
     }
 
     fn precision(&self) -> Precision {
@@ -152,19 +190,15 @@ impl Pass for Idem {
 
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
-        let mut expanded = false;
+        let mut reshaped = false;
         loop {
             let (program, handles) = module.read();
             let analysis = Analysis::new(&program);
-            let roles = roles::Roles::new(&analysis, &self.scope.excluded);
-            let moves =
-                if expanded { Vec::new() } else { memmove::overlapping(&analysis, &roles, self.precision()) };
-            if !moves.is_empty() {
-                for site in moves {
-                    context.remarks.push(remarks::expanded(&program, site));
-                    memmove::expand(module, handles.insts[site]);
-                }
-                expanded = true;
+            let roles = Roles::new(&analysis, &self.scope.excluded);
+            // A change of the code outdates the analysis.
+            if !std::mem::replace(&mut reshaped, true)
+                && self.reshape(module, &handles, &analysis, &roles, &mut context.remarks)
+            {
                 continue;
             }
             let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;

@@ -7,7 +7,7 @@ use kerf_ir::{BlockId, FuncId, Id, InstId, Op, Table};
 use rustc_hash::FxHashSet;
 
 use super::checker;
-use super::exposure::{Exposure, Exposures};
+use super::exposure::{Exposure, Exposures, is_small};
 use super::hazards::{add_hazards, conflicts};
 use super::layout::{ENTRY, Layout, Place};
 use super::problem::PointId;
@@ -65,6 +65,8 @@ pub struct FunctionPlan {
     pub horizons: usize,
     /// Why it has no cuts, and whether it would need some.
     pub exemption: Option<(Exemption, bool)>,
+    /// What the checker found wrong.
+    fault: Option<checker::Fault>,
 }
 
 pub struct Plan {
@@ -87,28 +89,28 @@ impl Plan {
         let mut functions = Table::from_fn(program.functions.ids(), |_| None);
         let (mut exposures, mut cutting) = (Exposures::new(analysis, roles), FxHashSet::default());
         for component in &calls.components {
+            // Cuts may also lie in what outside code calls back, and in the rest of a recursion that writes.
+            let writes = |&member| !analysis.effects(member).writes.is_empty();
             let mut cuts = component
                 .members
                 .iter()
                 .any(|&member| calls.callees(member).any(|callee| cutting.contains(&callee)));
-            for &member in &component.members {
-                let exposure = match member {
-                    Callee::Set(set) => exposures.of_any(&calls.sets[set].bodies),
-                    Callee::Function(function) if program[function].has_body() => {
-                        let memory = analysis.function(function);
-                        let classifier = Classifier { memory: &memory, precision };
-                        let mut planner = Planner::new(&classifier, &exposures);
-                        // In a recursion the others may yet get cuts, unless nothing in it writes.
-                        let callees_cut =
-                            cuts || component.recursive && !analysis.effects(member).writes.is_empty();
-                        let (plan, exposure) = planner.plan(roles, method, callees_cut)?;
-                        cuts |= !plan.cuts.is_empty() || planner.has_cuts();
-                        functions[function] = Some(plan);
-                        exposure
-                    }
-                    Callee::Function(_) => continue,
-                };
-                exposures.set(member, exposure);
+            let callees_cut = cuts || component.recursive && component.members.iter().any(writes);
+            let planned = exposures.settle(component, is_small(program, component), |function, exposures| {
+                let memory = analysis.function(function);
+                let classifier = Classifier { memory: &memory, precision };
+                Planner::new(&classifier, exposures).plan(roles, method, callees_cut)
+            });
+            for (function, plan) in planned {
+                if let Some(fault) = &plan.fault {
+                    return Err(Error::Bug(format!(
+                        "idem chose wrong cuts for {}: {fault:?}",
+                        program[function].name
+                    )));
+                }
+                cuts |=
+                    !plan.cuts.is_empty() || program[function].insts.iter().any(|inst| program.is_cut(inst));
+                functions[function] = Some(plan);
             }
             cutting.extend(component.members.iter().filter(|_| cuts));
         }
@@ -151,12 +153,7 @@ impl<'a> Planner<'a> {
         !self.cuts.is_empty() || self.layout.steps.iter().any(|step| step.kind == StepKind::Cut)
     }
 
-    fn plan(
-        &mut self,
-        roles: &Roles,
-        method: Method,
-        callees_cut: bool,
-    ) -> Result<(FunctionPlan, Exposure), Error> {
+    fn plan(&mut self, roles: &Roles, method: Method, callees_cut: bool) -> (FunctionPlan, Exposure) {
         let memory = self.classifier.memory;
         let role = roles[memory.function];
         let mut plan = FunctionPlan::default();
@@ -170,7 +167,7 @@ impl<'a> Planner<'a> {
                     .iter()
                     .any(|step| matches!(step.kind, StepKind::Isolated(_) | StepKind::Boundary));
             plan.exemption = Some((exemption, needs_cuts));
-            return Ok((plan, Exposure::new(memory, &self.layout, &none, needs_cuts)));
+            return (plan, Exposure::new(memory, &self.layout, &none, needs_cuts));
         }
 
         self.require_around_steps();
@@ -196,9 +193,7 @@ impl<'a> Planner<'a> {
         }
 
         let solution = solve(&self.layout.problem, method);
-        if let Some(fault) = checker::faults(&self.layout.problem, &solution.cuts).next() {
-            return Err(Error::Bug(format!("idem chose wrong cuts for {}: {fault:?}", function.name)));
-        }
+        plan.fault = checker::faults(&self.layout.problem, &solution.cuts).next();
         for (point, (hazard, read)) in solution.cuts.ones().map(PointId::new).zip(solution.causes) {
             let cut = self.cut_at(point, self.clobber(hazard, read));
             self.cuts.entry(point).or_insert(cut);
@@ -210,7 +205,7 @@ impl<'a> Planner<'a> {
         let exposure = Exposure::new(memory, &self.layout, &all, role.leaves_open);
         plan.isolations = self.isolations();
         plan.cuts = std::mem::take(&mut self.cuts).into_values().collect();
-        Ok((plan, exposure))
+        (plan, exposure)
     }
 
     fn cut_at(&self, point: PointId, cause: Cause) -> Cut {

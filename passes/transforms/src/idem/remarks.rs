@@ -3,6 +3,7 @@
 use kerf_ir::memory::Analysis;
 use kerf_ir::{FuncId, InstId, Program};
 
+use super::cluster::Cluster;
 use super::layout::ONCE;
 use super::plan::{Cause, Cut, FunctionPlan, Isolation, Plan, Position};
 use super::roles::Exemption;
@@ -39,6 +40,12 @@ fn per_call(weight: u64) -> f64 {
 pub fn expanded(program: &Program, site: InstId) -> Remark {
     let message = "a memmove that may overlap itself became a loop, so that it can be cut".to_owned();
     at_inst(program, RemarkKind::Passed, "Expanded", site, message)
+}
+
+pub fn clustered(program: &Program, cluster: &Cluster) -> Remark {
+    let stores = cluster.delayed.len() + 1;
+    let message = format!("{stores} stores were brought together here, after their loads, to share a cut");
+    at_inst(program, RemarkKind::Passed, "Clustered", cluster.last, message).arg("stores", stores)
 }
 
 pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {

@@ -163,7 +163,7 @@ impl Classifier<'_> {
     }
 }
 
-pub fn is_move(analysis: &kerf_ir::memory::Analysis, inst: InstId) -> bool {
+fn is_move(analysis: &kerf_ir::memory::Analysis, inst: InstId) -> bool {
     let behaviour = analysis.program.callee(inst).map(|callee| analysis.behaviour(callee));
     matches!(behaviour, Some(Behaviour::Library(model)) if model.overlap)
 }

@@ -1,15 +1,14 @@
 //! `verify<idem>`: checks the cuts that a module has, whoever placed them.
 //!
-//! It asks what `idem` asks and adds no cut. In a recursion it starts from everything being exposed and
-//! refines that while it can; each round's answer is sound.
+//! It asks what `idem` asks, and adds no cut.
 
 use kerf_ir::annotation::{HOOK, VERSION};
 use kerf_ir::llvm::{Module, Position};
-use kerf_ir::memory::{Analysis, Callee, Precision};
+use kerf_ir::memory::{Analysis, Precision};
 use kerf_ir::{FuncId, InstId, Program};
 
 use super::checker::{Fault, faults};
-use super::exposure::{Exposure, Exposures};
+use super::exposure::{Exposure, Exposures, is_small};
 use super::hazards::{add_hazards, conflicts};
 use super::layout::{ENTRY, Layout};
 use super::problem::PointId;
@@ -18,7 +17,6 @@ use super::steps::{Classifier, StepKind};
 use super::{Scope, VERIFY_IDEM, remarks};
 use crate::{Error, Pass, PassContext, Remark, RemarkKind};
 
-const MOST_ROUNDS: usize = 4;
 /// Cuts add points, so the search must see further than the one that placed them.
 const REACH: usize = 4;
 
@@ -37,23 +35,20 @@ impl Pass for Verify {
         let mut exposures = Exposures::new(&analysis, &roles);
         let mut failures = Vec::new();
         for component in &analysis.calls.components {
-            for round in 1.. {
-                let (mut found, mut news) = (Vec::new(), false);
-                for &member in &component.members {
-                    let exposure = match member {
-                        Callee::Set(set) => exposures.of_any(&analysis.calls.sets[set].bodies),
-                        Callee::Function(function) if !program[function].has_body() => continue,
-                        Callee::Function(function) => {
-                            check(&analysis, &roles, &exposures, function, &mut found)
-                        }
-                    };
-                    news |= exposures.set(member, exposure);
-                }
-                if found.is_empty() || !news || !component.recursive || round == MOST_ROUNDS {
-                    failures.extend(found);
-                    break;
-                }
-            }
+            let mut examine = |hopeful| {
+                let examined = exposures.settle(component, hopeful, |function, exposures| {
+                    check(&analysis, &roles, exposures, function)
+                });
+                examined.into_iter().flat_map(|(_, found)| found).collect::<Vec<_>>()
+            };
+            // Callers were cut for what `idem` found exposed, which this must not exceed.
+            let hopeful = is_small(&program, component);
+            let found = examine(hopeful);
+            failures.extend(if component.recursive && !hopeful && !found.is_empty() {
+                examine(true)
+            } else {
+                found
+            });
         }
         failures.sort_by_key(|failure| failure.0);
         let count = failures.len();
@@ -77,8 +72,7 @@ fn check(
     roles: &Roles,
     exposures: &Exposures,
     function: FuncId,
-    failures: &mut Vec<(InstId, Remark)>,
-) -> Exposure {
+) -> (Vec<(InstId, Remark)>, Exposure) {
     let (program, memory) = (analysis.program, analysis.function(function));
     let classifier = Classifier { memory: &memory, precision: Precision::Full };
     let mut layout = Layout::new(&classifier, exposures);
@@ -103,7 +97,7 @@ fn check(
     });
     if role.exemption.is_some() {
         let needs_cuts = !found.is_empty() || isolated.count() > 0;
-        return Exposure::new(&memory, &layout, &none, needs_cuts);
+        return (Vec::new(), Exposure::new(&memory, &layout, &none, needs_cuts));
     }
     for (index, inst, why) in isolated {
         let sides =
@@ -118,8 +112,7 @@ fn check(
             found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
         }
     }
-    failures.extend(found);
-    Exposure::new(&memory, &layout, &none, role.leaves_open)
+    (found, Exposure::new(&memory, &layout, &none, role.leaves_open))
 }
 
 fn uncut(classifier: &Classifier, layout: &Layout, path: &[PointId]) -> (InstId, Remark) {
