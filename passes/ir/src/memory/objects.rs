@@ -35,6 +35,8 @@ pub enum Object {
     /// The hidden state of the C library and of unseen code.
     Library,
     Locale,
+    /// Memory at addresses that the program makes up, such as a device's registers.
+    Fixed,
 }
 
 impl Object {
@@ -68,6 +70,7 @@ impl Object {
             Self::Streams => "a stream".into(),
             Self::Library => "the library's state".into(),
             Self::Locale => "the locale".into(),
+            Self::Fixed => "memory at a fixed address".into(),
         }
     }
 }

@@ -42,8 +42,15 @@ pub struct ObjectFacts {
 }
 
 /// The objects that every module has, by number.
-const STANDARD: [Object; 6] =
-    [Object::Errno, Object::Streams, Object::Library, Object::Locale, Object::Arguments, Object::Constants];
+const STANDARD: [Object; 7] = [
+    Object::Errno,
+    Object::Streams,
+    Object::Library,
+    Object::Locale,
+    Object::Arguments,
+    Object::Constants,
+    Object::Fixed,
+];
 
 fn standard(object: Object) -> ObjectId {
     ObjectId(STANDARD.iter().position(|&known| known == object).expect("a standard object") as u32)
@@ -98,7 +105,10 @@ impl PointsTo {
         let mut targets = Targets::default();
         let set = self.values.node(pointer).map(|node| &self.sets[node]);
         // With no target it is null or dead, unless address 0 is memory on this machine.
-        if set.is_none_or(|set| set.unknown || set.entries.is_empty()) {
+        if set.is_some_and(|set| !set.unknown && set.entries.is_empty()) {
+            self.add_standard(&mut targets, Object::Fixed);
+        }
+        if set.is_none_or(|set| set.unknown) {
             targets.reach(Beyond::Escaped);
             if may_be_errno && self.errno_escaped {
                 self.add_standard(&mut targets, Object::Errno);

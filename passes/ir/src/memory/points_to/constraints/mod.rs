@@ -41,6 +41,8 @@ pub(super) struct Builder<'a> {
     results: Table<FuncId, NodeId>,
     /// Every pointer that was cast to an integer.
     exposed: NodeId,
+    /// Whatever a made-up address may point to.
+    fixed: NodeId,
     /// The pointers in bytes that the program wrote to files.
     filed: NodeId,
     /// The functions that the library was given to call.
@@ -63,6 +65,7 @@ impl<'a> Builder<'a> {
             },
             results: Table::from_fn(program.functions.ids(), |_| solver.node()),
             exposed: solver.node(),
+            fixed: solver.node(),
             filed: solver.node(),
             handed_over: solver.node(),
             solver,
@@ -79,6 +82,9 @@ impl<'a> Builder<'a> {
             let itself = builder.pointer_to(object);
             builder.solver.store(itself, standard(object), Span::EVERYTHING);
         }
+        // The library can map memory there, and return it as unknown.
+        builder.solver.add(builder.fixed, standard(Object::Fixed), Span::ANYWHERE);
+        builder.solver.escape(standard(Object::Fixed));
         program.globals.ids().iter().for_each(|global| builder.global(global));
         for evolution in evolutions.values().flatten() {
             builder.entry(evolution.function);
@@ -118,7 +124,7 @@ impl<'a> Builder<'a> {
             return;
         }
         STANDARD.into_iter().for_each(|object| self.solver.escape(standard(object)));
-        for node in [self.exposed, self.filed] {
+        for node in [self.exposed, self.fixed, self.filed] {
             self.solver.copy(node, OUTSIDE);
             self.solver.add_unknown(node);
         }
@@ -183,7 +189,7 @@ impl<'a> Builder<'a> {
                     self.flow(part, self.exposed);
                 }
                 if self.program.type_of(value).is_pointer() {
-                    self.cast_from_integer(node);
+                    self.solver.copy(self.fixed, node);
                 }
             }
             ConstantKind::Symbol(parts) => {
@@ -198,8 +204,7 @@ impl<'a> Builder<'a> {
 
     fn cast_from_integer(&mut self, node: NodeId) {
         self.solver.edge(self.exposed, Edge::Shift(node, Span::ANYWHERE));
-        // It may also be a device's address.
-        self.solver.add_unknown(node);
+        self.solver.copy(self.fixed, node);
     }
 
     fn flow(&mut self, value: Operand, to: NodeId) {
@@ -321,8 +326,9 @@ impl<'a> Builder<'a> {
                     None if inst.is_phi() => operands.iter().for_each(|&value| self.flow(value, to)),
                     None => self.shift(operands[0], Span::ANYWHERE, to),
                 }
-                // An offset from null is an integer in disguise.
-                if !inst.is_phi() && matches!(program.constant(operands[0]), Some(ConstantKind::Zero)) {
+                // An offset from null that may leave its bounds is an integer in disguise.
+                let from_null = matches!(program.constant(operands[0]), Some(ConstantKind::Zero));
+                if from_null && !inst.is_phi() && !inst.flags.no_signed_wrap {
                     self.cast_from_integer(to);
                 }
             }
@@ -332,7 +338,9 @@ impl<'a> Builder<'a> {
             }
             (Op::Cast(CastOp::IntToPtr), &[value], Some(to)) => {
                 self.flow(value, to);
-                self.cast_from_integer(to);
+                if !is_adjusted_address(program, value) {
+                    self.cast_from_integer(to);
+                }
             }
             // The distance between two pointers points nowhere, until a cast from an integer.
             (Op::Binary(BinaryOp::Sub), &[left, right], Some(to)) if wide => {
@@ -380,6 +388,21 @@ fn is_number(program: &Program, value: Operand, tags: &crate::AliasTags) -> bool
     let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
     unfit
         && tags.tbaa.is_some_and(|tag| below_char(tag.access) && !types[tag.access].name.contains("pointer"))
+}
+
+/// Whether an integer is one pointer's address, changed by constants alone, as aligning it does.
+fn is_adjusted_address(program: &Program, value: Operand) -> bool {
+    let source = |value| {
+        let Operand::Inst(inst) = value else { return None };
+        let small = |by: i64| by.unsigned_abs() <= 1 << 16;
+        let adjusts = matches!(program[inst].op, Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or));
+        (adjusts && program.int(program[inst].operands[1]).is_some_and(small))
+            .then(|| program[inst].operands[0])
+    };
+    let origin = std::iter::successors(Some(value), |&value| source(value)).take(8).last();
+    let whole = program.type_of(value).bytes == Some(program.pointer_bytes);
+    whole
+        && matches!(origin, Some(Operand::Inst(inst)) if matches!(program[inst].op, Op::Cast(CastOp::PtrToInt)))
 }
 
 fn is_standard_stream(global: &crate::Global) -> bool {
