@@ -105,3 +105,23 @@ int jumps_back(int *x) {
   *x = seen + 1; // b
   return seen;
 }
+
+// Every caller is known, and gives a stride of at least a row.
+//= known_strides carried: none
+static void known_strides(int *x, long stride) {
+  for (long i = 0; i < 8; i++)
+    x[i * stride] = x[i * stride + 7]; // a
+}
+
+//= taken_strides carried: flow a>a 1..7; anti a>a 1..7; output a>a 1..7
+static void taken_strides(int *x, long stride) {
+  for (long i = 0; i < 8; i++)
+    x[i * stride] = x[i * stride + 7]; // a
+}
+
+void *strides(int *x) {
+  known_strides(x, 8);
+  known_strides(x, 16);
+  taken_strides(x, 8);
+  return taken_strides;
+}

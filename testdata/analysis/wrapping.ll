@@ -168,3 +168,36 @@ loop:
 exit:
   ret void
 }
+
+; The limit is cut down to the counter's width, so its own value is only a bound.
+;= truncated_limit back-edges: at most 255
+define void @truncated_limit(i16 %given) {
+entry:
+  %wide = zext i16 %given to i32
+  %limit = trunc i32 %wide to i8
+  br label %loop
+loop:
+  %i = phi i8 [ 0, %entry ], [ %next, %loop ]
+  %next = add i8 %i, 1
+  %more = icmp ne i8 %i, %limit
+  br i1 %more, label %loop, label %exit
+exit:
+  ret void
+}
+
+; Rounding down a number of at least 4 leaves at least 4.
+;= rounded_limit back-edges: %limit - 1
+define void @rounded_limit(i16 %given) {
+entry:
+  %wide = zext i16 %given to i32
+  %more_than = add i32 %wide, 4
+  %limit = and i32 %more_than, -4
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %next = add i32 %i, 1
+  %more = icmp ne i32 %next, %limit
+  br i1 %more, label %loop, label %exit
+exit:
+  ret void
+}

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::cursors::Link;
 use super::facts::Guards;
-use super::{Interval, Pointer, Polynomial, Symbol, Trips};
+use super::{ArgumentRanges, Interval, Pointer, Polynomial, Symbol, Trips};
 use crate::control::{Control, LoopId};
 use crate::{BinaryOp, BlockId, CastOp, FuncId, Inst, InstId, Op, Operand, Program};
 
@@ -55,6 +55,7 @@ pub struct Evolution<'p> {
     pub program: &'p Program,
     pub function: FuncId,
     pub control: Control,
+    pub(super) arguments: Rc<ArgumentRanges>,
     depth: Cell<u32>,
     forms: Memo<(InstId, View), Rc<Polynomial>>,
     pub(super) ranges: Memo<InstId, Interval>,
@@ -85,11 +86,12 @@ impl Recurrence {
 }
 
 impl<'p> Evolution<'p> {
-    pub fn new(program: &'p Program, function: FuncId) -> Self {
+    pub fn new(program: &'p Program, function: FuncId, arguments: Rc<ArgumentRanges>) -> Self {
         Self {
             program,
             function,
             control: Control::new(program, function),
+            arguments,
             depth: Cell::new(0),
             forms: Memo::default(),
             ranges: Memo::default(),

@@ -1,6 +1,7 @@
 //! Integers and addresses as polynomials over loop counters, and what follows from them: trip counts,
 //! dependence distances and run-time overlap tests.
 
+mod arguments;
 mod cursors;
 mod distance;
 mod evolution;
@@ -13,6 +14,7 @@ mod ranges;
 mod span;
 mod trips;
 
+pub use arguments::{ArgumentRanges, argument_ranges};
 pub use distance::{Bytes, Level};
 pub use evolution::{Evolution, View};
 pub use interval::Interval;

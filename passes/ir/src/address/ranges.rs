@@ -22,7 +22,11 @@ impl Evolution<'_> {
     /// The range of a value's signed view, by what its own operation allows.
     pub(super) fn value_range(&self, value: Operand) -> Interval {
         let limits = Interval::signed(self.bits(value).unwrap_or(64));
-        let Operand::Inst(inst) = value else { return limits };
+        let inst = match value {
+            Operand::Inst(inst) => inst,
+            Operand::Param(param) => return self.arguments.get(&param).copied().unwrap_or(limits),
+            _ => return limits,
+        };
         let derive =
             || self.operation_range(inst, limits).filter(|range| range.within(limits) && !range.is_empty());
         self.memoized(&self.ranges, inst, || limits, derive)
@@ -37,11 +41,25 @@ impl Evolution<'_> {
         let (signed, unsigned) = (|at| of(at, View::Signed), |at| of(at, View::Unsigned));
         let below = |max: i128| Some(Interval::new(0, max));
         match inst.op {
-            Op::Binary(BinaryOp::And) => below(unsigned(0)?.max.min(unsigned(1)?.max)),
+            Op::Binary(BinaryOp::And) => {
+                // A mask that only rounds down keeps the order of its values.
+                let rounded = signed(0).zip(self.program.int(inst.operands[1])).and_then(|(value, mask)| {
+                    let (mask, filled) = (i128::from(mask), i128::from(mask | mask.wrapping_sub(1)));
+                    let fits =
+                        filled == -1 || filled & (filled + 1) == 0 && value.within(Interval::new(0, filled));
+                    fits.then(|| Interval::new(value.min & mask, value.max & mask))
+                });
+                let masked =
+                    below(unsigned(0)?.max.min(unsigned(1)?.max)).filter(|range| range.within(limits));
+                Some(masked.unwrap_or(limits).meet(rounded.unwrap_or(limits)))
+            }
             Op::Binary(BinaryOp::Or | BinaryOp::Xor) => {
                 below((1 << (128 - (unsigned(0)?.max | unsigned(1)?.max).leading_zeros()).min(64)) - 1)
             }
-            Op::Binary(BinaryOp::LShr) => below(unsigned(0)?.max >> unsigned(1)?.min.clamp(0, 64)),
+            Op::Binary(BinaryOp::LShr) => {
+                let (value, shift) = (unsigned(0)?, unsigned(1)?);
+                Some(Interval::new(value.min >> shift.max.clamp(0, 64), value.max >> shift.min.clamp(0, 64)))
+            }
             Op::Binary(BinaryOp::AShr) => {
                 let (value, shift) = (signed(0)?, unsigned(1)?.min.clamp(0, 64));
                 Some(Interval::new((value.min >> shift).min(0), (value.max >> shift).max(0)))

@@ -60,10 +60,13 @@ impl Evolution<'_> {
                 let comparisons = stay.filter(|_| always).map(|&to| self.comparisons_on(from, to)).unwrap_or_default();
                 for (bound, most) in comparisons.iter().filter_map(|&comparison| self.bound(id, comparison)) {
                     trips.most_back_edges = trips.most_back_edges.min(most.max(0));
-                    trips.bounds.push(bound);
                     let end = &self.program[self.program.terminator(from)];
                     let plain = matches!(end.operands[0], Operand::Inst(test) if matches!(self.program[test].op, crate::Op::ICmp(_)));
-                    trips.exact = exits.len() == 1 && plain;
+                    // A distance beyond the counter's width is met on an earlier round.
+                    let wide = |bits: u32| self.range_at(&bound.distance, body.header).max >= 1 << bits;
+                    let sooner = bound.must_hit && self.bits(comparisons[0].left).is_none_or(wide);
+                    trips.exact = exits.len() == 1 && plain && !sooner;
+                    trips.bounds.push(bound);
                 }
             }
             Some(Rc::new(trips))

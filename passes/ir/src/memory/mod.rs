@@ -26,7 +26,7 @@ pub use library::Model;
 pub use objects::{Object, ObjectId, Targets};
 pub use points_to::PointsTo;
 
-use crate::address::Evolution;
+use crate::address::{Evolution, argument_ranges};
 use crate::{FuncId, Program, Table};
 
 /// The one dependence analysis, for a whole module.
@@ -42,7 +42,9 @@ pub struct Analysis<'p> {
 
 impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let evolution = |id: FuncId| program[id].has_body().then(|| Evolution::new(program, id));
+        let arguments = std::rc::Rc::new(argument_ranges(program));
+        let evolution =
+            |id: FuncId| program[id].has_body().then(|| Evolution::new(program, id, arguments.clone()));
         let evolutions = Table::from_fn(program.functions.ids(), evolution);
         let behaviours = behaviour::Behaviours::new(program);
         let points_to = PointsTo::new(program, &behaviours, &evolutions);
