@@ -43,8 +43,8 @@ class Subject:
 
 
 def native_output(bitcode: Path, folder: Path, cpu_limit: int) -> bytes:
-    """Runs the IR as it stands, through the quickest code generator."""
-    run(CLANG, "-O0", bitcode, "-lm", "-o", folder / "native")
+    """Runs the IR as it stands. A loop with no end may have become `unreachable`, which must fail here too."""
+    run(CLANG, "-O0", "-mllvm", "-trap-unreachable", bitcode, "-lm", "-o", folder / "native")
     return run(folder / "native", cpu_limit=cpu_limit).stdout
 
 

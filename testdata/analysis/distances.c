@@ -35,7 +35,7 @@ void reverse(int *x, int n) {
   }
 }
 
-//= wide_and_narrow memory: flow a>b same; flow a>b 1..3; output a>a 1..3
+//= wide_and_narrow memory: flow a>b same; output a>a 1..3
 int wide_and_narrow(char *x, int n) {
   int s = 0;
   for (int i = 0; i < n; i++) {
@@ -76,7 +76,7 @@ void rows_that_may_overlap(int *x, int rows, int columns, int stride) {
       x[i * stride + j] = j; // a
 }
 
-//= product carried: flow a>a 0,0,1..; anti a>a 0,0,1..; output a>a 0,0,1..
+//= product carried: flow a>a 0,0,1..; output a>a 0,0,1..
 void product(double *restrict c, double *restrict x, double *restrict y, int n) {
   for (int i = 0; i < n; i++)
     for (int j = 0; j < n; j++)
@@ -109,4 +109,25 @@ void copy(int *x, int *y, int n) {
 void gather(float *x, float *y, int *index, int n) {
   for (int i = 0; i < n; i++)
     x[i] = y[index[i]]; // a
+}
+
+//= overwritten_on_both_arms carried: flow b>a 1..; flow c>a 1..; output b>b 1..; output b>c 1..
+//= overwritten_on_both_arms carried: output c>b 1..; output c>c 1..
+void overwritten_on_both_arms(volatile int *x, int n) {
+  for (int i = 0; i < n; i++) {
+    int old = *x; // a
+    if (old & 1)
+      *x = i; // b
+    else
+      *x = n / old; // c
+  }
+}
+
+//= overwritten_on_one_arm carried: flow b>a 1..; anti a>b 1..; output b>b 1..
+void overwritten_on_one_arm(int *x, int n) {
+  for (int i = 0; i < n; i++) {
+    int old = *x; // a
+    if (old & i)
+      *x = i; // b
+  }
 }

@@ -109,7 +109,7 @@ struct node {
   int value;
 };
 
-//= list carried: flow a>a 1..; anti a>a 1..; output a>a 1..
+//= list carried: flow a>a 1..; output a>a 1..
 void list(struct node *node) {
   while (node) {
     node->value++;     // a

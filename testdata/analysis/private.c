@@ -36,7 +36,7 @@ int written_sometimes(int n, int k) {
 }
 
 //= read_first private: none
-//= read_first carried: flow a>a 1..; anti a>a 1..; output a>a 1..
+//= read_first carried: flow a>a 1..; output a>a 1..
 void read_first(int n) {
   for (int i = 0; i < n; i++)
     total += i; // a

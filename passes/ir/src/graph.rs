@@ -76,6 +76,9 @@ impl FunctionMemory<'_> {
         let mut edges = Vec::<Edge>::new();
         for (kind, first, second) in self.access_pairs(from, to) {
             for Conflict { level, distances, reason } in self.conflicts(first, second, Precision::Full) {
+                if matches!(level, Level::CarriedBy(id) if self.is_killed(first, second, id)) {
+                    continue;
+                }
                 match edges.iter_mut().find(|edge| (edge.kind, edge.level) == (kind, level)) {
                     Some(edge) => edge
                         .distances

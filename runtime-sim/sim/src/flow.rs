@@ -94,8 +94,7 @@ impl Flow {
                 }
             }
         }
-        for start in 0..self.blocks {
-            let mut leaf = start;
+        for mut leaf in 0..self.blocks {
             while leaf != self.blocks && nodes[leaf].1 == 1 {
                 let (surplus, _, index) = std::mem::take(&mut nodes[leaf]);
                 let Edge { from, to, .. } = self.edges[index];

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::kills::Kills;
 use super::objects::Spans;
 use super::roots::{RootList, Roots};
 use super::tags::Scopes;
@@ -49,6 +50,7 @@ pub struct FunctionMemory<'a> {
     pub jumps_back: bool,
     pub(super) roots: Roots,
     pub(super) scopes: Scopes,
+    pub(super) kills: Kills,
     accesses: Table<InstId, OnceCell<Vec<Access>>>,
     order: OnceCell<Order>,
 }
@@ -67,6 +69,7 @@ impl<'a> FunctionMemory<'a> {
                 .iter()
                 .any(|inst| program[inst].call().is_some_and(|call| call.attributes.returns_twice)),
             roots: Roots::new(analysis, evolution),
+            kills: Kills::default(),
             scopes: Scopes::new(program, function),
             accesses: Table::from_fn(insts, |_| OnceCell::new()),
             order: OnceCell::new(),

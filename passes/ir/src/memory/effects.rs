@@ -167,6 +167,10 @@ impl Analysis<'_> {
                 Parameter::Allocation | Parameter::End => (WRITE, None),
                 Parameter::Free if model.returns == Returns::Nothing => (WRITE, None),
                 Parameter::Update | Parameter::Stream | Parameter::Free => (BOTH, None),
+                Parameter::Sorted => {
+                    effects.through(BOTH, position, Span::EVERYTHING, None);
+                    continue;
+                }
                 Parameter::Number | Parameter::Unused | Parameter::Kept | Parameter::Callback => continue,
             };
             match length.and_then(|at| program.int(*arguments.get(at)?)) {

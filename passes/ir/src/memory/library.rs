@@ -20,6 +20,7 @@ pub enum Parameter {
     Allocation,
     End,
     Kept,
+    Sorted,
     Callback,
     Format,
 }
@@ -80,6 +81,7 @@ impl Model {
             "out" => Parameter::Allocation,
             "end" => Parameter::End,
             "keep" => Parameter::Kept,
+            "sorted" => Parameter::Sorted,
             "call" => Parameter::Callback,
             "format" => Parameter::Format,
             _ => unreachable!("library.txt has the unknown parameter {word}"),

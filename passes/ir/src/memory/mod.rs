@@ -8,6 +8,7 @@ mod alias;
 mod behaviour;
 mod calls;
 mod effects;
+mod kills;
 mod library;
 mod objects;
 mod points_to;

@@ -104,7 +104,11 @@ impl Roots {
                         let returned = program[inst.ty].is_pointer()
                             && matches!(model.returns, Returns::IntoFirst | Returns::NewOrFirst);
                         let first = returned || uses.contains(&Parameter::End);
-                        arguments.filter(|&at| at == 0 && first || uses[at] == Parameter::Kept).collect()
+                        arguments
+                            .filter(|&at| {
+                                at == 0 && first || matches!(uses[at], Parameter::Kept | Parameter::Sorted)
+                            })
+                            .collect()
                     }
                 }
             }

@@ -140,8 +140,15 @@ impl Builder<'_> {
 
     fn library(&mut self, site: InstId, model: &Model) {
         let arguments = self.program[site].arguments();
+        let uses = model.uses(self.program, arguments);
+        if let ([Parameter::Sorted, ..], &[array, _, size, Operand::Function(compare)]) =
+            (&uses[..], arguments)
+            && matches!(self.behaviours.functions[compare], Behaviour::Body)
+        {
+            return self.sort(array, size, compare);
+        }
         let (mut source, mut destination) = (None, None);
-        for (&argument, used) in arguments.iter().zip(model.uses(self.program, arguments)) {
+        for (&argument, used) in arguments.iter().zip(uses) {
             let Some(node) = self.node(argument) else { continue };
             let word = Span::first(Some(self.program.pointer_bytes));
             match used {
@@ -156,7 +163,7 @@ impl Builder<'_> {
                     self.shift(arguments[0], Span::FORWARDS, end);
                     self.solver.edge(node, Edge::Store(end, word));
                 }
-                Parameter::Kept => self.solver.copy(node, OUTSIDE),
+                Parameter::Kept | Parameter::Sorted => self.solver.copy(node, OUTSIDE),
                 Parameter::Callback => {
                     self.solver.copy(node, OUTSIDE);
                     self.solver.copy(node, self.handed_over);
@@ -191,6 +198,19 @@ impl Builder<'_> {
         }
         if let (Some(by), Some(&first)) = (first, arguments.first()) {
             self.shift(first, by, result);
+        }
+    }
+
+    /// `qsort` with a comparison in the module, from which nothing need escape.
+    fn sort(&mut self, array: Operand, size: Operand, compare: FuncId) {
+        self.comparisons.push(compare);
+        let element = self.solver.node();
+        self.shift(array, Span::FORWARDS, element);
+        for param in self.program[compare].params {
+            self.node(Operand::Param(param)).into_iter().for_each(|node| self.solver.copy(element, node));
+        }
+        if self.program.int(size).is_none_or(|bytes| bytes as u64 >= self.program.pointer_bytes) {
+            self.copy_bytes(element, element, None);
         }
     }
 

@@ -47,6 +47,8 @@ pub(super) struct Builder<'a> {
     filed: NodeId,
     /// The functions that the library was given to call.
     handed_over: NodeId,
+    /// Those among them that it only calls with the elements of an array.
+    comparisons: Vec<FuncId>,
     bound: FxHashSet<(InstId, FuncId)>,
 }
 
@@ -73,6 +75,7 @@ impl<'a> Builder<'a> {
             program,
             behaviours,
             objects: FxHashMap::default(),
+            comparisons: Vec::new(),
             bound: FxHashSet::default(),
         };
         for object in STANDARD {
@@ -115,7 +118,8 @@ impl<'a> Builder<'a> {
         let named = |&function: &FuncId| {
             handed.entries.iter().any(|entry| self.objects[&Object::Function(function)] == entry.object)
         };
-        if self.open || handed.unknown { escaped } else { escaped.into_iter().filter(named).collect() }
+        let called = escaped.into_iter().filter(|function| self.open || handed.unknown || named(function));
+        called.chain(self.comparisons.iter().copied()).collect()
     }
 
     /// Lets unseen code run.
