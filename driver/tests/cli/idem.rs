@@ -309,3 +309,55 @@ fn a_function_past_the_budget_is_still_safe_and_says_so() {
     assert_eq!(named(&remarks, "Coarsened", "f").count(), 1);
     assert!((1..50).contains(&cuts_in(&remarks, "f")));
 }
+
+#[test]
+fn disguised_accesses_are_found() {
+    let scratch = compiled(Scratch::with(&["idem/disguised.c"]), "disguised.c", "-O2");
+    let expected = native(&scratch);
+    for checks in ["--check-deps", "-passes=idem,verify<idem> --check-regions"] {
+        assert_eq!(scratch.kerf(&format!("sim --machine mcu {checks} in.ll")).succeeds().stdout, expected);
+    }
+}
+
+#[test]
+fn a_read_only_register_is_isolated() {
+    let scratch = snippet(
+        "extern const volatile int sensor; int hot, cold; void f(void) { if (sensor > 5) hot = 1; else cold = 1; }",
+    );
+    assert_eq!(named(&cut(&scratch, "idem"), "Isolated", "f").count(), 1);
+}
+
+#[test]
+fn address_zero_can_be_memory() {
+    let source = "int f(void) { int old = *(int *)8; __builtin_memset(0, 0, 64); return old; }";
+    let scratch = Scratch::new();
+    scratch.write("in.c", source);
+    let scratch = compiled(scratch, "in.c", "-O2 -w -fno-delete-null-pointer-checks");
+    assert_eq!(cuts_in(&cut(&scratch, "idem"), "f"), 1);
+}
+
+#[test]
+fn a_hook_that_copies_keeps_memcpy_uncut() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.c",
+        "void *memcpy(void *to, const void *from, __SIZE_TYPE__ n) {
+             for (char *p = to; n--; from++) *p++ = *(const char *)from;
+             return to;
+         }
+         struct { char bytes[1000]; } saved, live;
+         void kerf_checkpoint(void) { saved = live; }",
+    );
+    let remarks = cut(&compiled(scratch, "in.c", "-O2 -ffreestanding"), "idem<exclude=isr*>");
+    assert_eq!(named(&remarks, "NotCut", "memcpy").count(), 1);
+    assert!(remarks.iter().any(|remark| remark["name"] == "NoMatch"));
+}
+
+#[test]
+fn a_destructor_needs_cuts_around_it() {
+    let scratch = snippet(
+        "int g = 5, out; __attribute__((destructor)) void bye(void) { g = 0; } int main(void) { out = g; }",
+    );
+    verify(&scratch, "in.ll").exits(1).says("before its first write").says("right before it returns");
+    cut(&scratch, "idem,verify<idem>");
+}

@@ -155,10 +155,12 @@ impl<'a> FunctionMemory<'a> {
             let footprint = effects.side(mode);
             for through in &footprint.arguments {
                 let Some(&pointer) = inst.arguments().get(through.position) else { continue };
-                if !matches!(
-                    self.program.constant(pointer),
-                    Some(crate::ConstantKind::Zero | crate::ConstantKind::Undefined)
-                ) {
+                if self.program[self.function].attributes.null_is_valid
+                    || !matches!(
+                        self.program.constant(pointer),
+                        Some(crate::ConstantKind::Zero | crate::ConstantKind::Undefined)
+                    )
+                {
                     let length = through.length.and_then(|at| inst.arguments().get(at).copied());
                     accesses.push(self.through(site, mode, pointer, &through.spans, length, tags));
                 }

@@ -94,6 +94,11 @@ impl FunctionMemory<'_> {
         })
     }
 
+    /// Whether the accesses may touch one byte at some level, without asking at which.
+    pub fn may_conflict(&self, first: &Access, second: &Access, precision: Precision) -> bool {
+        self.may_share(first, second, precision).is_some()
+    }
+
     fn may_share(&self, first: &Access, second: &Access, precision: Precision) -> Option<Reason> {
         let reason = match precision {
             Precision::Local => Reason::Unrelated,
@@ -140,24 +145,33 @@ impl FunctionMemory<'_> {
     /// Whether `second` may give a new type to bytes that `first` used, as a store does to memory from a pool
     /// or an arena. Types then rule out a flow dependence, and no other.
     ///
-    /// Memory from outside an open module is trusted unless the module shows that it recycles some. An
-    /// allocator elsewhere does no harm, since the call of it stands between the two accesses.
+    /// For memory from outside an open module the types are trusted, as LLVM trusts them, unless the module
+    /// shows that it recycles some.
     fn may_retype(&self, first: &Access, second: &Access) -> bool {
         let (program, points_to) = (self.program, &self.analysis.points_to);
+        let is_overlaid = |object| match points_to.objects[object].object {
+            Object::Global(global) => {
+                program[global].initializer.is_some_and(|value| program.type_of(value).overlaid)
+            }
+            Object::Local(local) => program[program.local_types[&local]].overlaid,
+            _ => false,
+        };
+        // An array of integers is the usual way to declare an aligned arena.
         let is_untyped = |object| {
             match points_to.objects[object].object {
-            Object::Heap(_) => true,
+            _ if is_overlaid(object) => true,
             Object::Global(global) => program[global].initializer.is_some_and(|value| {
                 matches!(program.type_of(value).kind, TypeKind::Array { element, .. } if program[element].int_bits().is_some())
             }),
-            _ => false,
+            other => matches!(other, Object::Heap(_)),
         }
         };
+        let names_overlaid = |access: &Access| access.targets.iter().any(|(object, _)| is_overlaid(object));
         let is_lost = !first.targets.is_complete() || !second.targets.is_complete();
         let mut common = first.targets.common(&second.targets);
         second.mode == Mode::Write
             && (self.analysis.recycles_memory
-                || is_lost && !points_to.open
+                || is_lost && (!points_to.open || names_overlaid(first) || names_overlaid(second))
                 || common.any(|(object, [left, right])| is_untyped(object) && left.overlaps(right)))
     }
 

@@ -83,7 +83,7 @@ impl CallGraph {
             let mut callees = Vec::new();
             for (site, called) in insts.filter_map(|inst| Some((inst, program[inst].called()?))) {
                 if let Operand::Function(callee) = called {
-                    calls.note_exit_handler(program, site, callee);
+                    calls.note_exit_handler(program, points_to, site, callee);
                     callees.extend(
                         matches!(behaviours.functions[callee], Behaviour::Body)
                             .then_some(Callee::Function(callee)),
@@ -131,11 +131,13 @@ impl CallGraph {
         calls
     }
 
-    fn note_exit_handler(&mut self, program: &Program, site: InstId, callee: FuncId) {
+    fn note_exit_handler(&mut self, program: &Program, points_to: &PointsTo, site: InstId, callee: FuncId) {
         let registers = ["atexit", "at_quick_exit", "__cxa_atexit", "__cxa_thread_atexit"]
             .contains(&program[callee].name.as_str());
-        if let (true, Some(&Operand::Function(handler))) = (registers, program[site].arguments().first()) {
-            self.outside_main.push(handler);
+        if let (true, Some(&handler)) = (registers, program[site].arguments().first()) {
+            let (named, unknown) = points_to.functions(handler);
+            let takes_little = |&&function: &&FuncId| unknown && program[function].params.len() <= 1;
+            self.outside_main.extend(named.iter().chain(points_to.callbacks.iter().filter(takes_little)));
         }
     }
 

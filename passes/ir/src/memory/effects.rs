@@ -182,7 +182,7 @@ impl Analysis<'_> {
         let touches_nothing = program[site].call().is_some_and(|call| !call.attributes.memory.all().any());
         let standard = [
             (model.errno && !touches_nothing, if model.io { BOTH } else { WRITE }, Object::Errno),
-            (model.formats(), READ, Object::Errno),
+            (model.prints, READ, Object::Errno),
             (model.io, BOTH, Object::Streams),
             (model.state, BOTH, Object::Library),
             (model.locale, READ, Object::Locale),

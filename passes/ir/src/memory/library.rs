@@ -47,6 +47,7 @@ pub struct Model {
     pub(super) io: bool,
     pub(super) state: bool,
     pub(super) locale: bool,
+    pub(super) prints: bool,
     pub(super) raw: bool,
     pub(super) unknown: bool,
     pub(super) exits: bool,
@@ -106,6 +107,7 @@ impl Model {
                 "io" => model.io = true,
                 "state" => model.state = true,
                 "locale" => model.locale = true,
+                "prints" => model.prints = true,
                 "raw" => model.raw = true,
                 "overlap" => model.overlap = true,
                 "unknown" => model.unknown = true,
@@ -153,27 +155,26 @@ impl Model {
             .collect()
     }
 
-    /// Whether it is of `printf`'s family, which reads `errno` in case the format has `%m`.
-    pub(super) fn formats(&self) -> bool {
-        self.parameters.iter().flatten().any(|&used| used == Parameter::Format)
-    }
-
     pub(super) fn calls_back(&self) -> bool {
         self.exits
             || self.unknown && self.parameters.iter().flatten().any(|&used| used == Parameter::Callback)
     }
 
+    /// Whether all that it does is to the memory that it is given, and to errno.
+    pub fn is_stateless(&self) -> bool {
+        let manages = |used: &Parameter| matches!(used, Parameter::Free | Parameter::Allocation);
+        let allocates = matches!(self.returns, Returns::New | Returns::NewOrFirst)
+            || self.parameters.iter().flatten().any(manages);
+        !(self.io || self.state || self.unknown || allocates)
+    }
+
     /// Whether running the call again, with the memory that it reads unchanged, has no further effect.
     pub(super) fn is_replayable(&self, program: &Program, arguments: &[Operand]) -> bool {
-        use Parameter::*;
-        let stateless = !(self.io || self.state || self.unknown || self.overlap);
-        stateless
-            && !matches!(self.returns, Returns::New | Returns::NewOrFirst)
-            && self.uses(program, arguments).iter().all(|used| !matches!(used, Update | Free | Allocation))
+        self.is_stateless() && !self.overlap && !self.uses(program, arguments).contains(&Parameter::Update)
     }
 }
 
-/// Whether a format is a constant with no `%n`.
+/// Whether a format is a constant with no `%n`, which writes, and no `%p`, which gives an address away.
 fn only_prints(program: &Program, format: Operand) -> bool {
     let Operand::Global(global) = format else { return false };
     let global = &program[global];
@@ -182,5 +183,5 @@ fn only_prints(program: &Program, format: Operand) -> bool {
     let modifier = |byte: &&u8| b"0123456789$*.+-#' hlLqjzZtI".contains(byte);
     text.split(|&byte| byte == b'%')
         .skip(1)
-        .all(|rest| rest.iter().find(|byte| !modifier(byte)) != Some(&b'n'))
+        .all(|rest| !matches!(rest.iter().find(|byte| !modifier(byte)), Some(b'n' | b'p')))
 }

@@ -59,6 +59,8 @@ pub struct FunctionAttributes {
     pub no_return: bool,
     pub returns_twice: bool,
     pub naked: bool,
+    /// Address 0 is memory like any other.
+    pub null_is_valid: bool,
     pub optnone: bool,
     pub optsize: bool,
     pub cold: bool,

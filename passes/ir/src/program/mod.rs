@@ -40,6 +40,8 @@ pub struct Program {
     pub constants: Table<ConstId, Constant>,
     pub types: Table<TypeId, Type>,
     pub metadata: Metadata,
+    /// The type of the elements of each `alloca`.
+    pub local_types: rustc_hash::FxHashMap<InstId, TypeId>,
     /// The type of a plain pointer.
     pub(crate) pointer_type: Option<TypeId>,
 }

@@ -7,6 +7,8 @@ pub struct Type {
     pub kind: TypeKind,
     /// The bytes that a load or store touches; `None` when unsized or scalable.
     pub bytes: Option<u64>,
+    /// It holds a union or a buffer of bytes, so one part of it may have different types in turn.
+    pub overlaid: bool,
 }
 
 #[derive(Debug)]

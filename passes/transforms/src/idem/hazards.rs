@@ -17,6 +17,8 @@ use super::steps::{Classifier, Step};
 /// The points that the searches of one function may visit in all, and the least that each one may.
 const VISITS: usize = 4_000_000;
 const NEAREST_HORIZON: usize = 256;
+/// Deeper in a nest of loops than this, routes are not told apart.
+const DEEPEST_NEST: u32 = 12;
 
 /// Adds the hazards to the layout's problem, and says how many searches met the horizon, which is `reach`
 /// times the usual.
@@ -80,6 +82,11 @@ pub fn conflicts<'a>(
 fn routes(classifier: &Classifier, reader: &Step, writer: &Step) -> Vec<Route> {
     let (memory, loops) = (classifier.memory, &classifier.memory.control.loops);
     let common = || loops.common(memory.program[reader.inst].block, memory.program[writer.inst].block);
+    if common().is_some_and(|id| loops[id].depth > DEEPEST_NEST) {
+        let meets =
+            |read| writer.writes.iter().any(|write| memory.may_conflict(read, write, classifier.precision));
+        return reader.reads.iter().any(meets).then_some(Route::Any).into_iter().collect();
+    }
     // The fewest laps at each level that has a conflict.
     let mut levels = Vec::<(Level, u8)>::new();
     for (_, _, conflict) in conflicts(classifier, reader, writer) {

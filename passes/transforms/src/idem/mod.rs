@@ -95,6 +95,7 @@ pub const VERIFY_IDEM: PassInfo = PassInfo {
 struct Scope {
     hook: String,
     excluded: GlobSet,
+    patterns: Vec<String>,
 }
 
 impl Scope {
@@ -104,7 +105,24 @@ impl Scope {
             return Err(format!("the hook cannot be the intrinsic '{hook}'"));
         }
         let globs: Result<Vec<_>, _> = options.all("exclude").into_iter().map(Glob::new).collect();
-        Ok(Self { hook, excluded: globs.and_then(GlobSet::new).map_err(|error| error.to_string())? })
+        let patterns = options.all("exclude").into_iter().map(str::to_owned).collect();
+        Ok(Self {
+            hook,
+            patterns,
+            excluded: globs.and_then(GlobSet::new).map_err(|error| error.to_string())?,
+        })
+    }
+
+    /// A misspelt pattern would leave an interrupt handler to be cut.
+    fn unused_patterns(&self, program: &kerf_ir::Program) -> Vec<&str> {
+        let used: Vec<_> =
+            program.bodies().flat_map(|function| self.excluded.matches(&program[function].name)).collect();
+        self.patterns
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !used.contains(at))
+            .map(|(_, pattern)| &**pattern)
+            .collect()
     }
 }
 
@@ -202,6 +220,11 @@ impl Pass for Idem {
                 continue;
             }
             let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;
+            let unused = self.scope.unused_patterns(&program).into_iter();
+            context.remarks.extend(
+                unused
+                    .filter_map(|pattern| remarks::unused_pattern(&program, pattern, context.whole_program)),
+            );
             remarks::explain(&analysis, &plan, &mut context.remarks);
             rewrite::apply(module, &handles, &analysis, &plan, &hook);
             return Ok(());

@@ -11,7 +11,7 @@ use super::exposure::{Exposure, Exposures, is_small};
 use super::hazards::{add_hazards, conflicts};
 use super::layout::{ENTRY, Layout, Place};
 use super::problem::PointId;
-use super::roles::{Exemption, Roles};
+use super::roles::{Exemption, Role, Roles};
 use super::solver::{Method, solve};
 use super::steps::{Classifier, StepKind, Unreplayable};
 use crate::Error;
@@ -89,17 +89,14 @@ impl Plan {
         let mut functions = Table::from_fn(program.functions.ids(), |_| None);
         let (mut exposures, mut cutting) = (Exposures::new(analysis, roles), FxHashSet::default());
         for component in &calls.components {
-            // Cuts may also lie in what outside code calls back, and in the rest of a recursion that writes.
-            let writes = |&member| !analysis.effects(member).writes.is_empty();
             let mut cuts = component
                 .members
                 .iter()
                 .any(|&member| calls.callees(member).any(|callee| cutting.contains(&callee)));
-            let callees_cut = cuts || component.recursive && component.members.iter().any(writes);
             let planned = exposures.settle(component, is_small(program, component), |function, exposures| {
                 let memory = analysis.function(function);
                 let classifier = Classifier { memory: &memory, precision };
-                Planner::new(&classifier, exposures).plan(roles, method, callees_cut)
+                Planner::new(&classifier, exposures).plan(roles, method)
             });
             for (function, plan) in planned {
                 if let Some(fault) = &plan.fault {
@@ -149,11 +146,7 @@ impl<'a> Planner<'a> {
         Self { classifier, layout: Layout::new(classifier, exposures), cuts: BTreeMap::new() }
     }
 
-    fn has_cuts(&self) -> bool {
-        !self.cuts.is_empty() || self.layout.steps.iter().any(|step| step.kind == StepKind::Cut)
-    }
-
-    fn plan(&mut self, roles: &Roles, method: Method, callees_cut: bool) -> (FunctionPlan, Exposure) {
+    fn plan(&mut self, roles: &Roles, method: Method) -> (FunctionPlan, Exposure) {
         let memory = self.classifier.memory;
         let role = roles[memory.function];
         let mut plan = FunctionPlan::default();
@@ -171,41 +164,45 @@ impl<'a> Planner<'a> {
         }
 
         self.require_around_steps();
-        let function = &memory.program[memory.function];
-        let effects = memory.analysis.effects(Callee::Function(memory.function));
-        let copies = function.params.iter().any(|param| memory.program[param].attributes.byval.is_some());
-        let touches = !effects.reads.is_empty() || !effects.writes.is_empty();
-        if role.outside_main && touches || copies && !effects.writes.is_empty() {
-            self.require(ENTRY, Cause::Entry, false);
-        }
-        let before_handlers = function.name == "main" && memory.analysis.calls.has_exit_handlers;
-        if role.outside_main && touches
-            || before_handlers
-            || role.returns_to_uncut && (callees_cut || self.has_cuts())
-        {
-            self.require_before_returns();
-        }
-        let mut required = self.settle();
+        self.settle();
         plan.horizons = add_hazards(&mut self.layout, self.classifier, 1);
-        if role.returns_to_uncut && !self.layout.problem.hazards.is_empty() {
-            self.require_before_returns();
-            required = self.cuts.values().map(|cut| cut.weight).sum();
-        }
-
         let solution = solve(&self.layout.problem, method);
         plan.fault = checker::faults(&self.layout.problem, &solution.cuts).next();
         for (point, (hazard, read)) in solution.cuts.ones().map(PointId::new).zip(solution.causes) {
             let cut = self.cut_at(point, self.clobber(hazard, read));
             self.cuts.entry(point).or_insert(cut);
         }
+
+        // No hazard's path runs through the entry or a return, so these cuts can come last.
+        let inner = self.exposure(role);
+        let function = &memory.program[memory.function];
+        let copies = function.params.iter().any(|param| memory.program[param].attributes.byval.is_some());
+        if role.needs_entry_cut(&inner) || copies && !inner.effects.writes.is_empty() {
+            self.require(ENTRY, Cause::Entry, false);
+        }
+        // Another module may have registered a handler that overwrites what `main` read last.
+        let is_open_main = function.name == "main" && memory.analysis.points_to.open;
+        if role.needs_return_cut(&self.exposure(role)) || is_open_main && !inner.effects.reads.is_empty() {
+            self.layout
+                .returns
+                .clone()
+                .into_iter()
+                .for_each(|point| self.require(point, Cause::Return, true));
+        }
+        let required =
+            self.cuts.values().map(|cut| cut.weight).sum::<u64>() - self.layout.problem.cost(&solution.cuts);
         (plan.greedy_cost, plan.lower_bound) =
             (required + solution.greedy_cost, required + solution.lower_bound);
-        let mut all = self.layout.problem.no_cuts();
-        all.extend(self.cuts.keys().map(|point| point.index()));
-        let exposure = Exposure::new(memory, &self.layout, &all, role.leaves_open);
+        let exposure = self.exposure(role);
         plan.isolations = self.isolations();
         plan.cuts = std::mem::take(&mut self.cuts).into_values().collect();
         (plan, exposure)
+    }
+
+    fn exposure(&self, role: Role) -> Exposure {
+        let mut cuts = self.layout.problem.no_cuts();
+        cuts.extend(self.cuts.keys().map(|point| point.index()));
+        Exposure::new(self.classifier.memory, &self.layout, &cuts, role.leaves_open)
     }
 
     fn cut_at(&self, point: PointId, cause: Cause) -> Cut {
@@ -271,17 +268,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn require_before_returns(&mut self) {
-        self.layout.returns.clone().into_iter().for_each(|point| self.require(point, Cause::Return, true));
-    }
-
-    /// Takes the required cuts out of the problem, and returns their weight.
-    fn settle(&mut self) -> u64 {
+    /// Takes the required cuts out of the problem.
+    fn settle(&mut self) {
         for &point in self.cuts.keys() {
             self.layout.problem.points[point].predecessors.clear();
             self.layout.spots[point].before = None;
         }
-        self.cuts.values().map(|cut| cut.weight).sum()
     }
 
     fn clobber(&self, hazard: usize, read: PointId) -> Cause {

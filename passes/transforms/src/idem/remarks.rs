@@ -48,6 +48,15 @@ pub fn clustered(program: &Program, cluster: &Cluster) -> Remark {
     at_inst(program, RemarkKind::Passed, "Clustered", cluster.last, message).arg("stores", stores)
 }
 
+/// In one module of many it is usual for a pattern to match nothing.
+pub fn unused_pattern(program: &Program, pattern: &str, whole_program: bool) -> Option<Remark> {
+    let message =
+        format!("exclude={pattern} matches no function of the module; C++ names are matched as mangled");
+    let remark = at_function(program, RemarkKind::Missed, "NoMatch", program.bodies().next()?, message)
+        .arg("pattern", pattern);
+    Some(if whole_program { remark.unasked() } else { remark })
+}
+
 pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
     let program = analysis.program;
     for (function, planned) in plan.iter() {
@@ -155,7 +164,7 @@ fn isolated(program: &Program, isolation: &Isolation, id: impl Fn(usize) -> u32)
     let between = match ids.len() {
         0 => "the cuts that were there".to_owned(),
         1 => format!("cut {}", ids[0]),
-        _ => format!("cuts {}", ids.join(" and ")),
+        count => format!("cuts {} and {}", ids[..count - 1].join(", "), ids[count - 1]),
     };
     let (cause, why) = isolation.why.words();
     let message = format!(

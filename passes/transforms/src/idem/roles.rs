@@ -4,6 +4,8 @@ use globset::GlobSet;
 use kerf_ir::memory::{Analysis, CallGraph, Callee};
 use kerf_ir::{FuncId, Op, Table};
 
+use super::exposure::Exposure;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exemption {
     /// The hook, or something that it calls: a cut there would recurse.
@@ -21,8 +23,24 @@ pub struct Role {
     pub returns_to_uncut: bool,
     /// It runs before or after `main`, with the library's start-up or exit code on either side.
     pub outside_main: bool,
+    /// It is `main`, and exit handlers follow it.
+    pub before_handlers: bool,
     /// It may end in a `musttail` call that cannot be replayed, which leaves the closing cut to its caller.
     pub leaves_open: bool,
+}
+
+impl Role {
+    /// Whether it writes before its first cut where its caller cannot have put one.
+    pub fn needs_entry_cut(self, exposure: &Exposure) -> bool {
+        self.outside_main && !exposure.effects.writes.is_empty()
+    }
+
+    /// Whether its last region must end with it.
+    pub fn needs_return_cut(self, exposure: &Exposure) -> bool {
+        let follows_library = self.outside_main || self.before_handlers;
+        (follows_library || self.returns_to_uncut) && exposure.may_cut
+            || follows_library && !exposure.effects.reads.is_empty()
+    }
 }
 
 pub struct Roles(Table<FuncId, Role>);
@@ -48,7 +66,11 @@ impl Roles {
                 }
                 _ => None,
             };
-            Role { exemption, ..Role::default() }
+            Role {
+                exemption,
+                before_handlers: function.name == "main" && calls.has_exit_handlers,
+                ..Role::default()
+            }
         });
 
         // Among named callees are also those that the linker might replace, and usually does not.
@@ -70,6 +92,13 @@ impl Roles {
         while let Some(function) = pending.pop() {
             if roles[function].exemption.replace(Exemption::Hook) != Some(Exemption::Hook) {
                 pending.extend(callees(function).filter(|&callee| program[callee].has_body()));
+                // The code generator turns these intrinsics into calls, which the module may define.
+                if callees(function).any(|callee| program[callee].name.starts_with("llvm.mem")) {
+                    let copies = |name: &str| {
+                        ["memcpy", "memmove", "memset"].contains(&name) || name.starts_with("__aeabi_mem")
+                    };
+                    pending.extend(program.bodies().filter(|&id| copies(&program[id].name)));
+                }
             }
         }
 

@@ -37,6 +37,8 @@ pub enum Unreplayable {
     Library,
     Assembly,
     Unseen,
+    /// A call of a weak or inline function.
+    Replaceable,
     Unwinding,
     /// A call of a function that is left uncut.
     Uncut,
@@ -50,9 +52,14 @@ impl Unreplayable {
         match self {
             Self::Volatile => ("volatile", "a device may see it"),
             Self::Atomic => ("atomic", "other threads may see it"),
-            Self::Library => ("library", "it does input or output, or changes the library's state"),
+            Self::Library => ("library", "it does input or output, or uses memory that the library keeps"),
             Self::Assembly => ("assembly", "its assembly may do anything"),
-            Self::Unseen => ("unknown", "the code that it runs is not in this module"),
+            Self::Unseen => {
+                ("unknown", "it may run code that is not in this module (link that in, or declare it pure)")
+            }
+            Self::Replaceable => {
+                ("unknown", "the linker may pick another module's copy (--whole-program rules that out)")
+            }
             Self::Unwinding => ("unwinding", "it runs the unwinder"),
             Self::Uncut => ("uncut", "it runs code that has no cuts"),
             Self::Overlap => ("overlap", "it may overwrite what it reads"),
@@ -72,8 +79,11 @@ impl Classifier<'_> {
         if program.is_cut(inst) {
             return bare(StepKind::Cut);
         }
-        let mut accesses = self.persistent(memory.own_accesses(inst));
-        if let Some(why) = self.unreplayable(inst, &accesses) {
+        let own = memory.own_accesses(inst);
+        // A constant has no access, and may still be a device's register.
+        let touches = !own.is_empty() && program[inst].call().is_none();
+        let mut accesses = self.persistent(own);
+        if let Some(why) = self.unreplayable(inst, &accesses, touches && accesses.is_empty()) {
             return bare(StepKind::Isolated(why));
         }
         let mut kind = StepKind::Passes;
@@ -135,7 +145,7 @@ impl Classifier<'_> {
         }
     }
 
-    fn unreplayable(&self, id: InstId, persistent: &[Access]) -> Option<Unreplayable> {
+    fn unreplayable(&self, id: InstId, persistent: &[Access], on_stack: bool) -> Option<Unreplayable> {
         let (analysis, program) = (self.memory.analysis, self.memory.program);
         let inst = &program[id];
         let why = match inst.op {
@@ -144,14 +154,17 @@ impl Classifier<'_> {
             _ if is_volatile(program, id) => Unreplayable::Volatile,
             _ if inst.flags.atomic => Unreplayable::Atomic,
             Op::VaArg => Unreplayable::Overlap,
-            Op::Call(_) if is_move(analysis, id) => {
-                return self.overlaps_itself(id).then_some(Unreplayable::Overlap);
-            }
             Op::Call(_) if !analysis.is_replayable(id) => {
                 let assembly =
                     matches!(program.constant(inst.called()?), Some(ConstantKind::InlineAsm { .. }));
                 return Some(match program.callee(id).map(|callee| analysis.behaviour(callee)) {
+                    Some(Behaviour::Library(model)) if model.is_stateless() => {
+                        self.clobbers(persistent, persistent).then_some(Unreplayable::Overlap)?
+                    }
                     Some(Behaviour::Library(_)) => Unreplayable::Library,
+                    _ if program.callee(id).is_some_and(|callee| program[callee].has_body()) => {
+                        Unreplayable::Replaceable
+                    }
                     _ if assembly => Unreplayable::Assembly,
                     _ => Unreplayable::Unseen,
                 });
@@ -159,7 +172,7 @@ impl Classifier<'_> {
             _ => return None,
         };
         // On the saved stack even these are undone by a restart.
-        (!persistent.is_empty()).then_some(why)
+        (!on_stack).then_some(why)
     }
 }
 

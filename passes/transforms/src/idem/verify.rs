@@ -100,8 +100,10 @@ fn check(
         return (Vec::new(), Exposure::new(&memory, &layout, &none, needs_cuts));
     }
     for (index, inst, why) in isolated {
-        let sides =
-            [(cut_before(program, &layout, index), "before"), (cut_after(program, &layout, index), "after")];
+        let sides = [
+            (cut_before(program, &layout, layout.fronts[index]), "before"),
+            (cut_after(program, &layout, index), "after"),
+        ];
         let open: Vec<_> = sides.iter().filter(|side| !side.0).map(|side| side.1).collect();
         if !open.is_empty() {
             let message = format!(
@@ -112,7 +114,23 @@ fn check(
             found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
         }
     }
-    (found, Exposure::new(&memory, &layout, &none, role.leaves_open))
+    let exposure = Exposure::new(&memory, &layout, &none, role.leaves_open);
+    let mut unfenced = |point, what: &str| {
+        let (inst, message) = (
+            layout.landmark(program, point),
+            format!("the library calls this function, which needs a cut {what}"),
+        );
+        found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
+    };
+    if role.needs_entry_cut(&exposure) {
+        unfenced(ENTRY, "before its first write");
+    }
+    for &point in layout.returns.iter().filter(|_| role.needs_return_cut(&exposure)) {
+        if layout.problem.points[point].weight.is_some() && !cut_before(program, &layout, point) {
+            unfenced(point, "right before it returns");
+        }
+    }
+    (found, exposure)
 }
 
 fn uncut(classifier: &Classifier, layout: &Layout, path: &[PointId]) -> (InstId, Remark) {
@@ -172,13 +190,13 @@ fn is_main(program: &Program, layout: &Layout) -> bool {
     program[program.function_of(layout.landmark(program, ENTRY))].name == "main"
 }
 
-fn cut_before(program: &Program, layout: &Layout, step: usize) -> bool {
+fn cut_before(program: &Program, layout: &Layout, point: PointId) -> bool {
     let side = |point| layout.step_before(point).map(|step| step.kind);
     let next = |point| {
         (point != ENTRY || is_main(program, layout))
             .then(|| layout.problem.points[point].predecessors.clone())
     };
-    meets_cut(vec![layout.fronts[step]], side, next)
+    meets_cut(vec![point], side, next)
 }
 
 fn cut_after(program: &Program, layout: &Layout, step: usize) -> bool {

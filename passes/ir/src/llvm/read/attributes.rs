@@ -23,7 +23,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    memory nounwind willreturn noreturn returns_twice naked optnone optsize minsize cold
+    memory nounwind willreturn noreturn returns_twice naked optnone optsize minsize cold null_pointer_is_valid
     align noalias byval captures readnone readonly writeonly
 }
 
@@ -41,6 +41,7 @@ impl Reader {
             no_return: known.no_return || has(kinds.noreturn),
             returns_twice: known.returns_twice || has(kinds.returns_twice),
             naked: has(kinds.naked),
+            null_is_valid: has(kinds.null_pointer_is_valid),
             optnone: has(kinds.optnone),
             optsize: has(kinds.optsize) || has(kinds.minsize),
             cold: known.cold || has(kinds.cold),

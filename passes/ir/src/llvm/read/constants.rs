@@ -58,7 +58,20 @@ impl Reader {
             }
         }
         let bytes = fixed_size.then(|| unsafe { LLVMStoreSizeOfType(self.layout, raw) });
-        let id = self.program.types.push(Type { kind, bytes });
+        let overlaid = match &kind {
+            // Clang initialises a union through a struct that has no name.
+            TypeKind::Struct(fields) => {
+                let name = unsafe { crate::llvm::borrowed_text(LLVMGetStructName(raw)) };
+                name.is_empty()
+                    || name.starts_with("union.")
+                    || fields.iter().any(|field| self.program[field.1].overlaid)
+            }
+            &TypeKind::Array { length, element } => {
+                self.program[element].overlaid || length >= 8 && self.program[element].int_bits() == Some(8)
+            }
+            _ => false,
+        };
+        let id = self.program.types.push(Type { kind, bytes, overlaid });
         self.types.insert(raw, id);
         id
     }

@@ -78,7 +78,12 @@ impl Reader {
             LLVMPHI => Op::Phi(unsafe {
                 (0..LLVMCountIncoming(raw)).map(|at| self.blocks[&LLVMGetIncomingBlock(raw, at)]).collect()
             }),
-            LLVMAlloca => Op::Alloca { element_bytes: self.stride(unsafe { LLVMGetAllocatedType(raw) }) },
+            LLVMAlloca => {
+                let element = unsafe { LLVMGetAllocatedType(raw) };
+                let (id, ty) = (crate::InstId(self.program.insts.len() as u32), self.ty(element));
+                self.program.local_types.insert(id, ty);
+                Op::Alloca { element_bytes: self.stride(element) }
+            }
             LLVMLoad => Op::Load(Box::new(self.alias_tags(value))),
             LLVMStore => Op::Store(Box::new(self.alias_tags(value))),
             LLVMAtomicRMW => Op::AtomicRmw,

@@ -6,8 +6,9 @@
 //! that outgrows its budget is handled the same way: its objects escape and it becomes unknown. So each set
 //! changes a bounded number of times, and the work is linear.
 //!
-//! Integers carry pointers too, since copies are often made through them. A pointer cast from an integer
-//! may point to anything that was ever cast to one.
+//! Integers as wide as a pointer carry pointers too, since copies are often made through them. A pointer cast
+//! from an integer may point to anything that was ever cast to one. Narrower values are not followed, for a
+//! program can do anything with them: any narrow store may write a piece of any pointer that was taken apart.
 
 mod constraints;
 mod solver;

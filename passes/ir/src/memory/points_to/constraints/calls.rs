@@ -1,6 +1,6 @@
 //! The constraints of calls.
 
-use super::Builder;
+use super::{Builder, is_narrow};
 use crate::address::Span;
 use crate::memory::behaviour::Licence;
 use crate::memory::library::{Model, Parameter, Returns};
@@ -153,6 +153,8 @@ impl Builder<'_> {
             let word = Span::first(Some(self.program.pointer_bytes));
             match used {
                 Parameter::Read(length) => source = Some((node, length)),
+                // `%p` turns it into text.
+                Parameter::Update if model.prints => self.solver.copy(node, self.exposed),
                 Parameter::Write(_) => destination = Some(node),
                 Parameter::Allocation => {
                     let allocation = self.pointer_to(Object::Heap(site));
@@ -176,8 +178,8 @@ impl Builder<'_> {
                 let bytes = length.and_then(|at| self.program.int(*arguments.get(at)?));
                 self.copy_bytes(to, from, bytes.map(|bytes| bytes as u64));
             }
-            (Some((from, _)), None) => self.solver.edge(from, Edge::Load(self.filed, Span::ONWARDS)),
-            (None, Some(to)) => self.solver.edge(to, Edge::Store(self.filed, Span::ONWARDS)),
+            (Some((from, _)), None) => self.solver.edge(from, Edge::Load(self.pieces, Span::ONWARDS)),
+            (None, Some(to)) => self.solver.edge(to, Edge::Store(self.pieces, Span::ONWARDS)),
             (None, None) => {}
         }
 
@@ -227,11 +229,8 @@ impl Builder<'_> {
             return result.into_iter().for_each(|result| self.solver.copy(fresh.unwrap_or(OUTSIDE), result));
         }
         // It can only pass on what it was given, or what that points to. Arithmetic makes no pointers.
-        let arithmetic = |&value: &Operand| {
-            program.type_of(value).bytes.is_some_and(|bytes| bytes < program.pointer_bytes)
-        };
         let given = self.solver.node();
-        for &argument in program[site].arguments().iter().filter(|argument| !arithmetic(argument)) {
+        for &argument in program[site].arguments().iter().filter(|&&argument| !is_narrow(program, argument)) {
             let same = program
                 .callee(site)
                 .is_some_and(|callee| program[callee].is_intrinsic("threadlocal.address"));

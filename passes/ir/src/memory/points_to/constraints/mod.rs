@@ -35,6 +35,7 @@ pub(super) struct Builder<'a> {
     pub solver: Solver,
     pub values: Values,
     pub open: bool,
+    null_is_valid: bool,
     program: &'a Program,
     behaviours: &'a Behaviours,
     objects: FxHashMap<Object, ObjectId>,
@@ -43,8 +44,8 @@ pub(super) struct Builder<'a> {
     exposed: NodeId,
     /// Whatever a made-up address may point to.
     fixed: NodeId,
-    /// The pointers in bytes that the program wrote to files.
-    filed: NodeId,
+    /// Every pointer that may have been taken apart: read in pieces, or written to a file.
+    pieces: NodeId,
     /// The functions that the library was given to call.
     handed_over: NodeId,
     /// Those among them that it only calls with the elements of an array.
@@ -68,10 +69,11 @@ impl<'a> Builder<'a> {
             results: Table::from_fn(program.functions.ids(), |_| solver.node()),
             exposed: solver.node(),
             fixed: solver.node(),
-            filed: solver.node(),
+            pieces: solver.node(),
             handed_over: solver.node(),
             solver,
             open: false,
+            null_is_valid: program.functions.values().any(|function| function.attributes.null_is_valid),
             program,
             behaviours,
             objects: FxHashMap::default(),
@@ -85,6 +87,7 @@ impl<'a> Builder<'a> {
             let itself = builder.pointer_to(object);
             builder.solver.store(itself, standard(object), Span::EVERYTHING);
         }
+        builder.solver.copy(builder.pieces, builder.exposed);
         // The library can map memory there, and return it as unknown.
         builder.solver.add(builder.fixed, standard(Object::Fixed), Span::ANYWHERE);
         builder.solver.escape(standard(Object::Fixed));
@@ -128,7 +131,7 @@ impl<'a> Builder<'a> {
             return;
         }
         STANDARD.into_iter().for_each(|object| self.solver.escape(standard(object)));
-        for node in [self.exposed, self.fixed, self.filed] {
+        for node in [self.exposed, self.fixed, self.pieces] {
             self.solver.copy(node, OUTSIDE);
             self.solver.add_unknown(node);
         }
@@ -181,6 +184,9 @@ impl<'a> Builder<'a> {
         let kind = match value {
             Operand::Global(global) => return Some(self.pointer_to(Object::Global(global))),
             Operand::Function(function) => return Some(self.pointer_to(Object::Function(function))),
+            _ if self.null_is_valid && matches!(self.program.constant(value), Some(ConstantKind::Zero)) => {
+                return Some(self.fixed);
+            }
             _ => self.program.constant(value).filter(|_| holds_address(self.program, value))?,
         };
         let node = self.solver.node();
@@ -286,7 +292,7 @@ impl<'a> Builder<'a> {
         let program = self.program;
         let (inst, result) = (&program[id], self.node(Operand::Inst(id)));
         let bytes = |value| Span::first(program.type_of(value).bytes);
-        let wide = program[inst.ty].bytes.is_none_or(|bytes| bytes >= program.pointer_bytes);
+        let wide = !is_narrow(program, Operand::Inst(id));
         match (&inst.op, &inst.operands[..], result) {
             (Op::Call(_), ..) => self.call(id),
             (Op::Ret, &[value], _) => self.flow(value, self.results[evolution.function]),
@@ -296,13 +302,18 @@ impl<'a> Builder<'a> {
             }
             (Op::Load(tags), &[pointer], _) => {
                 self.node(pointer);
-                result
-                    .into_iter()
-                    .filter(|_| !is_number(program, Operand::Inst(id), tags))
-                    .for_each(|to| self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id)))));
+                let to = if wide { result } else { Some(self.pieces) };
+                if let Some(to) = to.filter(|_| !is_number(program, Operand::Inst(id), tags)) {
+                    self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id))));
+                }
             }
             (Op::Store(tags), &[value, pointer], _) if is_number(program, value, tags) => {
                 _ = self.node(pointer)
+            }
+            (Op::Store(_), &[value @ (Operand::Inst(_) | Operand::Param(_)), pointer], _)
+                if is_narrow(program, value) =>
+            {
+                self.edge(pointer, Edge::Store(self.pieces, bytes(value)));
             }
             (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
             (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
@@ -358,10 +369,28 @@ impl<'a> Builder<'a> {
             ) if wide => {
                 operands.iter().for_each(|&value| self.shift(value, Span::ANYWHERE, to));
             }
+            // Pieces are put together by shifting them into place.
+            (Op::Binary(BinaryOp::Shl), &[Operand::Inst(piece), by], Some(to))
+                if wide
+                    && matches!(program[piece].op, Op::Cast(CastOp::ZExt))
+                    && program.int(by).is_none_or(|by| by % 8 == 0) =>
+            {
+                self.flow(Operand::Inst(piece), to);
+                self.solver.copy(self.pieces, to);
+            }
             (Op::Binary(BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr), &[value, _], Some(to)) if wide => {
                 self.flow(value, to)
             }
-            (Op::Cast(CastOp::ZExt | CastOp::SExt), &[value], Some(to)) if wide => self.flow(value, to),
+            (Op::Cast(CastOp::Trunc) | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], _)
+                if !wide =>
+            {
+                self.flow(value, self.pieces);
+            }
+            (Op::Cast(CastOp::ZExt), &[value], Some(to)) if wide => self.flow(value, to),
+            (Op::InsertElement, &[vector, lane, _], Some(to)) if is_narrow(program, lane) => {
+                self.flow(vector, to);
+                self.solver.copy(self.pieces, to);
+            }
             (Op::Cast(CastOp::Trunc | CastOp::BitCast | CastOp::AddrSpaceCast), &[value], Some(to))
             | (Op::Freeze | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], Some(to)) => {
                 self.flow(value, to)
@@ -382,12 +411,15 @@ impl<'a> Builder<'a> {
     }
 }
 
+fn is_narrow(program: &Program, value: Operand) -> bool {
+    program.type_of(value).bytes.is_some_and(|bytes| bytes < program.pointer_bytes)
+}
+
 /// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C
 /// only characters and unions may move a pointer in such pieces, and they are tagged as `char`.
 fn is_number(program: &Program, value: Operand, tags: &crate::AliasTags) -> bool {
     let (ty, types) = (program.type_of(value), &program.metadata.tbaa_types);
-    let unfit = matches!(ty.kind, crate::TypeKind::Float { .. })
-        || ty.bytes.is_some_and(|bytes| bytes < program.pointer_bytes);
+    let unfit = matches!(ty.kind, crate::TypeKind::Float { .. }) || is_narrow(program, value);
     let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
     let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
     unfit
