@@ -45,6 +45,8 @@ pub(super) struct Behaviours {
     pub functions: Table<FuncId, Behaviour>,
     /// The functions that return a new allocation, which can be named after the call.
     pub allocators: Table<FuncId, bool>,
+    /// Those that return either that or one of these values.
+    pub partial_allocators: rustc_hash::FxHashMap<FuncId, Vec<Operand>>,
 }
 
 impl Behaviours {
@@ -64,8 +66,8 @@ impl Behaviours {
             functions.ids(),
             |id| matches!(functions[id], Behaviour::Library(model) if model.returns == Returns::New),
         );
-        find_wrappers(program, &functions, &mut allocators);
-        Self { functions, allocators }
+        let partial_allocators = find_wrappers(program, &functions, &mut allocators);
+        Self { functions, allocators, partial_allocators }
     }
 
     /// Whether the call returns memory to which nothing else points.

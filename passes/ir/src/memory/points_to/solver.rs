@@ -20,7 +20,7 @@ ids! {
 /// The budgets: entries in a set, single offsets into one object, and cells in one object.
 const MOST_ENTRIES: usize = 160;
 const MOST_OFFSETS: usize = 4;
-const MOST_CELLS: usize = 512;
+const MOST_CELLS: usize = 2048;
 /// After this many joins an entry is widened, as a pointer that steps through a loop needs.
 const PLAIN_JOINS: u8 = 2;
 

@@ -10,7 +10,7 @@ use crate::memory::{Behaviour, Object, ObjectId};
 use crate::{ConstantKind, FuncId, InstId, Operand};
 
 /// A copy of at most this many pointer-sized words keeps them apart.
-const LONGEST_EXACT_COPY: u64 = 32;
+const LONGEST_EXACT_COPY: u64 = 512;
 
 impl Builder<'_> {
     pub(super) fn call(&mut self, site: InstId) {
@@ -102,7 +102,10 @@ impl Builder<'_> {
             }
         }
         if let Some(result) = self.node(Operand::Inst(site)) {
-            let own = self.behaviours.allocators[callee].then(|| self.pointer_to(Object::Heap(site)));
+            let others = self.behaviours.partial_allocators.get(&callee);
+            others.into_iter().flatten().for_each(|&other| self.flow(other, result));
+            let own = (self.behaviours.allocators[callee] || others.is_some())
+                .then(|| self.pointer_to(Object::Heap(site)));
             self.solver.copy(own.unwrap_or(self.results[callee]), result);
         }
         // A `musttail` call in a variadic function passes on arguments that the IR does not list.
