@@ -43,6 +43,11 @@ pub struct Analysis<'p> {
 
 impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program) -> Self {
+        Self::without_summaries(program).with_summaries()
+    }
+
+    /// A quicker analysis, to which a call of a body may do anything.
+    pub fn without_summaries(program: &'p Program) -> Self {
         let arguments = std::rc::Rc::new(argument_ranges(program));
         let evolution =
             |id: FuncId| program[id].has_body().then(|| Evolution::new(program, id, arguments.clone()));
@@ -52,10 +57,7 @@ impl<'p> Analysis<'p> {
         let calls = CallGraph::new(program, &behaviours, &points_to, &evolutions);
         let summaries = summaries::Summaries::new(program);
         let recycles_memory = program.bodies().any(|function| tags::recycles_memory(program, function));
-        let mut analysis =
-            Self { program, points_to, calls, behaviours, evolutions, summaries, recycles_memory };
-        analysis.summarize();
-        analysis
+        Self { program, points_to, calls, behaviours, evolutions, summaries, recycles_memory }
     }
 
     /// The addresses and control flow of a function that has a body.

@@ -20,7 +20,8 @@ const PRECISE_VISITS: u32 = 4;
 
 pub(super) struct Summaries {
     effects: FxHashMap<Callee, Effects>,
-    nothing: Effects,
+    /// The effects of a callee that has none yet.
+    missing: Effects,
     /// For each parameter, whether a copy of it may be made. Empty until known.
     captured: Table<FuncId, Vec<bool>>,
 }
@@ -28,11 +29,15 @@ pub(super) struct Summaries {
 impl Summaries {
     pub fn new(program: &Program) -> Self {
         let captured = Table::filled(program.functions.ids(), Vec::new());
-        Self { effects: FxHashMap::default(), nothing: Effects::default(), captured }
+        let mut missing = Effects::default();
+        for side in [&mut missing.reads, &mut missing.writes] {
+            Rc::make_mut(&mut side.elsewhere).reach(Beyond::Everything);
+        }
+        Self { effects: FxHashMap::default(), missing, captured }
     }
 
     pub fn effects(&self, callee: Callee) -> &Effects {
-        self.effects.get(&callee).unwrap_or(&self.nothing)
+        self.effects.get(&callee).unwrap_or(&self.missing)
     }
 
     pub fn captures(&self, function: FuncId, position: usize) -> bool {
@@ -46,7 +51,9 @@ impl Analysis<'_> {
         self.summaries.effects(callee)
     }
 
-    pub(super) fn summarize(&mut self) {
+    pub fn with_summaries(mut self) -> Self {
+        // A recursion starts from nothing.
+        self.summaries.missing = Effects::default();
         let components = std::mem::take(&mut self.calls.components);
         for component in &components {
             if component.recursive {
@@ -59,6 +66,7 @@ impl Analysis<'_> {
             }
         }
         self.calls.components = components;
+        self
     }
 
     /// A function that is not recursive takes its locals with it when it returns.

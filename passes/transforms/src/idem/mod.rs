@@ -211,7 +211,7 @@ impl Pass for Idem {
         let mut reshaped = false;
         loop {
             let (program, handles) = module.read();
-            let analysis = Analysis::new(&program);
+            let analysis = Analysis::without_summaries(&program);
             let roles = Roles::new(&analysis, &self.scope.excluded);
             // A change of the code outdates the analysis.
             if !std::mem::replace(&mut reshaped, true)
@@ -219,6 +219,7 @@ impl Pass for Idem {
             {
                 continue;
             }
+            let analysis = analysis.with_summaries();
             let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;
             let unused = self.scope.unused_patterns(&program).into_iter();
             context.remarks.extend(
