@@ -140,10 +140,8 @@ impl Model {
         let listed = self.parameters.as_deref().unwrap_or_default();
         let further = match listed.last() {
             _ if self.more => Parameter::Update,
-            Some(Parameter::Format) => match arguments.get(listed.len() - 1) {
-                Some(&format) if only_prints(program, format) => Parameter::Read(None),
-                _ => Parameter::Update,
-            },
+            Some(Parameter::Format) if self.may_convert(program, arguments, b'n') => Parameter::Update,
+            Some(Parameter::Format) => Parameter::Read(None),
             _ => Parameter::Number,
         };
         let uses = listed.iter().copied().chain(std::iter::repeat(further));
@@ -172,16 +170,22 @@ impl Model {
     pub(super) fn is_replayable(&self, program: &Program, arguments: &[Operand]) -> bool {
         self.is_stateless() && !self.overlap && !self.uses(program, arguments).contains(&Parameter::Update)
     }
-}
 
-/// Whether a format is a constant with no `%n`, which writes, and no `%p`, which gives an address away.
-fn only_prints(program: &Program, format: Operand) -> bool {
-    let Operand::Global(global) = format else { return false };
-    let global = &program[global];
-    let text = global.initializer.filter(|_| global.constant).and_then(|text| program.constant(text));
-    let Some(ConstantKind::Bytes(text)) = text else { return false };
-    let modifier = |byte: &&u8| b"0123456789$*.+-#' hlLqjzZtI".contains(byte);
-    text.split(|&byte| byte == b'%')
-        .skip(1)
-        .all(|rest| !matches!(rest.iter().find(|byte| !modifier(byte)), Some(b'n' | b'p')))
+    /// Whether a call's printf format may hold a conversion, such as `%n`.
+    pub(super) fn may_convert(&self, program: &Program, arguments: &[Operand], conversion: u8) -> bool {
+        let Some(position) = self.parameters.iter().flatten().position(|&used| used == Parameter::Format)
+        else {
+            return false;
+        };
+        let Some(&Operand::Global(global)) = arguments.get(position) else { return true };
+        let text = program[global]
+            .initializer
+            .filter(|_| program[global].constant)
+            .and_then(|text| program.constant(text));
+        let Some(ConstantKind::Bytes(text)) = text else { return true };
+        let modifier = |byte: &&u8| b"0123456789$*.+-#' hlLqjzZtI".contains(byte);
+        text.split(|&byte| byte == b'%')
+            .skip(1)
+            .any(|rest| rest.iter().find(|byte| !modifier(byte)) == Some(&conversion))
+    }
 }

@@ -150,14 +150,15 @@ impl Builder<'_> {
         {
             return self.sort(array, size, compare);
         }
+        if model.may_convert(self.program, arguments, b'p') {
+            arguments.iter().for_each(|&argument| self.flow(argument, self.exposed));
+        }
         let (mut source, mut destination) = (None, None);
         for (&argument, used) in arguments.iter().zip(uses) {
             let Some(node) = self.node(argument) else { continue };
             let word = Span::first(Some(self.program.pointer_bytes));
             match used {
                 Parameter::Read(length) => source = Some((node, length)),
-                // `%p` turns it into text.
-                Parameter::Update if model.prints => self.solver.copy(node, self.exposed),
                 Parameter::Write(_) => destination = Some(node),
                 Parameter::Allocation => {
                     let allocation = self.pointer_to(Object::Heap(site));
