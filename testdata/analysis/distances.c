@@ -131,3 +131,31 @@ void overwritten_on_one_arm(int *x, int n) {
       *x = i; // b
   }
 }
+
+//= stride_chosen_by_a_switch carried: output c>c 1..
+void stride_chosen_by_a_switch(char *x, int stride, int n) {
+  switch (stride) {
+  case 2:
+    for (int i = 0; i < n; i++)
+      x[i * stride + 1] = i; // a
+    break;
+  case 3:
+    for (int i = 0; i < n; i++)
+      x[i * stride + 2] = i; // b
+    break;
+  default:
+    for (int i = 0; i < n; i++)
+      x[i * stride] = i; // c
+  }
+}
+
+//= rows_that_must_end carried: none
+void rows_that_must_end(int *x, unsigned short side) {
+  long n = side;
+  for (long i = 0; i < 100; i++) {
+    long j = 0;
+    do
+      x[i * n + j] = j; // a
+    while (++j != n);
+  }
+}

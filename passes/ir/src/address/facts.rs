@@ -59,6 +59,17 @@ impl Evolution<'_> {
         {
             self.implied(condition, to == successors[0], 3, &mut found);
         }
+        if let Op::Switch(cases) = &end.op
+            && successors.iter().filter(|&&successor| successor == to).count() == 1
+        {
+            let case = cases.iter().zip(&successors[1..]).find(|(_, successor)| **successor == to);
+            found.extend(case.map(|(&right, _)| Comparison {
+                predicate: Predicate::Eq,
+                left: end.operands[0],
+                right,
+                same_sign: true,
+            }));
+        }
         found
     }
 
@@ -246,13 +257,16 @@ impl Facts<'_> {
         if range.is_empty() { Interval::exactly(range.min) } else { range }
     }
 
-    /// The same polynomial with one symbol for the two views of a value that is not negative.
+    /// The same polynomial with the values that are known here, and with one symbol for the two views of a
+    /// value that is not negative.
     pub fn simplified(&self, form: &Polynomial) -> Polynomial {
-        let signed = |atom: Atom| self.twin(atom).filter(|twin| matches!(twin.symbol, Symbol::Signed(_)));
-        let replaced = form
-            .atoms()
-            .any(|atom| signed(atom).is_some())
-            .then(|| form.substitute(|atom| Some(signed(atom)?.into())));
+        let simpler = |atom: Atom| match atom.symbol {
+            Symbol::Counter(_) | Symbol::Distance(_) => None,
+            _ => self.atom_range(atom).single().map(Polynomial::from).or_else(|| {
+                self.twin(atom).filter(|twin| matches!(twin.symbol, Symbol::Signed(_))).map(Polynomial::from)
+            }),
+        };
+        let replaced = form.atoms().any(|atom| simpler(atom).is_some()).then(|| form.substitute(simpler));
         replaced.flatten().unwrap_or_else(|| form.clone())
     }
 

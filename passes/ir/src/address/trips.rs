@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::facts::Comparison;
 use super::{Evolution, Interval, Polynomial, Symbol, View};
 use crate::control::LoopId;
-use crate::{Operand, Predicate};
+use crate::{BlockId, Call, Op, Operand, Predicate};
 
 /// No loop is taken to run longer than this, which would be years on any machine.
 const MOST_BACK_EDGES: i128 = 1 << 56;
@@ -50,26 +50,60 @@ impl Trips {
 impl Evolution<'_> {
     pub fn trips(&self, id: LoopId) -> Rc<Trips> {
         let unknown = || Trips { most_back_edges: MOST_BACK_EDGES, bounds: Vec::new(), exact: false };
-        self.memoized(&self.trips, id, || Rc::new(unknown()), || {
+        let derive = || {
             let (control, mut trips) = (&self.control, unknown());
             let body = &control.loops[id];
             let exits: Vec<_> = control.loops.exits(&control.cfg, id).collect();
             for &(from, _) in exits.iter().filter(|_| body.reducible) {
                 let always = body.latches.iter().all(|&latch| control.dominators.dominates(from, latch));
                 let stay = control.cfg.successors[from].iter().find(|&&to| control.loops.contains(id, to));
-                let comparisons = stay.filter(|_| always).map(|&to| self.comparisons_on(from, to)).unwrap_or_default();
-                for (bound, most) in comparisons.iter().filter_map(|&comparison| self.bound(id, comparison)) {
+                let comparisons =
+                    stay.filter(|_| always).map(|&to| self.comparisons_on(from, to)).unwrap_or_default();
+                let only_test = exits.len() == 1 && self.ends_in_comparison(from);
+                for &comparison in &comparisons {
+                    let Some((mut bound, mut most)) = self.bound(id, comparison) else { continue };
+                    if let Some(distance) = (only_test && bound.must_hit && !bound.proved)
+                        .then(|| self.forced_distance(id, comparison, bound.step))
+                        .flatten()
+                    {
+                        most = most.min(self.range_at(&distance, body.header).max / bound.step);
+                        bound = Bound { distance, proved: true, ..bound };
+                    }
                     trips.most_back_edges = trips.most_back_edges.min(most.max(0));
-                    let end = &self.program[self.program.terminator(from)];
-                    let plain = matches!(end.operands[0], Operand::Inst(test) if matches!(self.program[test].op, crate::Op::ICmp(_)));
                     // A distance beyond the counter's width is met on an earlier round.
                     let wide = |bits: u32| self.range_at(&bound.distance, body.header).max >= 1 << bits;
-                    let sooner = bound.must_hit && self.bits(comparisons[0].left).is_none_or(wide);
-                    trips.exact = exits.len() == 1 && plain && !sooner;
+                    let sooner = bound.must_hit && self.bits(comparison.left).is_none_or(wide);
+                    trips.exact = only_test && !sooner;
                     trips.bounds.push(bound);
                 }
             }
             Some(Rc::new(trips))
+        };
+        self.memoized(&self.trips, id, || Rc::new(unknown()), derive)
+    }
+
+    fn ends_in_comparison(&self, block: BlockId) -> bool {
+        let end = &self.program[self.program.terminator(block)];
+        matches!(end.operands[..], [Operand::Inst(test)] if matches!(self.program[test].op, Op::ICmp(_)))
+    }
+
+    /// The distance to a limit that a loop's only test must meet. A counter that cannot wrap and missed it
+    /// would overflow or never stop, and the loop does nothing that could end the program first.
+    fn forced_distance(&self, id: LoopId, stay: Comparison, step: i128) -> Option<Polynomial> {
+        let program = self.program;
+        let mut insts = self.control.loops[id]
+            .blocks
+            .iter()
+            .flat_map(|&block| program[block].insts)
+            .map(|inst| &program[inst]);
+        let returns = |call: &Call| call.attributes.will_return && call.attributes.no_unwind;
+        insts
+            .all(|inst| !inst.flags.volatile && !inst.flags.atomic && inst.call().is_none_or(returns))
+            .then_some(())?;
+        [View::Signed, View::Unsigned].into_iter().find_map(|view| {
+            let gap = self.form(stay.left, view)?.minus(&*self.form(stay.right, view)?)?;
+            let (pace, start) = self.progression(&gap, id).filter(|exact| exact.0.abs() == step)?;
+            start.scaled(-pace.signum())
         })
     }
 
