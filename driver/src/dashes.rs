@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, Command};
 
+use crate::input::SOURCE_LEVELS;
+
 /// The short options that take their value with no space, as in `-O2`.
 const GLUED: &str = "DILOl";
 
@@ -21,7 +23,7 @@ pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut root = root.clone();
     root.build();
     let mut command = &root;
-    let mut words = words.into_iter();
+    let mut words = words.into_iter().peekable();
     let mut normal: Vec<_> = words.next().into_iter().collect();
     while let Some(word) = words.next() {
         let word = short_with_one_dash(word);
@@ -31,6 +33,11 @@ pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
         } else if !text.starts_with('-') || text == "-" {
             command = command.find_subcommand(&word).unwrap_or(command);
             normal.push(word);
+        } else if text == "-O"
+            && long_option(command, "--cflag").is_some()
+            && !words.peek().is_some_and(is_level)
+        {
+            normal.push("-O1".into());
         } else if let Some(option) = long_option(command, &text) {
             normal.push(with_two_dashes(&word));
             normal.extend(words.by_ref().take(usize::from(takes_value(option) && !text.contains('='))));
@@ -73,6 +80,10 @@ fn short_option<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
     command
         .get_arguments()
         .find(|option| option.get_short() == Some(letter) && (alone || GLUED.contains(letter)))
+}
+
+fn is_level(word: &OsString) -> bool {
+    SOURCE_LEVELS.iter().any(|level| word == level)
 }
 
 fn is_compiler_flag(word: &str) -> bool {

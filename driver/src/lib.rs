@@ -21,7 +21,8 @@ mod views;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use commands::Command;
@@ -50,10 +51,22 @@ pub fn main(fixed_command: Option<&str>) -> ExitCode {
         exit::leave_statuses_to_the_program();
     }
     exit::status_of(|| {
-        let cli = Cli::try_parse_from(dashes::normalize(&Cli::command(), words))?;
+        let cli = Cli::try_parse_from(dashes::normalize(&Cli::command(), words)).map_err(advise)?;
         check_llvm_version()?;
         cli.command.run()
     })
+}
+
+/// Older releases of `opt` took each pass as an option.
+fn advise(error: clap::Error) -> anyhow::Error {
+    let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let unknown = unknown.map(ToString::to_string).unwrap_or_default();
+    match unknown.strip_prefix("--") {
+        Some(pass) if !pass.is_empty() && kerf_transforms::Pipeline::parse(pass).is_ok() => {
+            anyhow!("unknown option '-{pass}'; to run that pass, write -passes={pass}")
+        }
+        _ => error.into(),
+    }
 }
 
 fn check_llvm_version() -> Result<()> {

@@ -6,6 +6,10 @@ use anyhow::Result;
 use kerf_machine::Machine;
 use serde::Serialize;
 
+use crate::exit::warn;
+use crate::remarks::RemarkArgs;
+use crate::report::ReportArgs;
+
 /// The default machine of the commands that run a program.
 pub const SIMULATED_MACHINE: &str = "mcu";
 /// The default machine of the others.
@@ -39,4 +43,26 @@ impl MachineArgs {
     pub fn files_with<'a>(&'a self, inputs: &'a [PathBuf]) -> Vec<&'a Path> {
         inputs.iter().map(PathBuf::as_path).chain(self.machine.as_deref().map(Path::new)).collect()
     }
+}
+
+/// What the commands that transform a module without running it have in common.
+#[derive(clap::Args)]
+pub struct TransformArgs {
+    #[command(flatten)]
+    pub machine: MachineArgs,
+
+    #[command(flatten)]
+    pub report: ReportArgs,
+
+    #[command(flatten)]
+    pub remarks: RemarkArgs,
+}
+
+/// The `-passes` that counts where a command takes one pipeline.
+pub fn last_pipeline(given: &[String]) -> Option<&str> {
+    let (last, earlier) = given.split_last()?;
+    for dropped in earlier {
+        warn(format_args!("-passes='{dropped}' is dropped for the last -passes; join passes with commas"));
+    }
+    Some(last)
 }

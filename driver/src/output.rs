@@ -41,15 +41,21 @@ impl Output {
         Ok(output)
     }
 
-    /// An output that describes the work, and so must replace neither one of `inputs` nor any code.
-    pub fn for_report(path: &Path, inputs: &[&Path]) -> Result<Self> {
+    /// An output that must replace none of `inputs`.
+    pub fn sparing(path: &Path, inputs: &[&Path]) -> Result<Self> {
         let output = Self::new(path)?;
         // Where a shell has redirected an input, its name is not on the command line.
         let mut inputs =
             inputs.iter().map(|&input| if input == "-" { Path::new("/dev/stdin") } else { input });
         let is_input =
             inputs.any(|input| output.replaces(|file| same_file::is_same_file(file, input).unwrap_or(false)));
-        ensure!(!is_input, "will not replace the input {} with a report", path.display());
+        ensure!(!is_input, "will not replace the input {}", path.display());
+        Ok(output)
+    }
+
+    /// An output that describes the work, and so must replace neither one of `inputs` nor any code.
+    pub fn for_report(path: &Path, inputs: &[&Path]) -> Result<Self> {
+        let output = Self::sparing(path, inputs)?;
         ensure!(
             !output.replaces(is_ir_name),
             "will not replace the IR file {} with a report",

@@ -49,7 +49,12 @@ impl RunArgs {
         self.compile(program, |options| kerf_sim::prepare(module, machine, options))
     }
 
-    /// The same, for the tracer.
+    /// The same options with a limit on cycles.
+    pub fn limited_to(&self, cycles: u64) -> Self {
+        Self { max_cycles: Some(cycles), ..self.clone() }
+    }
+
+    /// Compiles a module for the tracer.
     pub fn prepare_traced(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Traced> {
         self.compile(program, |options| Traced::new(module, machine, options))
     }

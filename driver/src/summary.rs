@@ -2,7 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use kerf_machine::Machine;
-use kerf_sim::Run;
+use kerf_sim::{Failure, Run};
 
 use crate::table::{grouped, table};
 
@@ -42,14 +42,20 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
         let name = format!("{} {}", readable(&l.function), l.location.as_ref().unwrap_or(&l.header));
         row(name, l.cycles, &[l.instructions, l.iterations, l.cuts])
     });
-    let library =
-        run.library_calls.iter().map(|f| row(readable(&f.name), f.cycles, &[f.instructions, f.calls]));
+    let mark = |name| if machine.prices_call(name) { "" } else { " *" };
+    let library = run
+        .library_calls
+        .iter()
+        .map(|f| row(readable(&f.name) + mark(&f.name), f.cycles, &[f.instructions, f.calls]));
+    let has_mark = run.library_calls.iter().take(top).any(|f| !machine.prices_call(&f.name));
+    let footnote =
+        if has_mark { "\n* the machine has no price for it, so each call costs library.default" } else { "" };
 
     let cuts = (run.cuts > 0).then_some("cuts");
     let rankings = [
         ranking("function", "calls", cuts, functions, top),
         ranking("loop", "iterations", cuts, loops, top),
-        ranking("library function", "calls", None, library, top),
+        ranking("library function", "calls", None, library, top).map(|text| text + footnote),
     ];
     [table(totals, 3)].into_iter().chain(rankings.into_iter().flatten()).collect::<Vec<_>>().join("\n\n")
 }
@@ -69,6 +75,11 @@ fn ranking(
     let text = table([header].into_iter().chain(rows.take(top).map(|row| row[..columns].to_vec())), 1);
     let rest = if total > top { format!("\n({} more)", total - top) } else { String::new() };
     (total.min(top) > 0).then(|| text + &rest)
+}
+
+/// A failure, with its function as the source names it.
+pub fn describe_failure(failure: &Failure) -> String {
+    Failure { function: failure.function.as_deref().map(demangled), ..failure.clone() }.to_string()
 }
 
 /// A symbol as the source names it.

@@ -7,6 +7,8 @@
 
 int merged(void);
 
+static char page[1 << 16];
+
 int main(int argc, char **argv) {
     const char *way = argv[1];
     int changed = merged();
@@ -17,6 +19,8 @@ int main(int argc, char **argv) {
     if (!strcmp(way, "status")) return changed;
     if (!strcmp(way, "crash") && changed) abort();
     if (!strcmp(way, "endless")) while (merged()) {}
+    if (!strcmp(way, "flood")) while (merged()) fwrite(page, 1, sizeof page, stdout);
+    if (!strcmp(way, "large")) return ftruncate(fileno(tmpfile()), 1 << 30);
     if (!strcmp(way, "delete") && changed) unlink("data.txt");
     if (!strcmp(way, "mode")) chmod("data.txt", changed ? 0600 : 0640);
     if (!strcmp(way, "extra") && changed) fclose(fopen("extra.txt", "w"));

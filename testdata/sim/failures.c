@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 extern int undefined_variable;
@@ -42,6 +43,12 @@ int main(int argc, char **argv) {
     WAY("spin-longjmp") { setjmp(again); longjmp(again, 1); }
     WAY("leak") for (;;) pointer = malloc(1 << 20);
     WAY("fork") zero = fork();
+    WAY("raw-clone") zero = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    WAY("raw-exec") zero = syscall(SYS_execve, "absent", argv, NULL);
+    WAY("break") for (;;) pointer = sbrk(1 << 20);
+    WAY("alarm-asleep") alarm(1), sleep(2);
+    WAY("alarm-busy") for (alarm(1), usleep(999000);;) {}
+    WAY("none") alarm(100), sleep(40), zero = alarm(0), sleep(100), assert(zero == 60);
     WAY("system") zero = system("true");
     WAY("thread") pthread_create(&thread, NULL, (void *(*)(void *))function, NULL);
     WAY("assembly") __asm__ volatile("no such instruction" : "=r"(argc));

@@ -30,6 +30,7 @@ static void streams_and_files(void) {
     fstat(fileno(file), &status);
     printf("%ld bytes\n", (long)status.st_size);
     fclose(file);
+    remove("sorted.txt");
     free(line);
     if (!fopen("absent.txt", "r")) puts(strerror(errno));
 }

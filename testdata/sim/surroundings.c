@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
@@ -13,7 +14,7 @@ int main(int argc, char **argv) {
     void *mapped = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     FILE *device = fopen("/dev/urandom", "r");
     printf("%p %p %p %p %p %p ", (void *)&global, (void *)&argc, (void *)argv, malloc(1), strdup("text"), mapped);
-    printf("%p %p %d %d\n", (void *)device, (void *)puts, getpid(), fileno(device));
+    printf("%p %p %p %d %d\n", sbrk(8), (void *)device, (void *)puts, getpid(), fileno(device));
 
     time_t start = time(NULL);
     sleep(3600);
@@ -23,5 +24,5 @@ int main(int argc, char **argv) {
     unsigned long random[2];
     getrandom(&random[0], sizeof *random, 0);
     fread(&random[1], sizeof *random, 1, device);
-    printf("%lx %lx\n", random[0], random[1]);
+    printf("%lx %lx %lx\n", random[0], random[1], *(unsigned long *)getauxval(AT_RANDOM));
 }

@@ -119,7 +119,10 @@ impl CheckFile {
                         std::array::from_fn(|figure| each[figure].unwrap_or(shared.tolerances[figure]));
                 }
                 (name, _) if own.contains(&name) => {}
-                (name, _) => shared.settings.set(name, item).map_err(|error| self.error_at(key, error))?,
+                (name, _) => shared
+                    .settings
+                    .set(name, item, self.document.raw())
+                    .map_err(|error| self.error_at(key, error))?,
             }
         }
         Ok(())
@@ -156,14 +159,11 @@ impl CheckFile {
     /// The keys and values of `table`, provided that every key is `known`.
     fn fields<'t>(&self, table: &'t dyn TableLike, known: &[&str]) -> Result<Vec<(&'t Key, &'t Item)>> {
         if let Some((key, _)) = pairs(table).find(|(key, _)| !known.contains(&key.get())) {
-            let likeness = |other: &str| strsim::jaro_winkler(key, other);
-            let nearest =
-                known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).expect("some key is known");
-            return Err(anyhow!(
-                "{}: unknown key '{}'; the nearest is '{nearest}'",
-                self.place(key.span()),
-                key.get()
-            ));
+            let advice = match kerf_machine::nearest(key, known.iter().copied()) {
+                Some(nearest) => format!("the nearest is '{nearest}'"),
+                None => format!("the keys are {}", known.join(", ")),
+            };
+            return Err(anyhow!("{}: unknown key '{}'; {advice}", self.place(key.span()), key.get()));
         }
         Ok(pairs(table).collect())
     }

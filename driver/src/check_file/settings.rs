@@ -32,8 +32,9 @@ pub fn keys() -> Vec<String> {
 }
 
 impl Settings {
-    /// Sets one of the [`keys`], if `item` is a valid value for it.
-    pub fn set(&mut self, key: &str, item: &Item) -> Result<()> {
+    /// Sets one of the [`keys`], if `item` is a valid value for it. `source` is the file's text.
+    pub fn set(&mut self, key: &str, item: &Item, source: &str) -> Result<()> {
+        let text_of = |value| if key == ARGUMENTS { argument(value, source) } else { text_of(value) };
         let command = command();
         let option = command.get_arguments().find(|option| key_of(option) == key).expect("the key is known");
         let values = match item.as_array() {
@@ -81,6 +82,15 @@ pub fn text_of(value: Option<&Value>) -> Result<String> {
         Some(Value::Float(number)) => Ok(format!("{:?}", number.value())),
         _ => bail!("expected a string or a number"),
     }
+}
+
+/// A number other than a plain integer would reach the program in another spelling than the file's.
+fn argument(value: Option<&Value>, source: &str) -> Result<String> {
+    let text = text_of(value)?;
+    let written = value.and_then(Value::span).map_or("", |span| &source[span]);
+    let is_exact = value.is_some_and(|value| value.is_str() || value.is_integer() && written == text);
+    ensure!(is_exact, "expected a string or a plain decimal integer; write \"{written}\" in quotes");
+    Ok(text)
 }
 
 /// clap's complaint without its advice on command lines.

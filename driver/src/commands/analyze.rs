@@ -9,11 +9,10 @@ use kerf_transforms::{PassContext, Pipeline};
 
 use crate::exit::SUCCESS;
 use crate::input::{ProgramArgs, ensure_entry};
-use crate::options::{MachineArgs, NATIVE_MACHINE};
+use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
-use crate::remarks::RemarkArgs;
-use crate::report::{Report, ReportArgs};
+use crate::report::Report;
 use crate::views::{Format, Selection, What, render};
 
 /// With these an iteration in the IR is one in the source.
@@ -36,8 +35,8 @@ pub struct Args {
     selection: Selection,
 
     /// Run these passes first
-    #[arg(short, long, value_name = "PIPELINE", default_value = "", hide_default_value = true)]
-    passes: String,
+    #[arg(short, long, value_name = "PIPELINE")]
+    passes: Vec<String>,
 
     /// Take it that nothing outside the inputs calls into them, except at the entry
     #[arg(long)]
@@ -47,26 +46,23 @@ pub struct Args {
     program: ProgramArgs,
 
     #[command(flatten)]
-    machine: MachineArgs,
-
-    #[command(flatten)]
-    report: ReportArgs,
-
-    #[command(flatten)]
-    remarks: RemarkArgs,
+    shared: TransformArgs,
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
-    let (pipeline, machine) = (Pipeline::parse(&args.passes)?, args.machine.load(NATIVE_MACHINE)?);
-    // Cuts are shown where the other commands would put them.
-    if args.what != What::Regions && args.program.has_source() {
+    let (pipeline, machine) = (
+        Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?,
+        args.shared.machine.load(NATIVE_MACHINE)?,
+    );
+    if args.program.has_source() {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
     }
-    let inputs = args.machine.files_with(&args.program.inputs);
+    let inputs = args.shared.machine.files_with(&args.program.inputs);
     let output = Output::for_report(&args.output, &inputs)?;
-    let mut report = Report::new("analyze", &args.machine, &machine);
+    let mut report = Report::new("analyze", &args.shared.machine, &machine);
     report.configure(&args.program);
-    let mut records = Records::open(report, &args.report, &args.remarks, &inputs, Some(&output))?;
+    let mut records =
+        Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
 
     let llvm = Context::default();
     let mut module = args.program.compile(&machine)?.link_part(&llvm)?;

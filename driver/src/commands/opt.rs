@@ -9,11 +9,10 @@ use serde_json::json;
 
 use crate::exit::{SUCCESS, warn};
 use crate::input::{LEVELS, ensure_entry, read_ir};
-use crate::options::{DEFAULT_ENTRY, MachineArgs, NATIVE_MACHINE};
+use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::{Output, print};
 use crate::records::Records;
-use crate::remarks::RemarkArgs;
-use crate::report::{Report, ReportArgs};
+use crate::report::Report;
 use crate::table::table;
 
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub struct Args {
 
     /// The passes to run, such as 'default<O2>,idem<solver=greedy>' or default:O2,idem:solver=greedy
     #[arg(short, long, value_name = "PIPELINE")]
-    passes: Option<String>,
+    passes: Vec<String>,
 
     /// Run LLVM's default pipeline, like -passes='default<OLEVEL>'
     #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS, conflicts_with = "passes")]
@@ -54,6 +53,14 @@ pub struct Args {
     #[arg(long)]
     verify_each: bool,
 
+    /// Accepted as by opt; the input is verified regardless
+    #[arg(long = "disable-verify")]
+    _disable_verify: bool,
+
+    /// Remove debug information before the passes run
+    #[arg(long)]
+    strip_debug: bool,
+
     /// Override the module's target
     #[arg(long, value_name = "TRIPLE")]
     mtriple: Option<String>,
@@ -67,13 +74,7 @@ pub struct Args {
     entry: String,
 
     #[command(flatten)]
-    machine: MachineArgs,
-
-    #[command(flatten)]
-    report: ReportArgs,
-
-    #[command(flatten)]
-    remarks: RemarkArgs,
+    shared: TransformArgs,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -82,19 +83,23 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let default_pipeline = args.level.as_ref().map(|level| format!("default<O{level}>"));
     let pipeline =
-        Pipeline::parse(args.passes.as_ref().or(default_pipeline.as_ref()).map_or("", |text| text))?;
-    let machine = args.machine.load(NATIVE_MACHINE)?;
+        Pipeline::parse(last_pipeline(&args.passes).or(default_pipeline.as_deref()).unwrap_or_default())?;
+    let machine = args.shared.machine.load(NATIVE_MACHINE)?;
     let triple = args.mtriple.as_deref().filter(|triple| !triple.is_empty());
     triple.map(check_triple).transpose()?;
 
-    let inputs = args.machine.files_with(std::slice::from_ref(&args.input));
-    let mut report = Report::new("opt", &args.machine, &machine);
+    let inputs = args.shared.machine.files_with(std::slice::from_ref(&args.input));
+    let mut report = Report::new("opt", &args.shared.machine, &machine);
     report.configure(json!({ "inputs": [args.input.to_string_lossy()] }));
     let output = args.open_output()?;
-    let mut records = Records::open(report, &args.report, &args.remarks, &inputs, output.as_ref())?;
+    let mut records =
+        Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, output.as_ref())?;
 
     let llvm = Context::default();
     let mut module = read_ir(&llvm, &args.input, triple)?;
+    if args.strip_debug {
+        module.strip_debug_info();
+    }
     if args.whole_program {
         ensure_entry(&module, &args.entry)?;
     }
@@ -120,7 +125,7 @@ impl Args {
             }
             return Ok(None);
         }
-        let output = Output::new(&self.output)?;
+        let output = Output::sparing(&self.output, &self.shared.machine.files_with(&[]))?;
         ensure!(
             self.text || self.force || !output.is_terminal(),
             "will not write bitcode to a terminal; use -S for text, -o for a file, or -f to force it"

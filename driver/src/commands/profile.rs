@@ -13,6 +13,7 @@ use super::sim::SimulationArgs;
 use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
 use crate::output::Output;
 use crate::remarks::RemarkArgs;
+use crate::summary::describe_failure;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (output, no_remarks) = (Output::new(&args.output)?, RemarkArgs::default());
+    let (output, no_remarks) =
+        (Output::sparing(&args.output, &args.simulation.data_files())?, RemarkArgs::default());
     let mut simulation = args.simulation.open("profile", &no_remarks, Some(&output))?;
     let diverted = (args.output == Path::new("-")).then(|| std::io::stderr().as_fd().try_clone_to_owned());
     let llvm = Context::default();
@@ -46,7 +48,10 @@ pub fn run(args: Args) -> Result<u8> {
         Ending::Exit(0) => {}
         Ending::Exit(code) => warn(format_args!("the profile is of a run that exited with status {code}")),
         Ending::Failure(failure) => {
-            say(format_args!("kerf: no profile was written, because the run failed: {failure}"));
+            say(format_args!(
+                "kerf: no profile was written, because the run failed: {}",
+                describe_failure(failure)
+            ));
             return Ok(CHECK_FAILED);
         }
     }

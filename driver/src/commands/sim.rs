@@ -1,6 +1,7 @@
 //! `kerf sim`: run a whole program on the simulator.
 
 use std::fs::File;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
@@ -10,20 +11,20 @@ use kerf_transforms::{PassContext, Pipeline};
 
 use crate::exit::{CLOSED_PIPE, say};
 use crate::input::ProgramArgs;
-use crate::options::{MachineArgs, SIMULATED_MACHINE};
+use crate::options::{MachineArgs, SIMULATED_MACHINE, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
 use crate::simulate::RunArgs;
-use crate::summary::summary;
+use crate::summary::{describe_failure, summary};
 use crate::tracing::{CheckArgs, Findings};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The passes to run on the linked program first
     #[arg(short, long, value_name = "PIPELINE")]
-    passes: Option<String>,
+    passes: Vec<String>,
 
     /// Print no summary
     #[arg(short, long)]
@@ -44,7 +45,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let pipeline = Pipeline::parse(args.passes.as_deref().unwrap_or_default())?;
+    let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
     let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
     let llvm = Context::default();
     let (run, findings) = simulation.run(simulation.link(&llvm)?, &pipeline, &args.checks, None)?;
@@ -58,7 +59,7 @@ pub fn run(args: Args) -> Result<u8> {
     match run.ending {
         // A process's status is the low byte of what it gave to `exit`.
         Ending::Exit(code) => Ok(code as u8),
-        Ending::Failure(failure) => bail!("{failure}"),
+        Ending::Failure(failure) => bail!(describe_failure(&failure)),
     }
 }
 
@@ -86,6 +87,11 @@ pub(super) struct Simulation<'a> {
 }
 
 impl SimulationArgs {
+    /// The files that the run may read, besides the program's code.
+    pub(super) fn data_files(&self) -> Vec<&Path> {
+        self.machine.files_with(&[]).into_iter().chain(self.run.possible_inputs()).collect()
+    }
+
     /// `output` is the command's own, if it has one.
     pub(super) fn open<'a>(
         &'a self,
@@ -97,8 +103,8 @@ impl SimulationArgs {
         let mut report = Report::new(command, &self.machine, &machine);
         report.configure(&self.program);
         report.configure(&self.run);
-        let mut inputs = self.machine.files_with(&self.program.inputs);
-        inputs.extend(self.run.possible_inputs());
+        let mut inputs = self.data_files();
+        inputs.extend(self.program.inputs.iter().map(|input| input.as_path()));
         Ok(Simulation {
             args: self,
             machine,

@@ -15,13 +15,17 @@ use regex_lite::Regex;
 use serde::{Serialize, Serializer};
 
 use super::contents::{Difference, Leniency, printable};
-use super::numbers::{Tolerance, parse_tolerance};
+use super::numbers::{Tolerance, parse_amount, parse_tolerance};
 use super::outcome::Extent;
 use super::runner::{Observation, STDERR, STDOUT};
+use crate::summary::describe_failure;
 
 /// How much of its standard error a failed original shows.
 const LAST_BYTES: u64 = 1000;
 const LAST_LINES: usize = 5;
+
+const CLOCK_HINT: &str =
+    "\n  the program can read the clock, which follows its cycles; --ignore-lines skips lines with times";
 
 #[derive(clap::Args, Serialize)]
 #[command(next_help_heading = "Comparing")]
@@ -41,7 +45,7 @@ pub struct JudgeArgs {
     tolerance: Option<f64>,
 
     /// Let numbers in text differ by this amount, which helps near zero
-    #[arg(long, value_name = "AMOUNT", value_parser = parse_tolerance)]
+    #[arg(long, value_name = "AMOUNT", value_parser = parse_amount)]
     absolute_tolerance: Option<f64>,
 
     /// How the program is meant to end: an exit status, or `crash`
@@ -95,7 +99,7 @@ impl fmt::Display for Status {
 pub fn describe_ending(ending: &Ending) -> String {
     match ending {
         Ending::Exit(code) => format!("exit status {}", *code as u8),
-        Ending::Failure(failure) => failure.to_string(),
+        Ending::Failure(failure) => describe_failure(failure),
     }
 }
 
@@ -177,6 +181,8 @@ impl<'a> Judge<'a> {
         if Status::of(endings[0]) != Status::of(endings[1]) {
             return Ok(Some(describe("the ending", Difference::whole(endings.map(describe_ending)))));
         }
+        let hint = if original.reads_clock { CLOCK_HINT } else { "" };
+        let describe = |subject: &str, difference| describe(subject, difference) + hint;
         for (stream, subject) in &self.streams {
             if let Some(difference) =
                 self.leniency.compare_files(&original.stream(stream), &other.stream(stream))?

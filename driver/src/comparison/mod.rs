@@ -6,10 +6,12 @@
 
 mod behaviour;
 mod contents;
+mod limits;
 mod numbers;
 mod outcome;
 mod runner;
 mod stdin;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 
@@ -84,7 +86,7 @@ impl Comparison {
     ) -> Result<Outcome> {
         let (pipelines, judge) = (self.pipelines()?, Judge::new(&self.judge)?);
         let mut runner = Runner::new(self, machine, timing)?;
-        let original = runner.run_pipeline(&Pipeline::default(), &mut Vec::new())?;
+        let original = runner.run_pipeline("the original", &Pipeline::default(), &mut Vec::new())?;
         for call in &original.run.files.refused_calls {
             warn(format_args!(
                 "the program's system call '{call}' failed, because it could change real files"
@@ -125,13 +127,14 @@ fn judge_variant(
 ) -> Result<Verdict> {
     // A pipeline of LLVM's passes alone would be its own baseline.
     let baseline = if pipeline.has_kerf_pass() { pipeline.baseline() } else { Pipeline::default() };
-    let baseline = runner.run_pipeline(&baseline, &mut Vec::new())?;
+    let baseline =
+        runner.run_pipeline(&format!("the baseline of '{pipeline}'"), &baseline, &mut Vec::new())?;
     if let Some(difference) = judge.first_difference(original, &baseline, "baseline")? {
         return Ok(Verdict::Failure(format!(
             "behaves differently even without kerf's own changes: {difference}"
         )));
     }
-    let variant = runner.run_pipeline(pipeline, remarks)?;
+    let variant = runner.run_pipeline(&format!("'{pipeline}'"), pipeline, remarks)?;
     if let Some(difference) = judge.first_difference(original, &variant, "variant")? {
         return Ok(Verdict::Failure(format!("behaves differently: {difference}")));
     }

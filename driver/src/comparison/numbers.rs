@@ -11,8 +11,18 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"[ \t]*({number})|\w+")).expect("the pattern is valid")
 });
 
+/// A fraction below 1, or any percentage. A bare 5 is far likelier to mean 5% than 500%.
+pub fn parse_tolerance(text: &str) -> Result<f64, String> {
+    match parse_amount(text)? {
+        1.0.. if !text.ends_with('%') => {
+            Err(format!("expected a fraction below 1; for a percentage write {text}%"))
+        }
+        fraction => Ok(fraction),
+    }
+}
+
 /// A number that is not negative, or such a percentage.
-pub fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+pub fn parse_amount(text: &str) -> Result<f64, &'static str> {
     let (digits, scale) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
     let value = digits.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
     value.map(|value| value / scale).ok_or("expected a number that is not negative, such as 1e-6 or 0.1%")

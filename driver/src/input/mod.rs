@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::exit::{guard_llvm, warn};
 use crate::options::DEFAULT_ENTRY;
 pub use ir::read_ir;
-pub use source::{CompilerArgs, LEVELS, is_source_name};
+pub use source::{CompilerArgs, LEVELS, SOURCE_LEVELS, is_source_name};
 
 pub fn is_ir_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")

@@ -19,6 +19,7 @@ const OTHER: [&str; 14] =
 
 const DEFAULT_LEVEL: &str = "2";
 pub const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
+pub const SOURCE_LEVELS: [&str; 8] = ["0", "1", "2", "3", "s", "z", "g", "fast"];
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|&extension| found == extension))
@@ -50,7 +51,7 @@ pub struct CompilerArgs {
     pub defines: Vec<OsString>,
 
     /// The optimisation level for sources [default: 2]
-    #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = SOURCE_LEVELS)]
     pub level: Option<String>,
 
     /// Pass a flag to clang. -f..., -g..., -m..., -std=..., -U..., -W..., -include and -isystem need no --cflag
@@ -92,6 +93,7 @@ impl CompilerArgs {
         if !machine.isa.vectorize {
             command.args(["-fno-vectorize", "-fno-slp-vectorize"]);
             // Partial unrolling is tuning for the host's out-of-order core, which an in-order one does not get.
+            // `PassOptions::scalar` does the same for LLVM's passes in a pipeline.
             command.args(["-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"]);
         }
         for directory in &self.include_dirs {

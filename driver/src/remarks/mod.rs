@@ -10,6 +10,7 @@ use regex_lite::Regex;
 
 use crate::exit::say;
 use crate::output::Output;
+use crate::summary::demangled;
 
 /// How many remarks are printed unasked before the rest are only counted.
 const HANDFUL: usize = 5;
@@ -62,13 +63,13 @@ impl RemarkArgs {
         let mut unasked = Vec::new();
         for remark in remarks {
             if self.filter(remark.kind).1.is_some_and(|regex| regex.is_match(remark.pass)) {
-                say(format_args!("remark: {remark}"));
+                say(format_args!("remark: {}", readable(remark)));
             } else if remark.unasked {
                 unasked.push(remark);
             }
         }
         let (shown, held_back) = unasked.split_at(unasked.len().min(HANDFUL));
-        shown.iter().for_each(|remark| say(format_args!("warning: {remark}")));
+        shown.iter().for_each(|remark| say(format_args!("warning: {}", readable(remark))));
         for kind in KINDS {
             let mut passes: Vec<_> = held_back.iter().filter(|r| r.kind == kind).map(|r| r.pass).collect();
             passes.sort_unstable();
@@ -96,4 +97,9 @@ impl RemarkArgs {
             RemarkKind::Analysis => ("pass-remarks-analysis", self.pass_remarks_analysis.as_ref()),
         }
     }
+}
+
+/// Files keep the symbol, for tools to select on.
+fn readable(remark: &Remark) -> Remark {
+    Remark { function: demangled(&remark.function), ..remark.clone() }
 }

@@ -6,18 +6,15 @@ use serde::Serialize;
 
 use super::picture::{Picture, Style};
 use super::places::{LoopName, counted, rounded, stretch};
-use super::{Subject, View};
+use super::{PerLoop, Subject, View};
 
 /// A larger bound comes from the width of a counter, and is not worth a line of text.
 const MOST_TRIPS_SHOWN: u64 = 1 << 24;
 
-#[derive(Serialize)]
-pub struct Loops {
-    loops: Vec<Loop>,
-}
+pub type Loops = PerLoop<Loop>;
 
 #[derive(Serialize)]
-struct Loop {
+pub struct Loop {
     #[serde(flatten)]
     name: LoopName,
     parent: Option<u32>,

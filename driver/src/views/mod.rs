@@ -194,3 +194,9 @@ pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Fo
         }
     }
 }
+
+/// A view with one item for each loop.
+#[derive(Serialize)]
+pub struct PerLoop<T> {
+    loops: Vec<T>,
+}

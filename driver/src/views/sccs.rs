@@ -10,15 +10,12 @@ use serde::Serialize;
 use super::deps::budget_note;
 use super::picture::{Picture, Style};
 use super::places::{LoopName, counted, distinct, stretch};
-use super::{Subject, View};
+use super::{PerLoop, Subject, View};
+
+pub type Loops = PerLoop<Loop>;
 
 #[derive(Serialize)]
-pub struct Loops {
-    loops: Vec<Loop>,
-}
-
-#[derive(Serialize)]
-struct Loop {
+pub struct Loop {
     #[serde(flatten)]
     name: LoopName,
     /// Each after those that it depends on.

@@ -140,6 +140,10 @@ fn a_bad_file_is_refused_with_the_line() {
         TALLY.replace("\"sroa\"", "\"srao\""),
         TALLY.replace("inputs", "# inputs"),
         TALLY.replace("name", "# name"),
+        TALLY.replace("-1", "1.10"),
+        TALLY.replace("-1", "0x10"),
+        format!("{TALLY}figure-tolerance = 5\n"),
+        format!("{TALLY}figure-tolerance = {{ speed = 0.1 }}\n"),
     ];
     let messages = files.map(|text| {
         scratch.write("kerf-check.toml", &text);

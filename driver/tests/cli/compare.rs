@@ -31,6 +31,7 @@ fn only_what_is_declared_may_differ() {
     let scratch = differing();
     for (options, way, status) in [
         ("", "none", 0),
+        ("", "large", 0),
         ("--ignore stdout", "stdout", 0),
         ("--ignore stderr --ignore *", "stdout", 1),
         ("--ignore-lines ^value", "stderr", 0),
@@ -38,11 +39,11 @@ fn only_what_is_declared_may_differ() {
         ("--ignore *.bin", "binary", 0),
         ("--ignore data.bin", "binary", 0),
         ("--ignore ./out/", "binary", 0),
-        ("--ignore *.txt --tolerance 1", "binary", 1),
+        ("--ignore *.txt --tolerance 100%", "binary", 1),
         ("--tolerance 1e-4", "number", 1),
         ("--tolerance 1e-4 --absolute-tolerance 1e-12", "number", 0),
         ("--tolerance 1e-6 --absolute-tolerance 1e-12", "number", 1),
-        ("--tolerance 10", "status", 1),
+        ("--tolerance 1000% --absolute-tolerance 10", "status", 1),
     ] {
         scratch
             .kerf(&format!("compare differs.bc merged.bc -passes=constmerge {options} -- {way}"))
@@ -156,6 +157,7 @@ fn bad_usage_is_refused() {
         ("", "--passes"),
         ("-passes=srao", "sroa"),
         ("-passes=sroa --tolerance=-1", "not negative"),
+        ("-passes=sroa --tolerance 5", "write 5%"),
         ("-passes=sroa --tolerance nan", "not negative"),
         ("-passes=sroa --ignore [", "--ignore"),
         ("-passes=sroa --ignore-lines (", "--ignore-lines"),
@@ -165,4 +167,38 @@ fn bad_usage_is_refused() {
     ] {
         scratch.kerf(&format!("compare differs.c merged.ll {options}")).exits(2).says(message);
     }
+}
+
+#[test]
+fn an_endless_variant_is_stopped_unasked() {
+    let scratch = differing();
+    for (way, cause) in [("endless", "cycles (--max-cycles)"), ("flood", "its output passed the limit")] {
+        let line = format!("compare differs.bc merged.bc -passes=constmerge -- {way}");
+        scratch.kerf(&line).exits(1).says("'constmerge' behaves differently").says(cause);
+    }
+}
+
+#[test]
+fn an_interruption_leaves_no_folder() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "int main(void) { for (;;) {} }");
+    let script = "mkdir tmp; TMPDIR=$PWD/tmp \"$0\" compare a.c -passes=sroa & \
+                  until test -e tmp/*/.tmp*/stderr || ! kill -0 $!; do sleep 0.05; done; kill $!; wait $!; echo $?; rmdir tmp";
+    scratch.shell(script).succeeds().prints("143").says("interrupted while running the original");
+}
+
+#[test]
+fn a_printed_time_gets_a_hint() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "int printf(const char *, ...); int main(int n, char **v) { printf(\"%llu\", n * __builtin_readcyclecounter()); }");
+    let line = "compare a.c -Xclang -disable-llvm-passes -passes=sroa";
+    scratch.kerf(line).exits(1).says("--ignore-lines");
+}
+
+#[test]
+fn a_pipeline_unrolls_no_more_than_the_compiler() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "int a[999]; volatile int n = 999; int main(void) { for (int i = 0, m = n, s = 0; i < m; i++) a[i] = s += a[i] ^ i; }");
+    scratch.kerf("compare a.c -passes=default:O2 --report r.json").succeeds();
+    assert_eq!(scratch.json("r.json")["variants"][0]["run"]["loops"][0]["iterations"], 999);
 }

@@ -157,3 +157,18 @@ fn the_report_holds_the_configuration_and_repeats() {
     assert_eq!((&configuration["passes"], &configuration["seed"]), (&"default<O1>".into(), &3.into()));
     assert_eq!(configuration["machine"]["clock_mhz"], 8.0);
 }
+
+#[test]
+fn habits_from_other_tools_are_met() {
+    let scratch = with_sum();
+    scratch.kerf("opt sum.ll -mem2reg").exits(2).says("-passes=mem2reg");
+    scratch.kerf("opt sum.ll -S -passes=sroa -passes=gvn").succeeds().says("'sroa' is dropped");
+    scratch.write("a.c", "int main(void) { return 0; }");
+    let stripped =
+        scratch.shell("clang-22 -g -S -emit-llvm a.c && kerf opt a.ll -S -disable-verify -strip-debug");
+    assert!(scratch.read("a.ll").contains("!dbg") && !stripped.succeeds().stdout.contains("!dbg"));
+    scratch.write("bare.ll", "@g = global i32 0\n");
+    for level in ["-O", "-Og", "-Ofast -w"] {
+        assert_eq!(scratch.kerf(&format!("sim -q {level} a.c bare.ll")).succeeds().stderr, "");
+    }
+}

@@ -94,3 +94,17 @@ fn a_closed_pipe_ends_quietly() {
     scratch.write("long.ll", (0..20_000).map(|n| format!("@g{n} = global i32 0\n")).collect::<String>());
     assert_eq!(scratch.shell("kerf opt -S long.ll | head -1").succeeds().stderr, "");
 }
+
+#[test]
+fn ir_replaces_neither_the_machine_nor_the_data() {
+    let scratch = with_sum();
+    scratch.write("m.toml", "format = 1\nbase = 'mcu'\n");
+    for line in [
+        "opt sum.ll --machine m.toml -o m.toml",
+        "analyze cfg sum.ll --machine m.toml -o m.toml",
+        "profile sum.ll --machine m.toml -o m.toml",
+        "profile sum.ll -o m.toml -- m.toml",
+    ] {
+        scratch.kerf(line).exits(2).says("will not replace the input m.toml");
+    }
+}

@@ -73,6 +73,11 @@ fn failures_end_the_run_with_their_cause_and_line() {
         ("spin-longjmp", "max-cycles", "100000000 cycles"),
         ("leak", "max-memory", "memory limit"),
         ("fork", "refused", "`fork`"),
+        ("raw-clone", "refused", "`clone`"),
+        ("raw-exec", "refused", "`execve`"),
+        ("break", "max-memory", "memory limit"),
+        ("alarm-asleep", "refused", "`alarm`"),
+        ("alarm-busy", "refused", "`alarm`"),
         ("system", "refused", "`system`"),
         ("thread", "refused", "`pthread_create`"),
         ("assembly", "refused", "`no such instruction`"),
@@ -266,6 +271,15 @@ fn other_targets_run_only_where_that_is_sound() {
     run("riscv64-linux-gnu", "variadic").exits(FAILED).says("llvm.va_start").says("riscv64");
     run("riscv32-unknown-elf", "").exits(FAILED).says("64-bit little-endian");
     run("x86_64-pc-windows-msvc", "").exits(FAILED).says("Linux");
+    run("arm64-apple-macos", "").exits(FAILED).says("Linux");
+    for (target, function, call) in [
+        ("aarch64", "_Complex float csqrtf(_Complex float)", "csqrtf(n)"),
+        ("riscv64", "float cabsf(_Complex float)", "cabsf(n)"),
+        ("riscv64", "int fesetround(int)", "fesetround(n)"),
+    ] {
+        scratch.write("a.c", format!("{function}; int main(int n, char **v) {{ return {call}; }}"));
+        run(&format!("{target}-linux-gnu -fno-builtin"), "").exits(FAILED).says("cannot simulate this call");
+    }
 }
 
 #[test]
@@ -275,4 +289,36 @@ fn the_program_dies_with_kerf() {
     // The pipe closes, and `cat` ends, only once the program has gone.
     let script = "mkfifo pipe; \"$0\" sim --machine mcu spin.c > pipe & { read -r; kill -9 $!; timeout 60 cat; } < pipe";
     scratch.shell(script).succeeds();
+}
+
+#[test]
+fn searches_and_checked_variants_pay_for_each_byte() {
+    let scratch = Scratch::with(&["sim/lengths.cpp"]);
+    let names = ["__memcpy_chk", "__fread_chk", "fgets", "strcasecmp", "strchr", "memchr", "strtok"];
+    let costs = names.map(|name| {
+        let plain = name.trim_start_matches('_').trim_end_matches("_chk");
+        format!("--set library.call.{plain}=0 --set library.unit.{plain}=1")
+    });
+    let run = figures(&scratch, &format!("lengths.cpp -O0 -fno-builtin {}", costs.join(" ")));
+    for name in names {
+        assert_eq!(row(&run, "library_calls", "name", name)["instructions"], 1000, "{name}");
+    }
+    assert_eq!(run["errant_instructions"], 0);
+    let summary = scratch.kerf("sim lengths.cpp -O0 --top 20");
+    summary.succeeds().says("fmemopen *").says("library.default");
+    assert!(!summary.stderr.contains("_chk *"));
+}
+
+#[test]
+fn failures_speak_the_language_of_the_source() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.cpp",
+        "namespace n { [[gnu::noinline]] int f() { __builtin_trap(); } } int main() { return n::f(); }",
+    );
+    scratch.kerf("sim -O0 a.cpp").exits(FAILED).says("in n::f: trap");
+    for (symbol, recipe) in [("_FortranAStop", "flang_rt.runtime"), ("lang_start_internal", "lto=fat")] {
+        scratch.write("a.c", format!("int {symbol}(void); int main(void) {{ return {symbol}(); }}"));
+        scratch.kerf("sim a.c").exits(FAILED).says(recipe);
+    }
 }

@@ -1,16 +1,6 @@
 //! Guesses at what a misspelt name meant.
 
-/// The candidate nearest to `name`, if it is near enough to be the same word.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    let tolerance = name.len().div_ceil(3).min(3);
-    let distances =
-        candidates.into_iter().map(|candidate| (strsim::osa_distance(&name, candidate), candidate));
-    distances
-        .min_by_key(|&(distance, _)| distance)
-        .filter(|&(distance, _)| distance <= tolerance)
-        .map(|(_, c)| c)
-}
+pub(crate) use kerf_machine::nearest;
 
 /// The ending of an error message that offers `suggestion`.
 pub(crate) fn did_you_mean(suggestion: Option<&str>) -> String {

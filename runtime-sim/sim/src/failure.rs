@@ -37,6 +37,7 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
                 format!("the run passed its memory limit of {limit} bytes (--max-memory)"),
             )
         }
+        Cause::Alarm => (FailureKind::Refused, "cannot simulate `alarm`: its time has run out".into()),
         Cause::InvalidFree { address } => {
             (FailureKind::Crash, format!("freed {address:#x}, which is not an allocated block"))
         }
@@ -56,7 +57,11 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
 }
 
 fn signalled(number: i32, address: u64) -> (FailureKind, String) {
-    let kind = if number == libc::SIGPIPE { FailureKind::ClosedPipe } else { FailureKind::Crash };
+    let kind = match number {
+        libc::SIGPIPE => FailureKind::ClosedPipe,
+        libc::SIGXFSZ => FailureKind::MaxFileSize,
+        _ => FailureKind::Crash,
+    };
     (kind, describe_signal(number, address))
 }
 
@@ -78,6 +83,7 @@ fn describe_signal(number: i32, address: u64) -> String {
         libc::SIGILL | libc::SIGTRAP => {
             "trap: reached unreachable code, a trap or an illegal instruction".into()
         }
+        libc::SIGXFSZ => "its output passed the limit on the size of a file".into(),
         libc::SIGABRT => "aborted".into(),
         libc::SIGPIPE => "wrote to a pipe that has no reader".into(),
         _ => format!("killed by signal {number}"),

@@ -66,6 +66,7 @@ pub fn count(plan: &Plan, slots: &[u64], ending: impl FnOnce(u64) -> Ending) -> 
         ending: ending(total.cost.cycles),
         cycles: total.cost.cycles,
         instructions: total.cost.instructions,
+        errant_instructions: 0,
         cuts: total.cuts,
         cut_cycles,
         library_cycles: library_calls.iter().map(|figures| figures.cycles).fold(0, u64::saturating_add),

@@ -22,9 +22,14 @@ const ARCHITECTURES: [(&str, &str); 5] = [
     ("loongarch64", "loongarch."),
 ];
 
-/// These fill a structure whose layout differs between those architectures.
-const STRUCTURE_FILLERS: [&str; 8] =
-    ["stat", "fstat", "lstat", "fstatat", "stat64", "fstat64", "lstat64", "fstatat64"];
+/// What differs between those architectures without showing in a signature: the layout of `struct stat`,
+/// the floating-point environment, and a complex argument that is passed as two numbers.
+const UNPORTABLE: &str = "
+    stat fstat lstat fstatat stat64 fstat64 lstat64 fstatat64
+    feclearexcept fedisableexcept feenableexcept fegetenv fegetexcept fegetexceptflag fegetmode fegetround
+    feholdexcept feraiseexcept fesetenv fesetexcept fesetexceptflag fesetmode fesetround fetestexcept
+    fetestexceptflag feupdateenv
+    cabs cabsf carg cargf cimag cimagf creal crealf";
 
 pub struct Host {
     target: TargetMachine,
@@ -44,7 +49,11 @@ pub fn reads_cycles(function: &Function) -> bool {
 }
 
 fn architecture(triple: &str) -> &str {
-    triple.split('-').next().unwrap_or_default()
+    match triple.split('-').next().unwrap_or_default() {
+        "arm64" => "aarch64",
+        "amd64" => "x86_64",
+        name => name,
+    }
 }
 
 impl Host {
@@ -54,14 +63,14 @@ impl Host {
         let refuse = |reason| Error::Target { triple: triple.clone(), reason };
         let mut foreign = None;
         if !triple.is_empty() {
+            if ["windows", "apple", "darwin", "uefi"].iter().any(|system| triple.contains(system)) {
+                return Err(refuse("it needs Linux's C library; compile the program for this host"));
+            }
             let known = ARCHITECTURES.iter().find(|known| known.0 == architecture(&triple));
             let is_narrow = triple.ends_with("x32") || triple.ends_with("ilp32");
             let &(name, prefix) = known.filter(|_| !is_narrow).ok_or_else(|| {
                 refuse("it needs 64-bit little-endian pointers; compile the program for this host")
             })?;
-            if ["windows", "apple", "darwin", "uefi"].iter().any(|system| triple.contains(system)) {
-                return Err(refuse("it needs Linux's C library; compile the program for this host"));
-            }
             foreign = (name != architecture(&host_triple)).then_some(prefix);
         }
         // With no optimisation, code takes a quarter of the time to make and half as long again to run.
@@ -133,13 +142,16 @@ impl Host {
         {
             return Some(format!("cannot simulate `{}`: it reads the host's processor", callee.name));
         }
-        let is_long_double = |ty: &kerf_ir::Type| matches!(ty.kind, TypeKind::Float { bits: 65.. });
-        let passes_long_double = is_long_double(&program[data.ty])
-            || data.arguments().iter().any(|&argument| is_long_double(program.type_of(argument)));
+        let passes_unportably = is_passed_unportably(program, &program[data.ty])
+            || data
+                .arguments()
+                .iter()
+                .any(|&argument| is_passed_unportably(program, program.type_of(argument)));
         let is_library = !callee.has_body() && callee.intrinsic().is_none();
         let differs = is_intrinsic_of(self.foreign?)
             || ["va_start", "va_copy", "read_register"].iter().any(|name| callee.is_intrinsic(name))
-            || is_library && (passes_long_double || STRUCTURE_FILLERS.contains(&callee.name.as_str()));
+            || is_library
+                && (passes_unportably || UNPORTABLE.split_whitespace().any(|name| name == callee.name));
         differs.then(|| for_target(&format!("this call of `{}`", callee.name)))
     }
 
@@ -169,6 +181,25 @@ impl Host {
                 handle.remove_attribute(Position::Function, name);
             }
         }
+    }
+}
+
+/// Each architecture has its own `long double`, and its own registers for floating-point aggregates.
+fn is_passed_unportably(program: &Program, ty: &kerf_ir::Type) -> bool {
+    match ty.kind {
+        TypeKind::Float { bits } => bits > 64,
+        _ => holds_float(program, ty),
+    }
+}
+
+fn holds_float(program: &Program, ty: &kerf_ir::Type) -> bool {
+    match &ty.kind {
+        TypeKind::Float { .. } => true,
+        TypeKind::Vector { element, .. } | TypeKind::Array { element, .. } => {
+            holds_float(program, &program[*element])
+        }
+        TypeKind::Struct(fields) => fields.iter().any(|&(_, field)| holds_float(program, &program[field])),
+        _ => false,
     }
 }
 

@@ -36,6 +36,9 @@ pub const SIGNAL_STACK: Range<u64> = STACK_AREA.end - (1 << 20)..STACK_AREA.end;
 
 pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;
 
+/// What `brk` and `sbrk` hand out.
+pub const BREAK: Range<u64> = 0x800_0000_0000..0x900_0000_0000;
+
 /// Where `mmap` is asked to put what the program maps.
 pub const MAPPINGS: u64 = 0x1000_0000_0000;
 

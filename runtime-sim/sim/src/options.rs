@@ -46,4 +46,8 @@ pub struct Launch {
     pub stderr: Option<File>,
     /// A folder that takes the program's changes to files, which leaves the real ones alone.
     pub private_files: Option<PathBuf>,
+    /// The program is killed after this much of the host's processor time, so its figures do not repeat.
+    pub max_host_seconds: Option<u64>,
+    /// The run fails when it writes past this offset in any file.
+    pub max_file_bytes: Option<u64>,
 }

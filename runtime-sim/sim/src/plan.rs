@@ -18,6 +18,8 @@ pub struct Plan {
     /// Whether the code keeps a running total of cycles. That is slower, so only a limit or a program
     /// that can read the time gets it.
     pub keeps_time: bool,
+    pub reads_clock: bool,
+    /// Whether the code stops when its budget is spent, for a limit or for an alarm.
     pub has_limit: bool,
     /// What a cut saves of the stack; `None` if the program has no cuts.
     pub stack_saving: Option<StackSaving>,
@@ -91,13 +93,16 @@ impl Plan {
                 && (engine::may_read_clock(&function.name) || crate::host::reads_cycles(function))
         });
         let has_unknown_library = options.libraries.iter().any(|name| !engine::is_built_in(name));
-        let has_limit = options.max_cycles.is_some();
+        let sets_alarm =
+            program.functions.values().any(|function| !function.has_body() && function.name == "alarm");
+        let has_limit = options.max_cycles.is_some() || sets_alarm;
         let has_cuts = functions.iter().any(|function| !function.cost.cuts.is_empty());
         Self {
             functions,
             pointed_to,
             slots: planner.slots,
             keeps_time: has_limit || reads_clock || has_unknown_library,
+            reads_clock,
             has_limit,
             stack_saving: has_cuts.then_some(machine.cut.stack),
         }
@@ -239,6 +244,10 @@ fn can_measure(size: Size, arguments: &[&kerf_ir::Type], result: Option<&kerf_ir
         Size::Product(left, right) => integer(left) && integer(right),
         Size::Result => result.is_some_and(|ty| ty.int_bits().is_some()),
         Size::String(at) => pointer(at),
+        Size::ResultString => result.is_some_and(|ty| ty.is_pointer()),
+        Size::Searched { limit } => {
+            result.is_some_and(|ty| ty.is_pointer()) && pointer(0) && limit.is_none_or(integer)
+        }
         Size::Match { limit, .. } => pointer(0) && pointer(1) && limit.is_none_or(integer),
     }
 }

@@ -55,6 +55,11 @@ pub fn prepare_with<'c>(
 }
 
 impl Prepared {
+    /// Whether the program can learn the time, so that its output may follow its cycles.
+    pub fn reads_clock(&self) -> bool {
+        self.plan.reads_clock
+    }
+
     /// Forks, so no other thread may be using LLVM.
     pub fn run(&self, launch: &Launch) -> Result<Run, Error> {
         self.execute(launch, None).map(|(run, _)| run)

@@ -12,6 +12,8 @@ pub struct Run {
     pub ending: Ending,
     pub cycles: u64,
     pub instructions: u64,
+    /// Those that variation made go wrong; none on a machine without variation.
+    pub errant_instructions: u64,
     /// How many cuts were executed.
     pub cuts: u64,
     /// The part of `cycles` spent in cuts.
@@ -55,6 +57,7 @@ pub enum FailureKind {
     ClosedPipe,
     MaxCycles,
     MaxMemory,
+    MaxFileSize,
     /// Execution reached something that cannot be simulated.
     Refused,
 }

@@ -7,6 +7,7 @@ use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
 use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use llvm_sys::comdat::LLVMSetComdat;
 use llvm_sys::core::*;
+use llvm_sys::debuginfo::LLVMStripModuleDebugInfo;
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
 use llvm_sys::linker::LLVMLinkModules2;
 use llvm_sys::prelude::*;
@@ -25,7 +26,7 @@ pub struct Module<'c> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PassOptions {
     pub verify_each: bool,
-    /// Keep the vectorisers from running.
+    /// Optimise for a scalar, in-order core: neither vectorise nor unroll partially.
     pub scalar: bool,
 }
 
@@ -79,7 +80,15 @@ impl<'c> Module<'c> {
         unsafe { borrowed_text(LLVMGetDataLayoutStr(self.raw)) }
     }
 
+    pub fn strip_debug_info(&mut self) {
+        unsafe { LLVMStripModuleDebugInfo(self.raw) };
+    }
+
     pub fn link(&mut self, other: Module<'c>) -> Result<(), Error> {
+        // The linker would warn that no layout differs from ours.
+        if other.data_layout().is_empty() {
+            unsafe { LLVMSetDataLayout(other.raw, LLVMGetDataLayoutStr(self.raw)) }
+        }
         // The linker frees `other`, and reports a failure as a diagnostic.
         let other = std::mem::ManuallyDrop::new(other);
         unsafe { LLVMLinkModules2(self.raw, other.raw) };
@@ -89,9 +98,8 @@ impl<'c> Module<'c> {
     /// Runs a pipeline of LLVM's own passes, with the costs of the module's target if LLVM has it.
     pub fn run_passes(&mut self, pipeline: &str, options: PassOptions) -> Result<(), Error> {
         if options.scalar {
-            return self.without_vectorisers(|module| {
-                module.run_passes(pipeline, PassOptions { scalar: false, ..options })
-            });
+            return self
+                .as_scalar(|module| module.run_passes(pipeline, PassOptions { scalar: false, ..options }));
         }
         let target = TargetMachine::for_triple(&self.triple()).ok();
         unsafe {
@@ -110,15 +118,26 @@ impl<'c> Module<'c> {
         self.context.take_errors()
     }
 
-    /// `default<O2>` turns the vectorisers on whatever the tuning options say, but both of them leave a
-    /// function alone that has this attribute.
-    fn without_vectorisers<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+    /// Lends every function the attributes of a scalar core. LLVM's own options would do the same, but
+    /// for the rest of the process, which may go on to another machine.
+    fn as_scalar<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        // `default<O2>` turns the vectorisers on whatever the tuning options say, but both heed this.
         const NO_VECTORS: &str = "noimplicitfloat";
         const LENT: &str = "kerf-scalar";
-        for function in self.functions() {
-            if !function.is_declaration() && !function.has_attribute(Position::Function, NO_VECTORS) {
+        // x86 unrolls partially to fill a processor's loop buffer, and this processor has none.
+        const IN_ORDER_X86: &str = "i586";
+        const TUNING: &str = "tune-cpu";
+        const OWN_TUNING: &str = "kerf-tune-cpu";
+        let is_x86 = self.triple().starts_with("x86_64");
+        for function in self.functions().into_iter().filter(|function| !function.is_declaration()) {
+            if !function.has_attribute(Position::Function, NO_VECTORS) {
                 function.add_attribute(Position::Function, NO_VECTORS);
                 function.add_string_attribute(Position::Function, LENT, "");
+            }
+            if is_x86 {
+                let own = function.string_attribute(Position::Function, TUNING).unwrap_or_default();
+                function.add_string_attribute(Position::Function, OWN_TUNING, &own);
+                function.add_string_attribute(Position::Function, TUNING, IN_ORDER_X86);
             }
         }
         let result = run(self);
@@ -126,6 +145,13 @@ impl<'c> Module<'c> {
             if function.has_attribute(Position::Function, LENT) {
                 function.remove_attribute(Position::Function, NO_VECTORS);
                 function.remove_attribute(Position::Function, LENT);
+            }
+            if let Some(own) = function.string_attribute(Position::Function, OWN_TUNING) {
+                function.remove_attribute(Position::Function, OWN_TUNING);
+                function.remove_attribute(Position::Function, TUNING);
+                if !own.is_empty() {
+                    function.add_string_attribute(Position::Function, TUNING, &own);
+                }
             }
         }
         result

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::{RegisterFile, StackSaving};
-use crate::{Machine, Size};
+use crate::{Machine, Size, nearest};
 
 /// Keeps every sum of costs far from overflow.
 const LARGEST: i64 = 1_000_000;
@@ -52,19 +52,23 @@ fn unknown_key(settings: &Table, name: &str) -> String {
     let prefix = format!("{name}.");
     match known.iter().find(|key| key.starts_with(&prefix)) {
         Some(member) => format!("`{name}` is a group of keys; set one of them, such as `{member}`"),
-        None => format!(
-            "unknown key `{name}`; the nearest is `{}`",
-            nearest(name, known.iter().map(String::as_str))
-        ),
+        None => match nearest_key(name, &known) {
+            Some(key) => format!("unknown key `{name}`; the nearest is `{key}`"),
+            None => format!("unknown key `{name}`"),
+        },
     }
 }
 
-pub(super) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
-    let distance = |key: &&str| {
-        let last = key.rsplit('.').next().unwrap_or(key);
-        (strsim::damerau_levenshtein(name, key).min(strsim::damerau_levenshtein(name, last) + 1), key.len())
-    };
-    known.min_by_key(distance).unwrap_or_default()
+/// The key may also have been given without its group, or in the wrong one.
+fn nearest_key<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
+    fn last(key: &str) -> &str {
+        key.rsplit('.').next().unwrap_or(key)
+    }
+    let keys = || known.iter().map(String::as_str);
+    nearest(name, keys()).or_else(|| {
+        let ending = nearest(last(name), keys().map(last))?;
+        keys().find(|key| last(key) == ending)
+    })
 }
 
 /// `value` as the type of `example`, or else what the key accepts.

@@ -60,7 +60,10 @@ fn preset(name: &str) -> Option<&'static str> {
 
 fn unknown_preset(name: &str) -> String {
     let names = PRESETS.map(|preset| preset.0);
-    format!("the nearest preset is `{}` (of {})", keys::nearest(name, names.into_iter()), names.join(", "))
+    match crate::nearest(name, names) {
+        Some(nearest) => format!("the nearest preset is `{nearest}` (of {})", names.join(", ")),
+        None => format!("the presets are {}", names.join(", ")),
+    }
 }
 
 fn read(path: &Path) -> Result<String, String> {

@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use super::libraries::Libraries;
 use super::link::{Linked, link};
 use super::memory::{self, Region};
@@ -96,7 +98,15 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     LIBRARIES.set(libraries);
     view.map(PrivateFiles::enter).transpose()?;
     close_other_descriptors()?;
+    lower_limit(Resource::Cpu, launch.max_host_seconds)?;
+    lower_limit(Resource::Fsize, launch.max_file_bytes)?;
     start_program()
+}
+
+fn lower_limit(resource: Resource, limit: Option<u64>) -> io::Result<()> {
+    let Some(limit) = limit else { return Ok(()) };
+    let limit = Some(limit.min(getrlimit(resource).current.unwrap_or(u64::MAX)));
+    Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
 }
 
 fn die_with(parent: u32) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, IntoRawFd};
 
 use fastrand::Rng;
 
-use super::{ChildState, checked, stand_ins};
+use super::{ChildState, checked, heap, stand_ins};
 
 /// How much can be read each time a random device is opened.
 const DEVICE_BYTES: usize = 1 << 20;
@@ -19,6 +19,7 @@ pub fn stand_in(name: &str) -> Option<u64> {
         "arc4random" | "_ZNSt13random_device9_M_getvalEv" => random_word,
         "arc4random_buf" => getrandom,
         "arc4random_uniform" => random_below,
+        "getauxval" => getauxval,
         "open" | "open64" => open,
         "fopen" | "fopen64" => fopen,
     }
@@ -26,7 +27,11 @@ pub fn stand_in(name: &str) -> Option<u64> {
 
 static SOURCE: ChildState<Rng> = ChildState::new();
 
+/// Where the bytes of `AT_RANDOM` are, once the program has asked.
+static STARTUP_BYTES: ChildState<Option<u64>> = ChildState::new();
+
 pub fn start(seed: u64) {
+    STARTUP_BYTES.set(None);
     SOURCE.set(Rng::with_seed(seed));
 }
 
@@ -40,6 +45,20 @@ pub extern "C" fn getrandom(buffer: *mut u8, bytes: usize) -> isize {
 extern "C" fn getentropy(buffer: *mut u8, bytes: usize) -> c_int {
     getrandom(buffer, bytes);
     0
+}
+
+extern "C" fn getauxval(kind: u64) -> u64 {
+    const BYTES: usize = 16;
+    if kind != libc::AT_RANDOM {
+        return unsafe { libc::getauxval(kind) };
+    }
+    STARTUP_BYTES.with(|address| {
+        *address.get_or_insert_with(|| {
+            let bytes = heap::malloc(BYTES);
+            getrandom(bytes, BYTES);
+            bytes as u64
+        })
+    })
 }
 
 extern "C" fn random_word() -> u32 {

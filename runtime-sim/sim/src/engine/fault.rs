@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 use libc::{SIGSEGV, sighandler_t, siginfo_t, ucontext_t};
 
 use super::shared::Shared;
-use super::{Cause, ChildState, Stop, checked, memory, stand_ins};
+use super::{Cause, ChildState, Stop, checked, memory, stand_ins, time};
 use crate::layout;
 
 const FATAL: [c_int; 6] = [SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGABRT];
@@ -73,6 +73,9 @@ pub fn stop(cause: Cause) -> ! {
 extern "C" fn on_signal(number: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     let from_hardware = info.si_code > 0;
     let address = if from_hardware { (unsafe { info.si_addr() }) as u64 } else { 0 };
+    if address == layout::SLOTS - 1 && time::alarm_comes_first() {
+        stop(Cause::Alarm);
+    }
     let is_the_engines = address == layout::SLOTS - 1 || layout::REFUSED.contains(&address);
     if number == SIGSEGV
         && !is_the_engines

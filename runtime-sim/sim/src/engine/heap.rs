@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 
 use dlmalloc::Dlmalloc;
 
-use super::memory::{PAGE, Region};
+use super::memory::{self, PAGE, Region};
 use super::{Cause, ChildState, fault, set_errno, stand_ins, support};
 use crate::layout;
 
@@ -27,6 +27,8 @@ pub fn stand_in(name: &str) -> Option<u64> {
         "malloc_usable_size" => usable_size,
         "mmap" | "mmap64" => mmap,
         "munmap" => munmap,
+        "brk" => brk,
+        "sbrk" => sbrk,
     }
 }
 
@@ -89,6 +91,7 @@ struct Heap {
     /// The length of each mapping that counts towards the limit.
     mappings: BTreeMap<u64, usize>,
     next_mapping: u64,
+    program_break: u64,
 }
 
 static HEAP: ChildState<Heap> = ChildState::new();
@@ -96,7 +99,13 @@ static HEAP: ChildState<Heap> = ChildState::new();
 pub fn start(limit: u64, globals: u64) {
     let mut allocator = Dlmalloc::new_with_allocator(Pages(RefCell::new(Region::new(layout::HEAP))));
     allocator.set_granularity(GROWTH);
-    HEAP.set(Heap { allocator, room: limit, mappings: BTreeMap::new(), next_mapping: layout::MAPPINGS });
+    HEAP.set(Heap {
+        allocator,
+        room: limit,
+        mappings: BTreeMap::new(),
+        next_mapping: layout::MAPPINGS,
+        program_break: layout::BREAK.start,
+    });
     claim(globals as usize);
 }
 
@@ -162,7 +171,7 @@ extern "C" fn memalign(alignment: usize, bytes: usize) -> *mut u8 {
     hand_out(HEAP.with(|heap| unsafe { heap.allocator.c_memalign(offset, bytes + offset) }), offset, bytes)
 }
 
-extern "C" fn malloc(bytes: usize) -> *mut u8 {
+pub extern "C" fn malloc(bytes: usize) -> *mut u8 {
     memalign(HEADER, bytes)
 }
 
@@ -229,7 +238,7 @@ extern "C" fn reallocarray(block: *mut u8, count: usize, each: usize) -> *mut u8
     realloc(block, count.saturating_mul(each))
 }
 
-extern "C" fn mmap(
+pub extern "C" fn mmap(
     address: u64,
     bytes: usize,
     protection: c_int,
@@ -250,7 +259,31 @@ extern "C" fn mmap(
     mapped
 }
 
-extern "C" fn munmap(address: u64, bytes: usize) -> c_int {
+pub extern "C" fn munmap(address: u64, bytes: usize) -> c_int {
     release(HEAP.with(|heap| heap.mappings.remove(&address)).unwrap_or(0));
     unsafe { libc::munmap(address as *mut _, bytes) }
+}
+
+pub extern "C" fn brk(end: u64) -> c_int {
+    if !layout::BREAK.contains(&end) {
+        set_errno(libc::ENOMEM);
+        return -1;
+    }
+    let [old, new] = [HEAP.with(|heap| heap.program_break), end].map(|end| end.next_multiple_of(PAGE));
+    if new > old {
+        claim((new - old) as usize);
+        if memory::map(old..new).is_err() {
+            fault::stop(Cause::MaxMemory);
+        }
+    } else if new < old {
+        release((old - new) as usize);
+        unsafe { libc::munmap(new as *mut _, (old - new) as usize) };
+    }
+    HEAP.with(|heap| heap.program_break = end);
+    0
+}
+
+pub extern "C" fn sbrk(change: i64) -> i64 {
+    let old = HEAP.with(|heap| heap.program_break);
+    if brk(old.wrapping_add_signed(change)) == 0 { old as i64 } else { -1 }
 }

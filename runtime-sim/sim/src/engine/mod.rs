@@ -16,6 +16,7 @@ mod link;
 mod memory;
 mod process;
 mod redirect;
+pub mod seccomp;
 mod shared;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_stepper.rs")]
 mod stepper;
@@ -33,7 +34,7 @@ pub use libraries::is_built_in;
 pub use shared::{Cause, Loaded, Stop};
 use shared::{Message, Shared};
 pub use stepper::SEES_LIBRARIES;
-pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, STRING_LENGTH};
+pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, SEARCHED_LENGTH, STRING_LENGTH};
 pub use time::may_read_clock;
 
 use crate::private_files::{FileChanges, PrivateFiles, Server};

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr::null_mut;
 
-use super::{child, entropy, redirect, set_errno, stand_ins, time};
+use super::{child, entropy, heap, redirect, set_errno, stand_ins, time};
 
 /// Above the largest id that Linux gives out, so no real process has it.
 const PID: c_int = 5_000_000;
@@ -17,6 +17,7 @@ const REFUSED: [(&[&str], &str); 5] = [
             "vfork",
             "_Fork",
             "clone",
+            "clone3",
             "daemon",
             "forkpty",
             "system",
@@ -31,7 +32,7 @@ const REFUSED: [(&[&str], &str); 5] = [
         "it runs another program",
     ),
     (&["pthread_create", "thrd_create"], "it starts a thread"),
-    (&["alarm", "ualarm", "setitimer", "timer_create", "timerfd_create"], "it needs a real-time timer"),
+    (&["ualarm", "setitimer", "timer_create", "timerfd_create"], "it needs a real-time timer"),
     (&["pause"], "it waits for a signal that nothing can send"),
 ];
 
@@ -89,7 +90,19 @@ extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e:
         libc::SYS_clock_gettime => {
             time::clock_gettime(a as _, unsafe { (b as *mut libc::timespec).as_mut() }).into()
         }
-        _ => unsafe { libc::syscall(number, a, b, c, d, e, f) },
+        libc::SYS_mmap => heap::mmap(a as u64, b, c as c_int, d as c_int, e as c_int, f as i64) as c_long,
+        libc::SYS_munmap => heap::munmap(a as u64, b).into(),
+        libc::SYS_brk => {
+            heap::brk(a as u64);
+            heap::sbrk(0)
+        }
+        _ => {
+            let name = syscalls::Sysno::new(number as usize).map(|call| call.name());
+            match refused().find(|&(refused, _)| Some(refused) == name) {
+                Some((name, _)) => redirect::refuse(name),
+                None => unsafe { libc::syscall(number, a, b, c, d, e, f) },
+            }
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::io;
 use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
 use object::elf;
 
-use super::{ChildState, memory, symbols};
+use super::{Cause, ChildState, fault, memory, symbols};
 
 #[cfg(target_arch = "x86_64")]
 const ADDRESS_ENTRIES: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT];
@@ -23,6 +23,12 @@ static FIRST_REFUSAL: ChildState<usize> = ChildState::new();
 pub fn start(first_refusal: usize) -> io::Result<()> {
     FIRST_REFUSAL.set(first_refusal);
     redirect_all()
+}
+
+/// Ends the run as a call of the refused function `name` does.
+pub fn refuse(name: &str) -> ! {
+    let address = symbols::replacement(name, FIRST_REFUSAL.with(|first| *first)).expect("it is refused");
+    fault::stop(Cause::Signal { number: libc::SIGSEGV, address })
 }
 
 /// `dlopen`, for a program that loads libraries of its own.

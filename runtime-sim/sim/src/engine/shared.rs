@@ -36,6 +36,7 @@ pub enum Cause {
         address: u64,
     },
     MaxMemory,
+    Alarm,
     InvalidFree {
         address: u64,
     },

@@ -5,8 +5,10 @@ use crate::Observer;
 
 /// `i64 (ptr)`
 pub const STRING_LENGTH: &str = "kerf.string_length";
-/// `i64 (ptr, ptr, i64 limit, i64 stop_at_zero)`: how many leading bytes agree.
+/// `i64 (ptr, ptr, i64 limit, i64 stop_at_zero, i64 any_case)`: how many leading bytes agree.
 pub const MATCH_LENGTH: &str = "kerf.match_length";
+/// `i64 (ptr start, ptr found, i64 limit)`: how far a search went. A limit of -1 is the string's end.
+pub const SEARCHED_LENGTH: &str = "kerf.searched_length";
 /// `i64 ()`: the cycles so far.
 pub const CYCLES: &str = "kerf.cycles";
 /// `void (i64, i64, i64)`: calls [`Observer::event`].
@@ -20,6 +22,7 @@ pub fn symbol(name: &str) -> Option<u64> {
     stand_ins! { name;
         STRING_LENGTH => libc::strlen,
         MATCH_LENGTH => match_length,
+        SEARCHED_LENGTH => searched_length,
         CYCLES => time::cycles,
         EVENT => event,
         ROUTE => stepper::route,
@@ -27,10 +30,28 @@ pub fn symbol(name: &str) -> Option<u64> {
     }
 }
 
-extern "C" fn match_length(left: *const u8, right: *const u8, limit: usize, stop_at_zero: u64) -> usize {
-    let agree =
-        |&at: &usize| unsafe { *left.add(at) == *right.add(at) && (stop_at_zero == 0 || *left.add(at) != 0) };
+extern "C" fn match_length(
+    left: *const u8,
+    right: *const u8,
+    limit: usize,
+    stop_at_zero: u64,
+    any_case: u64,
+) -> usize {
+    let agree = |&at: &usize| {
+        let (left, right) = unsafe { (*left.add(at), *right.add(at)) };
+        (left == right || any_case != 0 && left.eq_ignore_ascii_case(&right))
+            && (stop_at_zero == 0 || left != 0)
+    };
     (0..limit).take_while(agree).count()
+}
+
+extern "C" fn searched_length(start: usize, found: usize, limit: usize) -> usize {
+    match (start, found, limit) {
+        (0, ..) => 0,
+        (_, 0, usize::MAX) => unsafe { libc::strlen(start as *const _) },
+        (_, 0, _) => limit,
+        _ => found.saturating_sub(start),
+    }
 }
 
 static OBSERVER: ChildState<Option<&'static mut dyn Observer>> = ChildState::new();

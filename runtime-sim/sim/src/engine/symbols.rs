@@ -64,11 +64,22 @@ impl<'a> Symbols<'a> {
         if self.image.weak_symbols.iter().any(|weak| *weak == name) {
             return LEAVE_NULL;
         }
-        self.refusals.push(format!("`{name}` is undefined; add its source, or its library with -l"));
+        self.refusals.push(format!("`{name}` is undefined; {}", remedy(&name)));
         refused_address(self.refusals.len() - 1)
     }
 
     pub fn into_refusals(self) -> Vec<String> {
         self.refusals
+    }
+}
+
+fn remedy(undefined: &str) -> &'static str {
+    if undefined.contains("lang_start_internal") {
+        "put Rust's standard library into the IR with `rustc -C lto=fat --emit=llvm-ir,link`"
+    } else if undefined.starts_with("_Fortran") {
+        "add flang's runtime with `-l flang_rt.runtime` and its folder, which is below \
+         `clang-22 -print-resource-dir`, with -L"
+    } else {
+        "add its source, or its library with -l"
     }
 }

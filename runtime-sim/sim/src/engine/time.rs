@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use libc::{clockid_t, timespec, timeval};
 
-use super::{ChildState, Image, stand_ins};
+use super::{Cause, ChildState, Image, fault, stand_ins};
 use crate::layout::Slot;
 
 const NANOS: i64 = 1_000_000_000;
@@ -16,6 +16,7 @@ fn reader(name: &str) -> Option<u64> {
     stand_ins! { name;
         "time" => time,
         "clock" => clock,
+        "alarm" => alarm,
         "clock_gettime" => clock_gettime,
         "gettimeofday" => gettimeofday,
         "timespec_get" => timespec_get,
@@ -44,17 +45,27 @@ struct Clock {
     first_budget: u64,
     nanos_a_cycle: f64,
     slept: i64,
+    /// When the alarm is due, on the monotonic clock.
+    alarm: Option<i64>,
+    /// The cycles taken out of the budget, so that it runs out when the alarm is due.
+    withheld: i64,
 }
 
 static CLOCK: ChildState<Clock> = ChildState::new();
 
 pub fn start(image: &Image) {
-    CLOCK.set(Clock { first_budget: image.budget(), nanos_a_cycle: 1000.0 / image.clock_mhz, slept: 0 });
+    CLOCK.set(Clock {
+        first_budget: image.budget(),
+        nanos_a_cycle: 1000.0 / image.clock_mhz,
+        slept: 0,
+        alarm: None,
+        withheld: 0,
+    });
 }
 
 pub extern "C" fn cycles() -> u64 {
     let budget = unsafe { *(Slot::BUDGET.address() as *const u64) };
-    CLOCK.with(|clock| clock.first_budget.wrapping_sub(budget))
+    CLOCK.with(|clock| clock.first_budget.wrapping_sub(budget).wrapping_sub(clock.withheld as u64))
 }
 
 /// In nanoseconds.
@@ -72,6 +83,35 @@ fn now(id: clockid_t) -> i64 {
 
 fn pass(nanos: i64) {
     CLOCK.with(|clock| clock.slept = clock.slept.saturating_add(nanos.max(0)));
+    watch_alarm();
+}
+
+/// No signal is simulated, so an alarm serves as a watchdog only: the run ends when it is due.
+extern "C" fn alarm(seconds: c_uint) -> c_uint {
+    watch_alarm();
+    let now = now(libc::CLOCK_MONOTONIC);
+    let due = (seconds > 0).then(|| now.saturating_add(i64::from(seconds) * NANOS));
+    let earlier = CLOCK.with(|clock| std::mem::replace(&mut clock.alarm, due));
+    watch_alarm();
+    earlier.map_or(0, |due| ((due - now) as u64).div_ceil(NANOS as u64) as c_uint)
+}
+
+fn watch_alarm() {
+    let left = CLOCK.with(|clock| clock.alarm).map(|due| due - now(libc::CLOCK_MONOTONIC));
+    if left.is_some_and(|nanos| nanos <= 0) {
+        fault::stop(Cause::Alarm);
+    }
+    let budget = unsafe { &mut *(Slot::BUDGET.address() as *mut i64) };
+    CLOCK.with(|clock| {
+        let whole = *budget + clock.withheld;
+        *budget = left.map_or(whole, |nanos| whole.min((nanos as f64 / clock.nanos_a_cycle) as i64));
+        clock.withheld = whole - *budget;
+    });
+}
+
+/// Whether a spent budget means the alarm, rather than the limit on cycles.
+pub fn alarm_comes_first() -> bool {
+    CLOCK.with(|clock| clock.withheld > 0)
 }
 
 fn nanos_in(time: &timespec) -> i64 {

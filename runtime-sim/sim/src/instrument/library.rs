@@ -5,7 +5,7 @@ use kerf_ir::{FuncId, Predicate};
 use kerf_machine::Size;
 
 use super::{Editor, declare};
-use crate::engine::{MATCH_LENGTH, STRING_LENGTH};
+use crate::engine::{MATCH_LENGTH, SEARCHED_LENGTH, STRING_LENGTH};
 use crate::plan::{Charge, ChargeKind, FunctionPlan};
 
 fn size_of(charge: &Charge) -> Option<Size> {
@@ -21,36 +21,37 @@ impl<'c> Editor<'_, 'c> {
             let Some(size) = size_of(&site.charge) else { continue };
             let call = self.handles.insts[site.inst];
             self.before(site.inst);
-            let units = self.size_before_call(size, &call.operands()).unwrap_or_else(|| {
+            let arguments = call.operands();
+            let units = self.size_before_call(size, &arguments).unwrap_or_else(|| {
                 if site.inst != self.program.terminator(site.block) {
                     self.after(site.inst);
-                    return self.size_in_result(call);
+                    return self.size_after_call(size, call, |at| arguments[at]);
                 }
-                let result = |from| if from == site.block { call } else { call.ty().zero() };
-                self.size_in_result(self.by_arrival(self.program[site.block].successors[0], result))
+                let next = self.program[site.block].successors[0];
+                let carried = |value: Value<'c>| {
+                    self.by_arrival(next, |from| if from == site.block { value } else { value.ty().zero() })
+                };
+                self.size_after_call(size, carried(call), |at| carried(arguments[at]))
             });
             self.count_units(&site.charge, units);
         }
     }
 
-    /// `None` when the size is the call's result.
+    /// `None` when the size depends on the call's result.
     fn size_before_call(&self, size: Size, arguments: &[Value<'c>]) -> Option<Value<'c>> {
         let number = |at: usize| self.builder.resize(arguments[at], self.word);
-        let call = |name, arguments: &[Value<'c>]| {
-            let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-            self.builder.call(declare(self.module, name, self.word.function(&types)), arguments)
-        };
         Some(match size {
             Size::Argument(at) => self.at_most_plausible(number(at)),
             Size::Product(left, right) => {
                 self.at_most_plausible(self.builder.binary(Opcode::LLVMMul, number(left), number(right)))
             }
-            Size::String(at) => call(STRING_LENGTH, &[arguments[at]]),
-            Size::Match { limit, strings } => {
+            Size::String(at) => self.measure(STRING_LENGTH, &[arguments[at]]),
+            Size::Match { limit, strings, any_case } => {
                 let limit = limit.map_or(self.word.int(u64::MAX), number);
-                call(MATCH_LENGTH, &[arguments[0], arguments[1], limit, self.word.int(strings.into())])
+                let [strings, any_case] = [strings, any_case].map(|flag| self.word.int(flag.into()));
+                self.measure(MATCH_LENGTH, &[arguments[0], arguments[1], limit, strings, any_case])
             }
-            Size::Result => return None,
+            Size::Result | Size::ResultString | Size::Searched { .. } => return None,
         })
     }
 
@@ -59,6 +60,26 @@ impl<'c> Editor<'_, 'c> {
         let heap = crate::layout::HEAP;
         let fits = self.builder.compare(Predicate::Ult, size, self.word.int(heap.end - heap.start));
         self.builder.select(fits, size, self.word.zero())
+    }
+
+    fn measure(&self, name: &str, arguments: &[Value<'c>]) -> Value<'c> {
+        let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        self.builder.call(declare(self.module, name, self.word.function(&types)), arguments)
+    }
+
+    fn size_after_call(
+        &self,
+        size: Size,
+        result: Value<'c>,
+        argument: impl Fn(usize) -> Value<'c>,
+    ) -> Value<'c> {
+        let (start, found, limit) = match size {
+            Size::ResultString => (result, result.ty().zero(), None),
+            Size::Searched { limit } => (argument(0), result, limit.map(&argument)),
+            _ => return self.size_in_result(result),
+        };
+        let limit = limit.map_or(self.word.int(u64::MAX), |limit| self.builder.resize(limit, self.word));
+        self.measure(SEARCHED_LENGTH, &[start, found, limit])
     }
 
     fn size_in_result(&self, result: Value<'c>) -> Value<'c> {
@@ -106,7 +127,10 @@ impl<'c> Editor<'_, 'c> {
         };
         let known = self.size_before_call(size, &forwarder.params());
         let result = self.builder.call_pointer(signature, self.routed(target), &forwarder.params());
-        self.count_units(charge, known.unwrap_or_else(|| self.size_in_result(result)));
+        self.count_units(
+            charge,
+            known.unwrap_or_else(|| self.size_after_call(size, result, |at| forwarder.params()[at])),
+        );
         self.builder.ret((!self.program[self.program[id].returns].is_void()).then_some(result));
     }
 }

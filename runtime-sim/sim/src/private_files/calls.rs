@@ -13,9 +13,9 @@ use syscalls::Sysno;
 use super::changes::{self, FileChanges};
 use super::descriptors::{Descriptors, node_status};
 use super::edits::TIME_OF_CHANGES;
-use super::kernel::{Answer, Reply, Request};
 use super::process::{Memory, Process};
 use super::tree::{Entry, Found, NodeId, ROOT, Tree};
+use crate::engine::seccomp::{Answer, Reply, Request};
 
 const DONE: Reply = Reply::Value(0);
 

@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, FileType, Mode, OFlags, SeekFrom, Stat};
 use rustix::io::{Errno, Result};
 
-use super::kernel::{Replacement, errno};
 use super::tree::{Identity, NodeId, Tree, identity};
+use crate::engine::seccomp::{Replacement, errno};
 
 /// Closing a descriptor is not reported, so the stand-ins still in use are counted after this many opens.
 const STAND_INS_BETWEEN_SWEEPS: u64 = 64;

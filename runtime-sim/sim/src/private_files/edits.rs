@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use rustix::fs::{Access, FileType, RenameFlags};
 use rustix::io::{Errno, Result};
 
-use super::kernel::errno;
 use super::tree::{Entry, Node, NodeId, ROOT, Tree};
+use crate::engine::seccomp::errno;
 
 /// The time of every change, in seconds since 1970: the start of 2030. The real clock would make
 /// equal runs differ.

@@ -16,8 +16,7 @@ mod calls;
 mod changes;
 mod descriptors;
 mod edits;
-mod kernel;
-mod process;
+pub(crate) mod process;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -29,8 +28,8 @@ use std::thread::{self, JoinHandle};
 
 pub use changes::{Change, FileChanges};
 
+use crate::engine::seccomp::{Filter, Listener};
 use calls::View;
-use kernel::{Filter, Listener};
 use process::Process;
 
 /// The view for one run. Make it before `fork`; the child then calls [`enter`](Self::enter) and the

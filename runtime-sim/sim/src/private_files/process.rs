@@ -13,7 +13,7 @@ use rustix::fs::{OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags};
 
-use super::kernel::{errno, write_structure};
+use crate::engine::seccomp::{errno, write_structure};
 
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 

@@ -316,7 +316,7 @@ fn calls_that_are_not_modelled_fail_and_are_named() {
         let results = [
             rustix::fs::mknodat(CWD, "pipe", FileType::Fifo, Mode::RWXU, 0),
             rustix::fs::setxattr("c", "user.kerf", b"1", rustix::fs::XattrFlags::empty()),
-            std::os::unix::net::UnixListener::bind("socket").map(drop).map_err(super::kernel::errno),
+            std::os::unix::net::UnixListener::bind("socket").map(drop).map_err(crate::engine::seccomp::errno),
         ];
         results.iter().all(|result| *result == Err(Errno::NOSYS)).to_string()
     });

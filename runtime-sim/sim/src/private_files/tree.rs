@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags, CWD, FileType, Stat};
 use rustix::io::{Errno, Result};
 
-use super::kernel::errno;
 use super::process::Process;
+use crate::engine::seccomp::errno;
 
 /// Linux's limits.
 const MOST_LINKS_FOLLOWED: u32 = 40;

@@ -1,8 +1,6 @@
 //! The seccomp filter and its listener: how a system call travels from the program to the parent,
 //! and its result back.
 
-#![allow(unsafe_code)]
-
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
@@ -17,7 +15,7 @@ use rustix::net::{
 use rustix::process::{Resource, Rlimit};
 use syscalls::Sysno;
 
-use super::process::Process;
+use crate::private_files::process::Process;
 
 /// The calls that go straight to the kernel. None takes a path, and none changes a file except
 /// through a descriptor that is open for writing. Names that the host lacks are skipped.

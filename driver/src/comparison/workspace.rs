@@ -1,0 +1,65 @@
+//! The temporary folder of a comparison, which goes even when kerf is interrupted.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::{fs, io, thread};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use tempfile::TempDir;
+
+use crate::exit::say;
+
+/// The program may add files while the folder is being removed.
+const REMOVAL_ATTEMPTS: usize = 100;
+
+/// The folder, and the version of the program that is using it. An interruption keeps the lock for good.
+static IN_USE: Mutex<Option<(PathBuf, String)>> = Mutex::new(None);
+
+fn in_use() -> MutexGuard<'static, Option<(PathBuf, String)>> {
+    IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// There is one at a time.
+pub struct Workspace(TempDir);
+
+impl Workspace {
+    pub fn new() -> io::Result<Self> {
+        static WATCHING: Once = Once::new();
+        let mut watching = Ok(());
+        WATCHING.call_once(|| watching = watch_signals());
+        watching?;
+        TempDir::with_prefix("kerf-").map(Self)
+    }
+
+    /// Names the version that an interruption will report.
+    pub fn start(&self, version: &str) {
+        *in_use() = Some((self.0.path().to_owned(), version.to_owned()));
+    }
+
+    pub fn new_folder(&self) -> io::Result<TempDir> {
+        let _uninterrupted = in_use();
+        TempDir::new_in(&self.0)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        *in_use() = None;
+    }
+}
+
+fn watch_signals() -> io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    let watch = move || {
+        let Some(signal) = signals.forever().next() else { return };
+        let in_use = in_use();
+        if let Some((folder, version)) = &*in_use {
+            (0..REMOVAL_ATTEMPTS).any(|_| fs::remove_dir_all(folder).is_ok());
+            say(format_args!("kerf: interrupted while running {version}"));
+        }
+        emulate_default_handler(signal).expect("both signals end a process");
+    };
+    thread::Builder::new().spawn(watch).map(drop)
+}
