@@ -94,7 +94,8 @@ impl Flow {
                 }
             }
         }
-        for mut leaf in 0..self.blocks {
+        for start in 0..self.blocks {
+            let mut leaf = start;
             while leaf != self.blocks && nodes[leaf].1 == 1 {
                 let (surplus, _, index) = std::mem::take(&mut nodes[leaf]);
                 let Edge { from, to, .. } = self.edges[index];
