@@ -129,9 +129,10 @@ def scaling(settings: Settings) -> None:
     headings = ["input", "instructions", "idem, s", "opt -O2, s", "idem / opt", "idem, MB", "opt -O2, MB"]
     table = Table("Cutting large inputs, CPU time and peak memory", [*headings, "functions proved optimal"])
     table.add([module.name, *measure(module.bitcode())])
-    table.add([f"{module.name} x 10", *measure(large_inputs.renamed_copies(module.bitcode(), 10))])
     for size in (100, 1_000) if settings.small else (10_000, 100_000):
         table.add(["one function", *measure(large_inputs.one_function(size))])
+    # Last, because a child's peak memory counts its parent's, which this input raises.
+    table.add([f"{module.name} x 10", *measure(large_inputs.renamed_copies(module.bitcode(), 10))])
 
 
 def opt_time(settings: Settings) -> None:
