@@ -1,6 +1,7 @@
 //! The constraints of calls.
 
-use super::{Builder, is_narrow};
+use super::Builder;
+use super::instructions::is_narrow;
 use crate::address::Span;
 use crate::memory::behaviour::Licence;
 use crate::memory::library::{Model, Parameter, Returns};

@@ -1,0 +1,161 @@
+//! The constraints of instructions other than calls.
+
+use super::Builder;
+use crate::address::{Evolution, Span};
+use crate::memory::Object;
+use crate::memory::points_to::solver::{Edge, OUTSIDE};
+use crate::{BinaryOp, CastOp, ConstantKind, InstId, Op, Operand, Program};
+
+impl Builder<'_> {
+    pub(super) fn instruction(&mut self, evolution: &Evolution, id: InstId) {
+        let program = self.program;
+        let (inst, result) = (&program[id], self.node(Operand::Inst(id)));
+        let bytes = |value| Span::first(program.type_of(value).bytes);
+        let wide = !is_narrow(program, Operand::Inst(id));
+        match (&inst.op, &inst.operands[..], result) {
+            (Op::Call(_), ..) => self.call(id),
+            (Op::Ret, &[value], _) => self.flow(value, self.results[evolution.function]),
+            (Op::Resume | Op::Funclet | Op::LandingPad, operands, _) => {
+                operands.iter().for_each(|&operand| self.flow(operand, OUTSIDE));
+                result.into_iter().for_each(|node| self.solver.add_unknown(node));
+            }
+            (Op::Load(tags), &[pointer], _) => {
+                self.node(pointer);
+                let to = if wide { result } else { Some(self.pieces) };
+                if let Some(to) = to.filter(|_| !is_number(program, Operand::Inst(id), tags)) {
+                    self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id))));
+                }
+            }
+            (Op::Store(tags), &[value, pointer], _) if is_number(program, value, tags) => {
+                _ = self.node(pointer)
+            }
+            (Op::Store(_), &[value @ (Operand::Inst(_) | Operand::Param(_)), pointer], _)
+                if is_narrow(program, value) =>
+            {
+                self.edge(pointer, Edge::Store(self.pieces, bytes(value)));
+            }
+            (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
+            (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
+                self.edge(pointer, Edge::Load(to, bytes(value)));
+                self.store(value, pointer, bytes(value));
+                if matches!(inst.op, Op::AtomicRmw) {
+                    let moved = self.solver.node();
+                    self.solver.edge(to, Edge::Shift(moved, Span::ANYWHERE));
+                    self.edge(pointer, Edge::Store(moved, bytes(value)));
+                }
+            }
+            (Op::VaArg, &[list], Some(to)) => {
+                let area = self.solver.node();
+                self.edge(list, Edge::Load(area, Span::ONWARDS));
+                self.solver.edge(area, Edge::Load(to, Span::EVERYTHING));
+            }
+            (Op::Alloca { .. }, _, Some(to)) => {
+                let object = self.object(Object::Local(id));
+                self.solver.add(to, object, Span::at(0));
+            }
+            (Op::Gep(_) | Op::Phi(_), operands, Some(to)) => {
+                let pointer = program[inst.ty].is_pointer().then(|| evolution.pointer(Operand::Inst(id)));
+                match pointer.filter(|pointer| pointer.base != Operand::Inst(id)) {
+                    Some(pointer) => self.shift(pointer.base, evolution.offsets(&pointer, inst.block), to),
+                    None if inst.is_phi() => operands.iter().for_each(|&value| self.flow(value, to)),
+                    None => self.shift(operands[0], Span::ANYWHERE, to),
+                }
+                // An offset from null that may leave its bounds is an integer in disguise.
+                let from_null = matches!(program.constant(operands[0]), Some(ConstantKind::Zero));
+                if from_null && !inst.is_phi() && !inst.flags.no_signed_wrap {
+                    self.cast_from_integer(to);
+                }
+            }
+            (Op::Cast(CastOp::PtrToInt), &[pointer], to) => {
+                self.flow(pointer, self.exposed);
+                to.into_iter().for_each(|to| self.flow(pointer, to));
+            }
+            (Op::Cast(CastOp::IntToPtr), &[value], Some(to)) => {
+                self.flow(value, to);
+                if !is_adjusted_address(program, value) {
+                    self.cast_from_integer(to);
+                }
+            }
+            // The distance between two pointers points nowhere, until a cast from an integer.
+            (Op::Binary(BinaryOp::Sub), &[left, right], Some(to)) if wide => {
+                let cast = matches!(right, Operand::Inst(right) if matches!(program[right].op, Op::Cast(CastOp::PtrToInt)));
+                [left].into_iter().filter(|_| !cast).for_each(|left| self.shift(left, Span::ANYWHERE, to));
+            }
+            (
+                Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or | BinaryOp::Xor),
+                operands,
+                Some(to),
+            ) if wide => {
+                operands.iter().for_each(|&value| self.shift(value, Span::ANYWHERE, to));
+            }
+            // Pieces are put together by shifting them into place.
+            (Op::Binary(BinaryOp::Shl), &[Operand::Inst(piece), by], Some(to))
+                if wide
+                    && matches!(program[piece].op, Op::Cast(CastOp::ZExt))
+                    && program.int(by).is_none_or(|by| by % 8 == 0) =>
+            {
+                self.flow(Operand::Inst(piece), to);
+                self.solver.copy(self.pieces, to);
+            }
+            (Op::Binary(BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr), &[value, _], Some(to)) if wide => {
+                self.flow(value, to)
+            }
+            (Op::Cast(CastOp::Trunc) | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], _)
+                if !wide =>
+            {
+                self.flow(value, self.pieces);
+            }
+            (Op::Cast(CastOp::ZExt), &[value], Some(to)) if wide => self.flow(value, to),
+            (Op::InsertElement, &[vector, lane, _], Some(to)) if is_narrow(program, lane) => {
+                self.flow(vector, to);
+                self.solver.copy(self.pieces, to);
+            }
+            (Op::Cast(CastOp::Trunc | CastOp::BitCast | CastOp::AddrSpaceCast), &[value], Some(to))
+            | (Op::Freeze | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], Some(to)) => {
+                self.flow(value, to)
+            }
+            (Op::Select, &[_, first, second], Some(to))
+            | (Op::InsertElement | Op::InsertValue(_) | Op::ShuffleVector, &[first, second, ..], Some(to)) => {
+                self.flow(first, to);
+                self.flow(second, to);
+            }
+            _ => {}
+        }
+    }
+
+    fn store(&mut self, value: Operand, pointer: Operand, span: Span) {
+        if let (Some(pointer), Some(value)) = (self.node(pointer), self.node(value)) {
+            self.solver.edge(pointer, Edge::Store(value, span));
+        }
+    }
+}
+
+pub(super) fn is_narrow(program: &Program, value: Operand) -> bool {
+    program.type_of(value).bytes.is_some_and(|bytes| bytes < program.pointer_bytes)
+}
+
+/// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C
+/// only characters and unions may move a pointer in such pieces, and they are tagged as `char`.
+fn is_number(program: &Program, value: Operand, tags: &crate::AliasTags) -> bool {
+    let (ty, types) = (program.type_of(value), &program.metadata.tbaa_types);
+    let unfit = matches!(ty.kind, crate::TypeKind::Float { .. }) || is_narrow(program, value);
+    let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
+    let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
+    unfit
+        && tags.tbaa.is_some_and(|tag| below_char(tag.access) && !types[tag.access].name.contains("pointer"))
+}
+
+/// Whether an integer is one pointer's address, changed by constants alone, as aligning it does.
+fn is_adjusted_address(program: &Program, value: Operand) -> bool {
+    let source = |value| {
+        let Operand::Inst(inst) = value else { return None };
+        let small = |by: i64| by.unsigned_abs() <= 1 << 16;
+        let adjusts = matches!(program[inst].op, Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or));
+        (adjusts && program.int(program[inst].operands[1]).is_some_and(small))
+            .then(|| program[inst].operands[0])
+    };
+    let origin = std::iter::successors(Some(value), |&value| source(value)).take(8).last();
+    let whole = program.type_of(value).bytes == Some(program.pointer_bytes);
+    whole
+        && matches!(origin, Some(Operand::Inst(inst)) if matches!(program[inst].op, Op::Cast(CastOp::PtrToInt)))
+}
