@@ -91,3 +91,9 @@ int sorts(char *list) {
 }
 
 int main(void) { return releases(calloc(8, 4)) + sorts(malloc(8)); }
+
+//= percent_m_reads_errno memory: flow a>b same; output a>b same
+void percent_m_reads_errno(const char *format, __builtin_va_list list) {
+  errno = 1;                                  // a
+  vsnprintf(text, sizeof text, format, list); // b
+}
