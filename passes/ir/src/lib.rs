@@ -7,6 +7,7 @@ pub mod address;
 pub mod annotation;
 pub mod control;
 pub mod graph;
+pub mod guard;
 mod id;
 #[allow(unsafe_code)]
 pub mod llvm;

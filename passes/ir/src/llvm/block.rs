@@ -31,7 +31,7 @@ impl<'c> Block<'c> {
         Value::all(unsafe { list(LLVMGetFirstInstruction(self.raw), LLVMGetNextInstruction) })
     }
 
-    fn walk(self) -> impl Iterator<Item = Value<'c>> {
+    pub(super) fn walk(self) -> impl Iterator<Item = Value<'c>> {
         std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.raw) }), |inst| inst.next())
     }
 
@@ -51,32 +51,19 @@ impl<'c> Block<'c> {
     }
 
     /// Sends every edge from this block to `target` through a new block, and returns it. The edges must
-    /// not unwind, or come from `indirectbr`. The phis of `target` are rebuilt, so their handles die.
+    /// not unwind, or come from `indirectbr`.
     pub fn split_edge(self, target: Self, name: &str, builder: &Builder<'c>) -> Self {
         let (end, middle) = (self.terminator(), self.function().append_block(name));
-        unsafe { LLVMMoveBasicBlockBefore(middle.raw, target.raw) };
-        for (at, _) in self.successors().into_iter().enumerate().filter(|&(_, block)| block == target) {
-            unsafe { LLVMSetSuccessor(end.raw, at as u32, middle.raw) }
-        }
-        // A phi's entry cannot be given another block.
-        for phi in target.walk().take_while(|inst| inst.opcode() == Opcode::LLVMPHI).collect::<Vec<_>>() {
-            builder.position_before(phi);
-            let rebuilt = builder.phi(phi.ty());
+        middle.move_before(target);
+        self.redirect(target, middle);
+        for phi in target.phis() {
+            // Several edges from this block become one.
+            let mut entries = phi.incoming();
             let mut redirected = false;
-            for at in 0..unsafe { LLVMCountIncoming(phi.raw) } {
-                let value = Value::of(unsafe { LLVMGetIncomingValue(phi.raw, at) });
-                let from = Self::of(unsafe { LLVMGetIncomingBlock(phi.raw, at) });
-                if from != self {
-                    rebuilt.add_incoming(value, from);
-                } else if !std::mem::replace(&mut redirected, true) {
-                    rebuilt.add_incoming(value, middle);
-                }
-            }
-            let name = phi.name();
-            phi.replace_uses_with(rebuilt);
-            phi.erase();
-            rebuilt.set_name(&name);
+            entries.retain(|&(_, from)| from != self || !std::mem::replace(&mut redirected, true));
+            phi.set_incoming(entries);
         }
+        target.rename_predecessor(self, middle);
         builder.position_at_end(middle);
         builder.locate_like(end);
         builder.jump(target);

@@ -32,7 +32,7 @@ pub(super) const PREDICATES: [(LLVMIntPredicate, Predicate); 10] = {
 };
 
 pub struct Builder<'c> {
-    raw: LLVMBuilderRef,
+    pub(super) raw: LLVMBuilderRef,
     context: PhantomData<&'c Context>,
 }
 
@@ -64,12 +64,19 @@ impl<'c> Builder<'c> {
         }
     }
 
-    /// Gives new instructions the location of `inst`. If it has none but its function has debug
-    /// information they get line 0, since the verifier wants a location on every call there.
+    /// The block in which new instructions go.
+    pub fn block(&self) -> Block<'c> {
+        Block::of(unsafe { LLVMGetInsertBlock(self.raw) })
+    }
+
+    /// Gives new instructions the location of `inst`, which may be in another function. If it has none but
+    /// theirs has debug information they get line 0, since the verifier wants a location on every call there.
     pub fn locate_like(&self, inst: Value<'c>) {
         unsafe {
-            let mut location = LLVMInstructionGetDebugLoc(inst.checked(LLVMIsAInstruction));
-            let scope = LLVMGetSubprogram(inst.block().function().raw);
+            let placed = !LLVMGetInsertBlock(self.raw).is_null();
+            let function = if placed { self.block() } else { inst.block() }.function();
+            let mut location = super::debug::location_in(inst, function);
+            let scope = LLVMGetSubprogram(function.raw);
             if location.is_null() && !scope.is_null() {
                 location = LLVMDIBuilderCreateDebugLocation(inst.raw_context(), 0, 0, scope, null_mut());
             }
@@ -99,6 +106,15 @@ impl<'c> Builder<'c> {
     /// Truncates or zero-extends an integer.
     pub fn resize(&self, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildIntCast2(self.raw, value.raw, ty.raw, 0, UNNAMED) })
+    }
+
+    /// Truncates or sign-extends an integer.
+    pub fn resize_signed(&self, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildIntCast2(self.raw, value.raw, ty.raw, 1, UNNAMED) })
+    }
+
+    pub fn freeze(&self, value: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildFreeze(self.raw, value.raw, UNNAMED) })
     }
 
     pub fn compare(&self, predicate: Predicate, left: Value<'c>, right: Value<'c>) -> Value<'c> {
@@ -162,6 +178,20 @@ impl<'c> Builder<'c> {
 
     pub fn branch(&self, condition: Value<'c>, then: Block<'c>, otherwise: Block<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildCondBr(self.raw, condition.raw, then.raw, otherwise.raw) })
+    }
+
+    pub fn switch(
+        &self,
+        value: Value<'c>,
+        default: Block<'c>,
+        cases: &[(Value<'c>, Block<'c>)],
+    ) -> Value<'c> {
+        let switch =
+            Value::of(unsafe { LLVMBuildSwitch(self.raw, value.raw, default.raw, cases.len() as u32) });
+        for (case, target) in cases {
+            unsafe { LLVMAddCase(switch.raw, case.checked(LLVMIsAConstantInt), target.raw) }
+        }
+        switch
     }
 
     pub fn ret(&self, value: Option<Value<'c>>) -> Value<'c> {

@@ -10,8 +10,10 @@
 mod attributes;
 mod block;
 mod builder;
+mod clone;
 mod context;
 mod crash;
+mod debug;
 mod load;
 mod module;
 mod portability;
@@ -25,6 +27,7 @@ use std::ffi::{CStr, CString, c_char};
 pub use attributes::Position;
 pub use block::Block;
 pub use builder::Builder;
+pub use clone::{ValueMap, Versions};
 pub use context::{Context, enable_remarks};
 pub use crash::CrashGuard;
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};

@@ -53,6 +53,13 @@ impl<'c> Type<'c> {
         Value::of(unsafe { LLVMConstInt(self.raw, value & u64::MAX >> unused_bits, 0) })
     }
 
+    /// For an integer type of at most 128 bits.
+    pub fn wide_int(self, value: i128) -> Value<'c> {
+        assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMIntegerTypeKind);
+        let words = [value as u64, (value >> 64) as u64];
+        Value::of(unsafe { LLVMConstIntOfArbitraryPrecision(self.raw, 2, words.as_ptr()) })
+    }
+
     pub fn zero(self) -> Value<'c> {
         Value::of(unsafe { LLVMConstNull(self.raw) })
     }

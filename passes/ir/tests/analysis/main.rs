@@ -1,6 +1,7 @@
 //! The analyses against known answers, brute force and naive versions.
 
 mod budgets;
+mod copies;
 mod foreign;
 mod graphs;
 mod nests;

@@ -98,6 +98,7 @@ impl Reader {
                 let word = LLVMInt64TypeInContext(LLVMGetTypeContext(value.ty().raw));
                 LLVMConstIntGetSExtValue(LLVMConstTrunc(raw, word))
             });
+            self.constants.push(raw);
             Operand::Const(self.program.constants.push(Constant { ty, kind, low_bits }))
         };
         self.values.insert(raw, operand);

@@ -23,6 +23,19 @@ pub struct Handles<'c> {
     pub params: Table<ParamId, Value<'c>>,
     pub blocks: Table<BlockId, Block<'c>>,
     pub insts: Table<InstId, Value<'c>>,
+    pub constants: Table<ir::ConstId, Value<'c>>,
+}
+
+impl<'c> Handles<'c> {
+    pub fn value(&self, operand: Operand) -> Value<'c> {
+        match operand {
+            Operand::Inst(id) => self.insts[id],
+            Operand::Param(id) => self.params[id],
+            Operand::Global(id) => self.globals[id],
+            Operand::Function(id) => self.functions[id],
+            Operand::Const(id) => self.constants[id],
+        }
+    }
 }
 
 struct Reader {
@@ -31,6 +44,7 @@ struct Reader {
     /// The dynamic linker may replace any exported definition.
     semantic_interposition: bool,
     values: FxHashMap<LLVMValueRef, Operand>,
+    constants: Vec<LLVMValueRef>,
     blocks: FxHashMap<LLVMBasicBlockRef, BlockId>,
     types: FxHashMap<LLVMTypeRef, ir::TypeId>,
     attribute_kinds: attributes::Kinds,
@@ -50,6 +64,7 @@ impl<'c> Module<'c> {
             layout,
             semantic_interposition: metadata::module_flag_is_set(self, "SemanticInterposition"),
             values: FxHashMap::default(),
+            constants: Vec::new(),
             blocks: FxHashMap::default(),
             types: FxHashMap::default(),
             attribute_kinds: attributes::Kinds::default(),
@@ -78,6 +93,7 @@ impl<'c> Module<'c> {
             let aliasee = reader.operand(unsafe { LLVMAliasGetAliasee(alias.raw) });
             reader.export(aliasee);
         }
+        reader.constants.into_iter().for_each(|raw| _ = handles.constants.push(Value::of(raw)));
         (reader.program, handles)
     }
 }
