@@ -11,6 +11,7 @@ mod output;
 mod records;
 mod remarks;
 mod report;
+mod runtime;
 mod simulate;
 mod summary;
 mod table;

@@ -46,7 +46,7 @@ fn parse_bytes(text: &str) -> Result<u64, parse_size::Error> {
 impl RunArgs {
     /// Compiles a module for the simulator, with these limits.
     pub fn prepare(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Prepared> {
-        self.compile(program, |options| kerf_sim::prepare(module, machine, options))
+        self.compile(module, program, machine, kerf_sim::prepare)
     }
 
     /// The same options with a limit on cycles.
@@ -56,13 +56,15 @@ impl RunArgs {
 
     /// Compiles a module for the tracer.
     pub fn prepare_traced(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Traced> {
-        self.compile(program, |options| Traced::new(module, machine, options))
+        self.compile(module, program, machine, Traced::new)
     }
 
     fn compile<T>(
         &self,
+        mut module: Module,
         program: &ProgramArgs,
-        compile: impl FnOnce(&Options) -> Result<T, Error>,
+        machine: &Machine,
+        compile: impl FnOnce(Module, &Machine, &Options) -> Result<T, Error>,
     ) -> Result<T> {
         let options = Options {
             entry: program.entry.clone(),
@@ -72,7 +74,8 @@ impl RunArgs {
             library_paths: program.compiler.library_dirs.clone(),
         };
         let _guard = guard_llvm("cannot compile the program for this host");
-        Ok(compile(&options)?)
+        kerf_transforms::runtime::link(&mut module, machine)?;
+        Ok(compile(module, machine, &options)?)
     }
 
     /// What the program may read, as far as the command line shows: standard input and its arguments.

@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod opt;
 mod profile;
+mod runtime;
 mod sim;
 
 use anyhow::Result;
@@ -23,6 +24,8 @@ pub enum Command {
     Analyze(analyze::Args),
     /// Run a program once and write its IR with measured branch weights
     Profile(profile::Args),
+    /// Print the flags for compiling against kerf.h and linking transformed code by hand
+    Runtime(runtime::Args),
 }
 
 impl Command {
@@ -35,6 +38,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Analyze(args) => analyze::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Runtime(args) => runtime::run(args),
         }
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::exit::warn;
 use crate::report::lossy;
+use crate::runtime::{self, Lifetime};
 
 const C: [&str; 2] = ["c", "i"];
 const CXX: [&str; 6] = ["C", "c++", "cc", "cpp", "cxx", "ii"];
@@ -102,6 +103,8 @@ impl CompilerArgs {
         for define in &self.defines {
             command.arg("-D").arg(define);
         }
+        let headers = runtime::headers(Lifetime::ThisCommand)?;
+        command.arg("-idirafter").arg(headers.path());
         command.args(&self.flags).args(["-o", "-", "--"]).arg(source);
         let compiled = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
         let compiled =

@@ -5,6 +5,7 @@ mod options;
 mod pass;
 mod pipeline;
 mod remark;
+pub mod runtime;
 mod suggest;
 
 pub use options::{OptionInfo, OptionKind, Options};

@@ -1,0 +1,53 @@
+//! `kerf.h` and the native library, as files.
+
+mod cache;
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context as _, Result, ensure};
+use kerf_ir::llvm::{Context, TargetMachine};
+use kerf_transforms::runtime::native_parts;
+
+pub use cache::{Folder, Lifetime};
+
+pub const LIBRARY: &str = "libkerf.a";
+
+/// Fusing a product into a sum would spoil the accumulators' error terms.
+const LIBRARY_FLAGS: [&str; 6] =
+    ["-c", "-O3", "-fPIC", "-ffp-contract=off", "-ffunction-sections", "-Wno-override-module"];
+
+/// The folder that holds `kerf.h`.
+pub fn headers(lifetime: Lifetime) -> Result<Folder> {
+    let header = kerf_runtime::HEADER;
+    Folder::new(header, lifetime, |folder| Ok(fs::write(folder.join("kerf.h"), header)?))
+}
+
+/// The folder that holds [`LIBRARY`] for `triple`: one member for each part, so that a program gets only
+/// those that it calls.
+pub fn library(triple: &str, lifetime: Lifetime) -> Result<Folder> {
+    let (llvm, triple) = (Context::default(), TargetMachine::normalize_triple(triple));
+    let parts = native_parts(&llvm, &triple)?;
+    let parts: Vec<_> = parts.iter().map(|part| (part.name, part.module.to_bitcode())).collect();
+    Folder::new((&triple, &parts, LIBRARY_FLAGS, kerf_ir::llvm::version()), lifetime, |folder| {
+        let work = tempfile::tempdir()?;
+        let mut archiver = Command::new("llvm-ar-22");
+        archiver.arg("rcsD").arg(folder.join(LIBRARY));
+        for (name, bitcode) in &parts {
+            let [input, object] = ["bc", "o"].map(|kind| work.path().join(format!("kerf_{name}.{kind}")));
+            fs::write(&input, bitcode)?;
+            let mut clang = Command::new("clang-22");
+            build(
+                clang.arg(format!("--target={triple}")).args(LIBRARY_FLAGS).arg(input).arg("-o").arg(&object),
+            )?;
+            archiver.arg(object);
+        }
+        build(&mut archiver)
+    })
+}
+
+fn build(command: &mut Command) -> Result<()> {
+    let failure = format!("{} could not build kerf's runtime", command.get_program().display());
+    ensure!(command.status().with_context(|| failure.clone())?.success(), failure);
+    Ok(())
+}
