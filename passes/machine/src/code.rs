@@ -60,11 +60,13 @@ pub struct Operation {
     pub role: Role,
     pub def: Option<Reg>,
     pub uses: SmallVec<[Reg; 3]>,
+    /// What it was selected for; `None` for a spill, a move or a loop's step.
+    pub inst: Option<InstId>,
 }
 
 impl Operation {
     pub fn effect(class: Class, count: u32, uses: impl IntoIterator<Item = Reg>) -> Self {
-        Self { class, count, role: Role::Effect, def: None, uses: uses.into_iter().collect() }
+        Self { class, count, role: Role::Effect, def: None, uses: uses.into_iter().collect(), inst: None }
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::{Add, AddAssign, Mul};
 use kerf_ir::{BlockId, InstId, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::LibraryCost;
+use crate::{Class, LibraryCost};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cost {
@@ -52,6 +52,8 @@ impl Sum for Cost {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FunctionCost {
     pub blocks: Table<BlockId, BlockCost>,
+    /// In the order of their cycles.
+    pub issues: Table<BlockId, Vec<Issue>>,
     /// The critical edges that cost something, sorted by target and then source. What any other edge
     /// costs is part of one of its blocks.
     pub edges: Vec<EdgeCost>,
@@ -70,6 +72,18 @@ pub struct BlockCost {
     /// The words that the next cut must save although no store in the IR writes them: spills, saved
     /// registers, and the registers that a call leaves waiting.
     pub stack_writes: u64,
+}
+
+/// When a block issues an access, a multiplication or a division, or has finished a call or a cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Issue {
+    pub class: Class,
+    /// How many instructions it is.
+    pub count: u32,
+    /// `None` for a spill or a saved register.
+    pub inst: Option<InstId>,
+    /// What the block has cost until then.
+    pub after: Cost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

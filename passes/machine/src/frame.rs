@@ -5,7 +5,7 @@ use kerf_ir::control::Control;
 
 use crate::allocate::Allocation;
 use crate::code::{Code, Role};
-use crate::{Class, Cost, Machine};
+use crate::{Class, Cost, Issue, Machine};
 
 pub struct Frame {
     pub words: u64,
@@ -13,6 +13,20 @@ pub struct Frame {
     pub block: BlockId,
     pub cost: Cost,
     pub saved_words: u64,
+}
+
+impl Frame {
+    /// Puts the saves and restores before the other `issues` of its block.
+    pub fn add_issues(&self, machine: &Machine, issues: &mut Vec<Issue>) {
+        issues.iter_mut().for_each(|issue| issue.after += self.cost);
+        let transfer = |instructions| Issue {
+            class: if instructions < self.saved_words { Class::Store } else { Class::Load },
+            count: 1,
+            inst: None,
+            after: Cost { instructions, cycles: instructions / u64::from(machine.issue_width) },
+        };
+        issues.splice(..0, (0..2 * self.saved_words).map(transfer));
+    }
 }
 
 /// `None` for a function that needs no frame.
@@ -37,7 +51,7 @@ pub fn frame(
     let adjustment =
         if words.saturating_mul(word_bytes) < 1 << (machine.isa.immediate_bits - 1) { 1 } else { 3 };
     // The saves, and the restores, do not wait for each other.
-    let transfers = Cost { instructions: 2, cycles: 2 } * saved_words;
+    let transfers = machine.side_by_side(Cost { instructions: 1, cycles: 1 } * saved_words) * 2;
     (words > 0).then(|| Frame {
         words,
         block,

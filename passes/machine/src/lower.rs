@@ -25,12 +25,13 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
     let allocation = allocate(machine, &control, &frequencies, &mut code);
 
     let mut blocks = Table::filled(control.cfg.blocks, BlockCost::default());
+    let mut issues = Table::filled(control.cfg.blocks, Vec::new());
     for id in code.nodes.ids() {
         let node = &code.nodes[id];
-        let (block, stack_writes, cost) =
+        let (block, stack_writes, (cost, issued)) =
             (node.block, node.stack_writes, schedule(machine, &node.operations));
         if !node.is_preheader {
-            blocks[block].cost = cost;
+            (blocks[block].cost, issues[block]) = (cost, issued);
             blocks[block].stack_writes += stack_writes;
             continue;
         }
@@ -44,11 +45,13 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
     if let Some(frame) = &frame {
         blocks[frame.block].cost += frame.cost;
         blocks[frame.block].stack_writes += frame.saved_words;
+        frame.add_issues(machine, &mut issues[frame.block]);
     }
     charge_jumps(machine, program, &control, &frequencies, &blocks, &mut code);
     let edges = critical_edges(&control.cfg, &code, &mut blocks);
     FunctionCost {
         blocks,
+        issues,
         edges,
         cuts: allocation.cuts,
         library_calls,

@@ -1,4 +1,4 @@
-//! Times a block on an in-order core that issues one instruction a cycle.
+//! Times a block on an in-order core that issues `issue_width` instructions a cycle, of any classes.
 //!
 //! Between calls, cuts and the final branch, a list scheduler issues the ready operation with the longest
 //! path after it. Loads pass each other but never a store. A block ends once all its results are ready.
@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::code::{Operation, Role};
-use crate::{Class, Cost, Machine};
+use crate::{Class, Cost, Exposure, Issue, Machine};
 
 impl Machine {
     /// `count` instructions, each of which waits for the one before.
@@ -18,27 +18,43 @@ impl Machine {
         Cost { instructions: 1, cycles: self.latency.of(class).into() } * count.into()
     }
 
+    /// Instructions that do not wait for each other, given what they cost one at a time.
+    pub(crate) fn side_by_side(&self, cost: Cost) -> Cost {
+        Cost { cycles: cost.cycles.div_ceil(self.issue_width.into()), ..cost }
+    }
+
     pub(crate) fn taken_branch(&self) -> Cost {
         Cost { instructions: 0, cycles: self.pipeline.taken_branch.into() }
     }
 }
 
-pub fn schedule(machine: &Machine, operations: &[Operation]) -> Cost {
+pub fn schedule(machine: &Machine, operations: &[Operation]) -> (Cost, Vec<Issue>) {
     let is_barrier = |operation: &Operation| operation.class == Class::Branch && operation.def.is_none();
-    operations
-        .split_inclusive(is_barrier)
-        .map(|stretch| {
-            let ends_in_barrier = stretch.last().is_some_and(is_barrier);
-            let instructions = stretch.iter().map(|operation| u64::from(operation.count)).sum();
-            Cost { instructions, cycles: cycles(machine, stretch, ends_in_barrier) }
-        })
-        .sum()
+    let (mut total, mut issues) = (Cost::default(), Vec::new());
+    for stretch in operations.split_inclusive(is_barrier) {
+        let barrier = stretch.last().filter(|last| is_barrier(last));
+        let cycles = cycles(machine, stretch, barrier.is_some(), |operation, cycle| {
+            if Exposure::of(operation.class) != Exposure::Alu {
+                issues.push(issue(operation, total + Cost { instructions: 0, cycles: cycle }));
+            }
+            total.instructions += u64::from(operation.count);
+        });
+        total.cycles += cycles;
+        issues.extend(barrier.filter(|last| last.role != Role::Effect).map(|last| issue(last, total)));
+    }
+    (total, issues)
+}
+
+fn issue(operation: &Operation, after: Cost) -> Issue {
+    Issue { class: operation.class, count: operation.count, inst: operation.inst, after }
 }
 
 #[derive(Default)]
 struct Task {
-    /// The cycles until the next instruction can issue.
+    /// The cycles until the next instruction can issue on a core that issues one at a time.
     busy: u64,
+    /// Whether a wider core has to wait as long.
+    blocks: bool,
     latency: u64,
     /// Each with the cycles that it must follow this one by.
     dependents: SmallVec<[(usize, u64); 4]>,
@@ -60,6 +76,7 @@ fn task(machine: &Machine, operation: &Operation) -> Task {
     };
     Task {
         busy: penalty + if blocks { cycles } else { instructions },
+        blocks: blocks || penalty > 0,
         latency: penalty + cycles,
         ..Task::default()
     }
@@ -101,21 +118,32 @@ fn dependences(machine: &Machine, operations: &[Operation], ends_in_barrier: boo
     tasks
 }
 
-fn cycles(machine: &Machine, operations: &[Operation], ends_in_barrier: bool) -> u64 {
+/// Tells `issued` of each operation and its cycle, in order.
+fn cycles(
+    machine: &Machine,
+    operations: &[Operation],
+    ends_in_barrier: bool,
+    mut issued: impl FnMut(&Operation, u64),
+) -> u64 {
     let mut tasks = dependences(machine, operations, ends_in_barrier);
     let mut pending: BinaryHeap<_> =
         (0..tasks.len()).filter(|&at| tasks[at].waiting_for == 0).map(|at| Reverse((0, at))).collect();
     let mut ready = BinaryHeap::new();
-    let (mut now, mut done) = (0, 0);
+    let width = u64::from(machine.issue_width);
+    // `taken` counts the issue slots that are in use in cycle `now`.
+    let (mut now, mut taken, mut done) = (0, 0, 0);
     loop {
         while let Some(&Reverse((earliest, at))) =
             pending.peek().filter(|next| ready.is_empty() || next.0.0 <= now)
         {
             pending.pop();
-            now = now.max(earliest);
+            if earliest > now {
+                (now, taken) = (earliest, 0);
+            }
             ready.push((tasks[at].height, Reverse(at)));
         }
         let Some((_, Reverse(at))) = ready.pop() else { return done.max(now) };
+        issued(&operations[at], now);
         done = done.max(now + tasks[at].latency);
         for (next, delay) in std::mem::take(&mut tasks[at].dependents) {
             let dependent = &mut tasks[next];
@@ -125,6 +153,7 @@ fn cycles(machine: &Machine, operations: &[Operation], ends_in_barrier: bool) ->
                 pending.push(Reverse((dependent.earliest, next)));
             }
         }
-        now += tasks[at].busy;
+        let slots = if tasks[at].blocks { tasks[at].busy * width } else { taken + tasks[at].busy };
+        (now, taken) = (now + slots / width, slots % width);
     }
 }

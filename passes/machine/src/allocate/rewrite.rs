@@ -1,5 +1,7 @@
 //! Turns the allocator's decisions into moves and spill code.
 
+use std::collections::BTreeMap;
+
 use kerf_ir::{BlockId, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,7 +12,7 @@ use crate::{Class, Cost, CutCost};
 pub struct Rewrite {
     inserted: Vec<(NodeId, usize, Operation)>,
     removed: FxHashSet<(NodeId, usize)>,
-    edges: Vec<(BlockId, BlockId, Cost)>,
+    edges: BTreeMap<(BlockId, BlockId), Cost>,
     stack_writes: Table<NodeId, u64>,
     frame_users: Vec<NodeId>,
     allocation: Allocation,
@@ -41,7 +43,7 @@ impl Allocator<'_> {
         let mut rewrite = Rewrite {
             inserted: Vec::new(),
             removed: FxHashSet::default(),
-            edges: Vec::new(),
+            edges: BTreeMap::new(),
             stack_writes: Table::filled(self.code.nodes.ids(), 0),
             frame_users: Vec::new(),
             allocation: Allocation { cuts: Vec::new(), saved_registers: 0, spill_slots: 0 },
@@ -145,12 +147,14 @@ impl Allocator<'_> {
                         self.inserted.push((from, node.operations.len(), operation));
                     } else {
                         let cost = self.machine.sequence(operation.class, operation.count);
-                        rewrite.edges.push((node.block, self.code.nodes[target].block, cost));
+                        *rewrite.edges.entry((node.block, self.code.nodes[target].block)).or_default() +=
+                            cost;
                         rewrite.stack_writes[from] += u64::from(operation.class == Class::Store);
                     }
                 }
             }
         }
+        rewrite.edges.values_mut().for_each(|moves| *moves = self.machine.side_by_side(*moves));
     }
 
     /// Finds what the prologue and each cut must save.
@@ -199,7 +203,7 @@ impl Rewrite {
                 node.operations.extend(original.filter(|_| !self.removed.contains(&(id, index))));
             }
         }
-        self.edges.into_iter().for_each(|(from, to, cost)| code.charge_edge(from, to, cost));
+        self.edges.into_iter().for_each(|((from, to), cost)| code.charge_edge(from, to, cost));
         code.frame_users.extend(self.frame_users);
         code.phis.clear();
         self.allocation

@@ -1,13 +1,19 @@
 //! The keys of a machine and the values that each accepts. The preset gives every key and its type.
 
-use serde::Deserialize;
+use std::ops::RangeInclusive;
+
 use toml::{Table, Value};
 
-use super::{RegisterFile, StackSaving};
+use super::{Droop, MOST_L1_BYTES, RegisterFile};
 use crate::{Machine, Size, nearest};
 
 /// Keeps every sum of costs far from overflow.
 const LARGEST: i64 = 1_000_000;
+
+const ANY_AMOUNT: RangeInclusive<f64> = 0.0..=LARGEST as f64;
+const FRACTIONS: RangeInclusive<f64> = 0.0..=1.0;
+const TEMPERATURES: RangeInclusive<f64> = -273.0..=500.0;
+const VOLTAGES: RangeInclusive<f64> = 0.1..=10.0;
 
 /// A key, split at its dots.
 pub(super) type Key = Vec<String>;
@@ -38,8 +44,10 @@ pub(super) fn assign(settings: &mut Table, key: &[String], value: &Value) -> Res
             .find_map(|(known, value)| (known == key).then(|| value.clone()))
             .ok_or_else(|| unknown_key(settings, &name))?,
     };
-    let value = checked(&path, &example, value)
-        .map_err(|wanted| format!("`{name}` must be {wanted}, not {value}"))?;
+    let value = checked(&path, &example, value).map_err(|wanted| match value.as_array() {
+        Some(list) if list.iter().any(Value::is_array) => format!("`{name}` must be {wanted}"),
+        _ => format!("`{name}` must be {wanted}, not {value}"),
+    })?;
     let (last, tables) = path.split_last().expect("a known key is not empty");
     let table =
         tables.iter().fold(settings, |table, &name| table[name].as_table_mut().expect("the key is known"));
@@ -71,44 +79,142 @@ fn nearest_key<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
     })
 }
 
+/// The values of a key that takes one of a few words.
+fn words(key: &[&str]) -> Option<&'static [&'static str]> {
+    Some(match key {
+        ["cut", "stack"] => &["written", "whole"],
+        ["memory", "placement"] => &["auto", "l1"],
+        ["simulation", "mode"] => &["fast", "lock-step"],
+        _ => return None,
+    })
+}
+
+fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
+    match key {
+        ["cores"] => 1..=256,
+        ["issue_width"] | ["isa", "instruction_bytes"] | ["icache", "ways"] => 1..=16,
+        ["latency", _] | ["icache", "miss_cycles"] | ["memory", "l3", _] => 1..=LARGEST,
+        ["memory", "semaphore_cycles"] | ["variation", "droop", "cycles"] => 1..=LARGEST,
+        ["registers", _, "count"] => 4..=1024,
+        ["isa", "immediate_bits"] => 2..=32,
+        ["isa", "upper_immediate_bits"] => 0..=32,
+        ["isa", "inline_copy_stores"] => 0..=64,
+        ["icache", "bytes"] => 4..=1 << 20,
+        ["icache", "line_bytes"] | ["memory", "l1", "bank_bytes"] => 4..=1024,
+        ["memory", "l1", "banks"] => 1..=1024,
+        ["memory", "l1", _] => 0..=MOST_L1_BYTES as i64,
+        ["simulation", "quantum"] => 0..=20_000,
+        ["variation", "droop", "interval"] => 0..=LARGEST * LARGEST,
+        _ => 0..=LARGEST,
+    }
+}
+
+fn numbers(key: &[&str]) -> RangeInclusive<f64> {
+    match key {
+        ["library", "unit", _] | ["energy", _] => ANY_AMOUNT,
+        ["variation", .., "temperature"] => TEMPERATURES,
+        ["variation", .., "voltage"] => VOLTAGES,
+        ["variation", "ilv", "alu" | "memory" | "multiply"] | ["variation", "droop", "depth"] => FRACTIONS,
+        _ => 0.001..=LARGEST as f64,
+    }
+}
+
 /// `value` as the type of `example`, or else what the key accepts.
 fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String> {
     let accept = |good: bool, wanted: &str| if good { Ok(value.clone()) } else { Err(wanted.to_owned()) };
+    if let Some(words) = words(key) {
+        let quoted: Vec<_> = words.iter().map(|word| format!("{word:?}")).collect();
+        return accept(value.as_str().is_some_and(|word| words.contains(&word)), &quoted.join(" or "));
+    }
     match (key, example) {
-        (["cores"], _) => accept(value.as_integer() == Some(1), "1 (kerf simulates a single core)"),
-        (["cut", "stack"], _) => {
-            accept(StackSaving::deserialize(value.clone()).is_ok(), "\"written\" or \"whole\"")
+        (["variation", "voltage"], _) if value.as_str() == Some("hopping") => Ok(value.clone()),
+        (["variation", "voltage"], _) => {
+            per_core(value, &VOLTAGES).map_err(|wanted| format!("\"hopping\", {wanted}"))
         }
+        (["variation", "temperature" | "frequency_limit_mhz"], _) => per_core(value, &numbers(key)),
+        (["variation", "hopping"], _) => rows(value, &[ANY_AMOUNT, VOLTAGES], "[MHz, volts]"),
+        (["variation", "table"], _) => rows(
+            value,
+            &[VOLTAGES, TEMPERATURES, ANY_AMOUNT, FRACTIONS, FRACTIONS, FRACTIONS],
+            "[volts, degrees, nanoseconds, alu, memory, multiply], the last three from 0 to 1",
+        ),
         (_, Value::Boolean(_)) => accept(value.is_bool(), "true or false"),
         (_, Value::Integer(_)) => {
-            let (least, most) = match key {
-                ["latency", _] => (1, LARGEST),
-                ["registers", _, "count"] => (4, 1024),
-                ["isa", "immediate_bits"] => (2, 32),
-                ["isa", "upper_immediate_bits"] => (0, 32),
-                ["isa", "inline_copy_stores"] => (0, 64),
-                _ => (0, LARGEST),
-            };
-            let good = value.as_integer().is_some_and(|number| (least..=most).contains(&number));
-            accept(good, &format!("a whole number from {least} to {most}"))
+            let range = whole_numbers(key);
+            let selects_by_bits = matches!(
+                key,
+                ["icache", "bytes" | "line_bytes" | "ways"] | ["memory", "l1", "banks" | "bank_bytes"]
+            );
+            let good =
+                |number: i64| range.contains(&number) && (!selects_by_bits || number.count_ones() == 1);
+            let kind = if selects_by_bits { "a power of two" } else { "a whole number" };
+            accept(
+                value.as_integer().is_some_and(good),
+                &format!("{kind} from {} to {}", range.start(), range.end()),
+            )
         }
-        _ => {
-            let least = if matches!(key, ["library", "unit", _]) { 0.0 } else { 0.001 };
-            let number = value.as_float().or(value.as_integer().map(|number| number as f64));
-            let number = number.filter(|number| (least..=LARGEST as f64).contains(number));
-            number.map(Value::Float).ok_or_else(|| format!("a number from {least} to {LARGEST}"))
-        }
+        _ => number(value, &numbers(key)),
     }
+}
+
+fn number(value: &Value, range: &RangeInclusive<f64>) -> Result<Value, String> {
+    let number = value.as_float().or(value.as_integer().map(|number| number as f64));
+    let number = number.filter(|number| range.contains(number));
+    number.map(Value::Float).ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+}
+
+fn per_core(value: &Value, range: &RangeInclusive<f64>) -> Result<Value, String> {
+    let checked = match value.as_array().filter(|list| !list.is_empty()) {
+        Some(list) => list.iter().map(|each| number(each, range)).collect::<Result<_, _>>().map(Value::Array),
+        None => number(value, range),
+    };
+    checked.map_err(|wanted| wanted + ", or a list of them by core")
+}
+
+fn rows(value: &Value, columns: &[RangeInclusive<f64>], form: &str) -> Result<Value, String> {
+    let row = |(position, row): (usize, &Value)| {
+        let cells = row.as_array().filter(|cells| cells.len() == columns.len());
+        let cells = cells.and_then(|cells| {
+            cells.iter().zip(columns).map(|(cell, range)| number(cell, range).ok()).collect()
+        });
+        cells.map(Value::Array).ok_or_else(|| format!("a list of rows {form} (see row {position}, {row})"))
+    };
+    let list = value.as_array().ok_or_else(|| format!("a list of rows {form}"))?;
+    (1..).zip(list).map(row).collect::<Result<_, _>>().map(Value::Array)
 }
 
 /// The group of keys that contradict each other, and how.
 pub(super) fn contradiction(machine: &Machine) -> Option<(String, String)> {
-    let files = [("integer", machine.registers.integer), ("float", machine.registers.float)];
-    let (name, RegisterFile { count, saved, arguments }) =
+    let (group, how) = registers_conflict(machine).or_else(|| cluster_conflict(machine))?;
+    Some((group.to_owned(), format!("`{group}`: {how}")))
+}
+
+fn registers_conflict(machine: &Machine) -> Option<(&'static str, String)> {
+    let files =
+        [("registers.integer", machine.registers.integer), ("registers.float", machine.registers.float)];
+    let (group, RegisterFile { count, saved, arguments }) =
         files.into_iter().find(|(_, file)| file.saved + file.arguments > file.count)?;
-    let group = format!("registers.{name}");
-    let message = format!(
-        "`{group}`: `saved` ({saved}) and `arguments` ({arguments}) together exceed `count` ({count})"
-    );
-    Some((group, message))
+    Some((
+        group,
+        format!("`saved` ({saved}) and `arguments` ({arguments}) together exceed `count` ({count})"),
+    ))
+}
+
+fn cluster_conflict(machine: &Machine) -> Option<(&'static str, String)> {
+    let (l1, cache, variation) = (&machine.memory.l1, &machine.icache, &machine.variation);
+    let Droop { interval, cycles, .. } = variation.droop;
+    if l1.reserved_bytes > l1.bytes {
+        Some((
+            "memory.l1",
+            format!("`reserved_bytes` ({}) exceeds `bytes` ({})", l1.reserved_bytes, l1.bytes),
+        ))
+    } else if cache.line_bytes * cache.ways > cache.bytes {
+        Some(("icache", format!("`bytes` ({}) must hold a line for each of its `ways`", cache.bytes)))
+    } else if (1..cycles).contains(&interval) {
+        Some(("variation.droop", format!("`cycles` ({cycles}) exceeds `interval` ({interval})")))
+    } else {
+        let cores = if variation.enabled { machine.cores as usize } else { 0 };
+        let fault = variation.table_fault((0..cores).map(|core| machine.operating_point(core)))?;
+        Some(("variation", format!("`table` {fault}")))
+    }
 }

@@ -11,8 +11,11 @@ use super::keys::{self, Key};
 use crate::Machine;
 
 /// Each preset's name and file. The first gives every key; the others name it as their base.
-pub const PRESETS: [(&str, &str); 2] =
-    [("mcu", include_str!("../../presets/mcu.toml")), ("native", include_str!("../../presets/native.toml"))];
+pub const PRESETS: [(&str, &str); 3] = [
+    ("mcu", include_str!("../../presets/mcu.toml")),
+    ("native", include_str!("../../presets/native.toml")),
+    ("cluster16", include_str!("../../presets/cluster16.toml")),
+];
 
 const FORMAT: i64 = 1;
 const MOST_BYTES: usize = 64 << 10;

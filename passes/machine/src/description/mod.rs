@@ -1,12 +1,17 @@
 //! A machine: every cost that the model charges, as its TOML file gives them.
 
+mod cluster;
+mod effect;
 mod keys;
 mod load;
+mod variation;
 
 use std::collections::BTreeMap;
 
+pub use cluster::*;
 pub use load::{Error, PRESETS};
 use serde::{Deserialize, Serialize};
+pub use variation::*;
 
 use crate::Cost;
 use crate::code::Bank;
@@ -17,16 +22,25 @@ pub struct Machine {
     pub name: String,
     pub cores: u32,
     pub clock_mhz: f64,
+    /// How many instructions a core issues a cycle.
+    pub issue_width: u32,
     pub isa: Isa,
     pub registers: Registers,
     pub latency: Latencies,
     pub pipeline: Pipeline,
     pub cut: Cut,
+    pub simulation: Simulation,
+    pub memory: Memory,
+    pub icache: InstructionCache,
+    pub variation: Variation,
+    pub energy: Energy,
     pub library: Library,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Isa {
+    /// What one instruction takes of the instruction cache.
+    pub instruction_bytes: u32,
     /// The width of a signed constant or offset within an instruction.
     pub immediate_bits: u32,
     /// The width of the constant that one instruction places above those bits.

@@ -188,7 +188,14 @@ impl Selector<'_> {
                 let uses = std::iter::once(reg).chain(step).collect();
                 steps.push((
                     self.node,
-                    Operation { class: Class::Alu, count: 1, role: Role::Pure, def: Some(next), uses },
+                    Operation {
+                        class: Class::Alu,
+                        count: 1,
+                        role: Role::Pure,
+                        def: Some(next),
+                        uses,
+                        inst: None,
+                    },
                 ));
                 inputs.push((self.node, Input::Reg(next)));
             }

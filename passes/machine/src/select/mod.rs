@@ -37,6 +37,8 @@ struct Selector<'a> {
     word: u32,
     /// The node being filled.
     node: NodeId,
+    /// The instruction being selected.
+    inst: Option<InstId>,
     /// Whether operations stay although nothing seems to use them.
     keep: bool,
     results: Table<InstId, Parts>,
@@ -65,6 +67,7 @@ pub fn select(
         code,
         word: (program.pointer_bytes * 8).clamp(8, 64) as u32,
         node: NodeId(0),
+        inst: None,
         keep: false,
         results: Table::filled(function.insts, Parts::new()),
         parameters: Vec::new(),
@@ -95,9 +98,10 @@ impl Selector<'_> {
         for inst in self.program[block].insts {
             // A shuffle's mask is not known, so neither is which lanes go unused.
             self.keep = self.lanes(self.program[inst].ty).is_some();
+            self.inst = Some(inst);
             self.results[inst] = self.instruction(inst);
         }
-        self.keep = false;
+        (self.keep, self.inst) = (false, None);
     }
 
     fn instruction(&mut self, id: InstId) -> Parts {

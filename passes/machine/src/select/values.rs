@@ -249,7 +249,14 @@ impl Selector<'_> {
 
     pub fn emit(&mut self, class: Class, count: u32, role: Role, def: Option<Reg>, inputs: &[Value]) {
         let uses = inputs.iter().filter_map(|&input| self.register(input)).collect();
-        self.code.nodes[self.node].operations.push(Operation { class, count, role, def, uses });
+        self.code.nodes[self.node].operations.push(Operation {
+            class,
+            count,
+            role,
+            def,
+            uses,
+            inst: self.inst,
+        });
     }
 
     pub fn effect(&mut self, class: Class, count: u32, inputs: &[Value]) {

@@ -237,3 +237,22 @@ fn values_that_find_no_register_are_stored_and_loaded_once() {
     // Two more sd and ld, and the stack pointer moves twice.
     assert_eq!(figures(5), (20, 2, 2));
 }
+
+#[test]
+fn a_wide_core_issues_independent_operations_together() {
+    // Four operations on the parameters, two on those, one on those, and the return beside the last.
+    let tree = "%s = add i64 %a, %b; %t = xor i64 %a, %b; %u = and i64 %a, %b; %v = or i64 %a, %b; \
+                %x = xor i64 %s, %t; %y = sub i64 %u, %v; %r = and i64 %x, %y";
+    let chain = "%s = add i64 %a, %b; %t = xor i64 %s, %b; %r = and i64 %t, %a";
+    let division = "%s = sdiv i64 %a, %b; %t = xor i64 %a, %b; %r = and i64 %s, %t";
+    for (body, width, expected) in [
+        (tree, 1, "e 8/10"),
+        (tree, 2, "e 8/6"),
+        (tree, 4, "e 8/5"),
+        (tree, 16, "e 8/5"),
+        (chain, 4, "e 4/5"),
+        (division, 4, "e 4/23"),
+    ] {
+        check(&format!("issue_width={width}"), &returning("i64", body), expected);
+    }
+}

@@ -44,7 +44,7 @@ fn a_bad_file_is_refused_with_its_line() {
             "format = 1\nlatency.load = 0",
             "m.toml:2: `latency.load` must be a whole number from 1 to 1000000, not 0",
         ),
-        ("format = 1\ncores = 16", "m.toml:2: `cores` must be 1"),
+        ("format = 1\ncores = 257", "m.toml:2: `cores` must be a whole number from 1 to 256"),
         ("format = 1\nclock_mhz = nan", "m.toml:2: `clock_mhz` must be a number from"),
         (
             "format = 1\n[registers.float]\ncount = 8",

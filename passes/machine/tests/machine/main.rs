@@ -4,6 +4,7 @@ mod any_input;
 mod costs;
 mod cuts_and_calls;
 mod files;
+mod variation;
 
 use kerf_ir::Program;
 use kerf_ir::llvm::Context;

@@ -1,0 +1,88 @@
+//! What setting a key changes: the compiled program, only its run, or nothing.
+
+use toml::Table;
+
+use super::keys::leaves;
+use super::{Mode, Placement, Voltage};
+use crate::Machine;
+
+/// The keys and groups that the cost model never reads, and that the simulator reads when a run starts.
+const RUN_ONLY: &[&str] = &[
+    "name",
+    "cores",
+    "clock_mhz",
+    "energy",
+    "icache",
+    "memory.l1.banks",
+    "memory.l1.bank_bytes",
+    "memory.l3",
+    "memory.semaphore_cycles",
+    "simulation",
+    "variation",
+];
+
+/// Whether `key` is one of `groups`, or lies in one.
+fn is_among(key: &str, groups: &[&str]) -> bool {
+    groups
+        .iter()
+        .filter_map(|group| key.strip_prefix(group))
+        .any(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl Machine {
+    /// Whether the two differ only in keys that need no new compilation for the simulator.
+    pub fn compiles_like(&self, other: &Self) -> bool {
+        let fixed = |machine: &Self| {
+            let settings = Table::try_from(machine).expect("a machine is made from a table");
+            let keys = leaves(&settings).into_iter().map(|(key, value)| (key.join("."), value.clone()));
+            keys.filter(|(key, _)| !is_among(key, RUN_ONLY)).collect::<Vec<_>>()
+        };
+        fixed(self) == fixed(other)
+    }
+
+    /// Says why, if no value of `key` would change a run on this machine.
+    pub fn without_effect(&self, key: &str) -> Option<String> {
+        let (memory, variation) = (&self.memory, &self.variation);
+        let hierarchy = ["icache", "isa.instruction_bytes", "memory.l1", "memory.l3", "memory.placement"];
+        let rules: &[(&[&str], bool, &str)] = &[
+            (
+                &["variation", "energy"],
+                !variation.enabled && key != "variation.enabled",
+                "`variation.enabled` is false",
+            ),
+            (&hierarchy, !memory.hierarchy, "`memory.hierarchy` is false"),
+            (
+                &["memory.l1.bytes", "memory.l1.reserved_bytes", "memory.l3", "energy.l3_access_nj"],
+                memory.placement == Placement::L1,
+                "`memory.placement` is l1",
+            ),
+            (
+                &["simulation.quantum"],
+                self.simulation.mode == Mode::LockStep,
+                "`simulation.mode` is lock-step",
+            ),
+            (
+                &["variation.hopping"],
+                variation.voltage != Voltage::Hopping,
+                "`variation.voltage` is not hopping",
+            ),
+            (
+                &["variation.droop.cycles", "variation.droop.depth"],
+                variation.droop.interval == 0,
+                "`variation.droop.interval` is 0",
+            ),
+            (
+                &["variation.ilv", "variation.nominal.temperature"],
+                !variation.table.is_empty(),
+                "`variation.table` is given",
+            ),
+            (
+                &["variation.temperature"],
+                !variation.table_depends_on(1),
+                "`variation.table` has one temperature",
+            ),
+        ];
+        let (.., cause) = rules.iter().find(|(groups, holds, _)| *holds && is_among(key, groups))?;
+        Some(format!("`{key}` has no effect while {cause}"))
+    }
+}
