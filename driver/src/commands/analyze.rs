@@ -8,15 +8,12 @@ use kerf_ir::memory::Analysis;
 use kerf_transforms::{PassContext, Pipeline};
 
 use crate::exit::SUCCESS;
-use crate::input::{ProgramArgs, ensure_entry};
+use crate::input::{PLAIN_LOOPS, ProgramArgs, ensure_entry};
 use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
 use crate::report::Report;
 use crate::views::{Format, Selection, What, render};
-
-/// With these an iteration in the IR is one in the source.
-const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,16 +62,13 @@ pub fn run(mut args: Args) -> Result<u8> {
         Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
 
     let llvm = Context::default();
-    let mut module = args.program.compile(&machine)?.link_part(&llvm)?;
+    let compiled = args.program.compile(&machine)?;
+    let mut module = compiled.link_part(&llvm, &pipeline)?;
     let (whole_program, entry) = (args.whole_program, &args.program.entry);
     if whole_program {
         ensure_entry(&module, entry)?;
     }
-    records.transform(
-        &mut module,
-        &pipeline,
-        PassContext { whole_program, entry, ..PassContext::new(&machine) },
-    )?;
+    records.transform(&mut module, &pipeline, PassContext { whole_program, ..compiled.context(&machine) })?;
     let program = module.read().0;
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let text = render(&Analysis::new(&program), args.what, &args.selection, format)?;

@@ -26,18 +26,23 @@ pub struct Args {
     #[arg(short = 'S')]
     text: bool,
 
+    /// Compile sources only as far as these passes need them, for `kerf opt` to run them on the result
+    #[arg(long, value_name = "PIPELINE", default_value = "", hide_default_value = true)]
+    before: String,
+
     #[command(flatten)]
     simulation: SimulationArgs,
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    let later = Pipeline::parse(&args.before)?;
     let (output, no_remarks) =
         (Output::sparing(&args.output, &args.simulation.data_files())?, RemarkArgs::default());
     let mut simulation = args.simulation.open("profile", &no_remarks, Some(&output))?;
     let diverted = (args.output == Path::new("-")).then(|| std::io::stderr().as_fd().try_clone_to_owned());
     let llvm = Context::default();
     // A copy is closed and run, so that the IR written still exports what it did.
-    let module = simulation.link(&llvm)?;
+    let module = simulation.link_before(&llvm, &later)?;
     let (run, _) = simulation.run(
         module.clone(),
         &Pipeline::default(),

@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Run};
-use kerf_transforms::{PassContext, Pipeline};
+use kerf_transforms::Pipeline;
 
 use crate::exit::{CLOSED_PIPE, say};
-use crate::input::ProgramArgs;
+use crate::input::{Compiled, ProgramArgs};
 use crate::options::{MachineArgs, SIMULATED_MACHINE, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
@@ -48,7 +48,8 @@ pub fn run(args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
     let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
     let llvm = Context::default();
-    let (run, findings) = simulation.run(simulation.link(&llvm)?, &pipeline, &args.checks, None)?;
+    let (run, findings) =
+        simulation.run(simulation.link(&llvm, &pipeline)?, &pipeline, &args.checks, None)?;
     if matches!(&run.ending, Ending::Failure(failure) if failure.kind == FailureKind::ClosedPipe) {
         return Ok(CLOSED_PIPE);
     }
@@ -84,6 +85,7 @@ pub(super) struct Simulation<'a> {
     args: &'a SimulationArgs,
     machine: Machine,
     records: Records<'a>,
+    program: Compiled<'a>,
 }
 
 impl SimulationArgs {
@@ -105,17 +107,25 @@ impl SimulationArgs {
         report.configure(&self.run);
         let mut inputs = self.data_files();
         inputs.extend(self.program.inputs.iter().map(|input| input.as_path()));
-        Ok(Simulation {
-            args: self,
-            machine,
-            records: Records::open(report, &self.report, remarks, &inputs, output)?,
-        })
+        let records = Records::open(report, &self.report, remarks, &inputs, output)?;
+        Ok(Simulation { args: self, program: self.program.compile(&machine)?, machine, records })
     }
 }
 
 impl Simulation<'_> {
-    pub(super) fn link<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
-        self.args.program.load(llvm, &self.machine)
+    pub(super) fn link<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
+        self.program.link(llvm, pipeline)
+    }
+
+    /// The linked program as the first of `pipeline`'s passes would be given it, but open.
+    pub(super) fn link_before<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
+        let mut module = self.link(llvm, pipeline)?;
+        if let Some((compiler, round)) =
+            self.program.context(&self.machine).compiler.zip(pipeline.opening_round())
+        {
+            compiler.optimise(&mut module, round)?;
+        }
+        Ok(module)
     }
 
     /// Transforms and runs the program, and writes the report however it ends. `stdout` replaces kerf's
@@ -128,12 +138,7 @@ impl Simulation<'_> {
         stdout: Option<File>,
     ) -> Result<(Run, Option<Findings>)> {
         let (args, records) = (self.args, &mut self.records);
-        let context = PassContext {
-            whole_program: true,
-            entry: &args.program.entry,
-            ..PassContext::new(&self.machine)
-        };
-        records.transform(&mut module, pipeline, context)?;
+        records.transform(&mut module, pipeline, self.program.context(&self.machine))?;
         let launch = Launch { stdout, ..args.run.launch(args.machine.seed) };
         let (run, findings) = match checks.checks() {
             None => {

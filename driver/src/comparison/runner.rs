@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result};
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Prepared, Run};
-use kerf_transforms::{PassContext, Pipeline, Remark};
+use kerf_transforms::{Pipeline, Remark};
 use tempfile::TempDir;
 
 use super::Comparison;
@@ -96,9 +96,8 @@ impl<'a> Runner<'a> {
         // A clone of one module would not do: it renumbers debug information and reorders uses, which
         // changes the hash and can sway LLVM's passes.
         let llvm = Context::default();
-        let mut module = self.program.link(&llvm)?;
-        let mut context =
-            PassContext { whole_program: true, entry: &program.entry, ..PassContext::new(self.machine) };
+        let mut module = self.program.link(&llvm, pipeline)?;
+        let mut context = self.program.context(self.machine);
         let transformed = transform(&mut module, pipeline, &mut context);
         *remarks = context.remarks;
         transformed?;

@@ -4,16 +4,19 @@ mod ir;
 mod source;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, ensure};
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
+use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Round};
 use serde::Serialize;
 
 use crate::exit::{guard_llvm, warn};
 use crate::options::DEFAULT_ENTRY;
 pub use ir::read_ir;
-pub use source::{CompilerArgs, LEVELS, SOURCE_LEVELS, is_source_name};
+use source::Translation;
+pub use source::{CompilerArgs, LEVELS, PLAIN_LOOPS, SOURCE_LEVELS, is_source_name};
 
 pub fn is_ir_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")
@@ -40,41 +43,68 @@ impl ProgramArgs {
         self.inputs.iter().any(|input| source::compiler_for(input).is_some())
     }
 
-    /// Compiles and links the inputs. The program is closed by the pipeline that runs on it, which knows
-    /// what its passes need kept.
-    pub fn load<'c>(&self, llvm: &'c Context, machine: &Machine) -> Result<Module<'c>> {
-        self.compile(machine)?.link(llvm)
-    }
-
-    /// Reads and compiles the inputs, for a command that links them more than once.
+    /// Reads the inputs. Sources are compiled when they are first linked.
     pub fn compile(&self, machine: &Machine) -> Result<Compiled<'_>> {
         let from_stdin = self.inputs.iter().filter(|input| *input == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once");
         self.compiler.check_use(&self.inputs)?;
         let files = self.inputs.iter().map(|input| match source::compiler_for(input) {
-            Some(compiler) => Ok((input.as_path(), self.compiler.compile(compiler, input, machine)?)),
-            None => ir::read_bytes(input),
+            Some(compiler) => Ok((input.as_path(), Input::Source { compiler, ir: Default::default() })),
+            None => ir::read_bytes(input).map(|(name, bytes)| (name, Input::Ir(bytes))),
         });
-        Ok(Compiled { files: files.collect::<Result<_>>()?, entry: &self.entry })
+        Ok(Compiled { files: files.collect::<Result<_>>()?, args: self, machine: machine.clone() })
     }
 }
 
-/// The name and the unparsed IR of each input.
+/// The inputs of a program, which can be linked any number of times.
 pub struct Compiled<'a> {
-    files: Vec<(&'a Path, Vec<u8>)>,
-    entry: &'a str,
+    files: Vec<(&'a Path, Input)>,
+    args: &'a ProgramArgs,
+    machine: Machine,
+}
+
+enum Input {
+    Ir(Vec<u8>),
+    /// `ir` is the bitcode when optimised, and as the front end wrote it.
+    Source {
+        compiler: &'static str,
+        ir: [OnceLock<Vec<u8>>; 2],
+    },
+}
+
+impl Compiler for Compiled<'_> {
+    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error> {
+        let optimised = self.args.compiler.optimise(module, &self.machine, round);
+        optimised.map_err(|error| Error::Input(format!("{error:#}")))
+    }
 }
 
 impl Compiled<'_> {
-    pub fn link<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
-        let program = self.link_part(llvm)?;
-        ensure_entry(&program, self.entry)?;
+    /// The context in which a pipeline transforms the whole program, for `machine`. It is closed by the
+    /// pipeline, which knows what its passes need kept.
+    pub fn context<'a>(&'a self, machine: &'a Machine) -> PassContext<'a> {
+        PassContext {
+            whole_program: true,
+            entry: &self.args.entry,
+            compiler: self.args.has_source().then_some(self),
+            ..PassContext::new(machine)
+        }
+    }
+
+    /// The program as `pipeline` expects to find it, when run in [`Compiled::context`].
+    pub fn link<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
+        let program = self.link_part(llvm, pipeline)?;
+        ensure_entry(&program, &self.args.entry)?;
         Ok(program)
     }
 
     /// Links inputs that need not hold the entry.
-    pub fn link_part<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
-        let ((first, bytes), rest) = self.files.split_first().context("there is no input")?;
+    pub fn link_part<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
+        let front_end_only = pipeline.starts_at_front_end();
+        let files =
+            self.files.iter().map(|(name, input)| Ok((*name, self.ir_of(name, input, front_end_only)?)));
+        let files: Vec<_> = files.collect::<Result<_>>()?;
+        let ((first, bytes), rest) = files.split_first().context("there is no input")?;
         let mut program = ir::parse(llvm, bytes, first, None)?;
         for (input, bytes) in rest {
             let (module, failure) =
@@ -85,6 +115,21 @@ impl Compiled<'_> {
             llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
         }
         Ok(program)
+    }
+
+    fn ir_of<'i>(&self, name: &Path, input: &'i Input, front_end_only: bool) -> Result<&'i [u8]> {
+        let (compiler, ir) = match input {
+            Input::Ir(bytes) => return Ok(bytes),
+            Input::Source { compiler, ir } => (compiler, ir),
+        };
+        let wanted = &ir[usize::from(front_end_only)];
+        if let Some(bytes) = wanted.get() {
+            return Ok(bytes);
+        }
+        let translation =
+            Translation { front_end_only, warnings: ir.iter().all(|form| form.get().is_none()) };
+        let bytes = self.args.compiler.compile(compiler, name, &self.machine, translation)?;
+        Ok(wanted.get_or_init(|| bytes))
     }
 }
 

@@ -1,16 +1,29 @@
 //! C and C++ sources, compiled to IR by clang.
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
+use kerf_transforms::Round;
 use serde::Serialize;
 
 use crate::exit::warn;
 use crate::report::lossy;
 use crate::runtime::{self, Lifetime};
+
+pub const CLANG: &str = "clang-22";
+pub const CLANG_CXX: &str = "clang++-22";
+
+/// Tells `kerf.h` that its marks will be read.
+pub const KERF_MACRO: &str = "-D__KERF__";
+
+/// With these an iteration in the IR is one in the source.
+pub const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
 
 const C: [&str; 2] = ["c", "i"];
 const CXX: [&str; 6] = ["C", "c++", "cc", "cpp", "cxx", "ii"];
@@ -31,7 +44,7 @@ pub fn is_source_name(path: &Path) -> bool {
 }
 
 pub(super) fn compiler_for(path: &Path) -> Option<&'static str> {
-    let compilers = [(&C[..], "clang-22"), (&CXX[..], "clang++-22")];
+    let compilers = [(&C[..], CLANG), (&CXX[..], CLANG_CXX)];
     compilers
         .into_iter()
         .find(|(extensions, _)| has_extension(path, extensions))
@@ -85,18 +98,17 @@ impl CompilerArgs {
         Ok(())
     }
 
-    /// Returns bitcode. The compiler's messages go straight to the user.
-    pub(super) fn compile(&self, compiler: &str, source: &Path, machine: &Machine) -> Result<Vec<u8>> {
+    /// Returns bitcode, which LLVM has not touched with `front_end_only`. The compiler's messages go straight
+    /// to the user, its warnings only with `warnings`.
+    pub(super) fn compile(
+        &self,
+        compiler: &str,
+        source: &Path,
+        machine: &Machine,
+        Translation { front_end_only, warnings }: Translation,
+    ) -> Result<Vec<u8>> {
         source.metadata().with_context(|| format!("cannot read {}", source.display()))?;
-        let mut command = Command::new(compiler);
-        command.args(["-c", "-emit-llvm", "-gline-tables-only", "-fno-discard-value-names"]);
-        command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL)));
-        if !machine.isa.vectorize {
-            command.args(["-fno-vectorize", "-fno-slp-vectorize"]);
-            // Partial unrolling is tuning for the host's out-of-order core, which an in-order one does not get.
-            // `PassOptions::scalar` does the same for LLVM's passes in a pipeline.
-            command.args(["-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"]);
-        }
+        let mut command = self.command(compiler, machine);
         for directory in &self.include_dirs {
             command.arg("-I").arg(directory);
         }
@@ -104,12 +116,64 @@ impl CompilerArgs {
             command.arg("-D").arg(define);
         }
         let headers = runtime::headers(Lifetime::ThisCommand)?;
-        command.arg("-idirafter").arg(headers.path());
+        command.args([KERF_MACRO, "-idirafter"]).arg(headers.path());
+        if front_end_only {
+            command.args(["-Xclang", "-disable-llvm-passes"]);
+        }
+        command.args((!warnings).then_some("-w"));
         command.args(&self.flags).args(["-o", "-", "--"]).arg(source);
-        let compiled = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
-        let compiled =
-            compiled.with_context(|| format!("cannot run {compiler} to compile {}", source.display()))?;
-        ensure!(compiled.status.success(), "{compiler} could not compile {}", source.display());
-        Ok(compiled.stdout)
+        bitcode_from(command.stdin(Stdio::null()), source.display())
     }
+
+    /// Runs clang's own optimisation on a module that came from its front end.
+    pub(super) fn optimise(&self, module: &mut Module, machine: &Machine, round: Round) -> Result<()> {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(&module.to_bitcode()).and_then(|()| input.rewind())?;
+        let mut command = self.command(CLANG, machine);
+        command.args(["-Qunused-arguments", "-Wno-override-module"]).args(&self.flags);
+        if round.plain_loops {
+            command.args(PLAIN_LOOPS);
+        }
+        command.args(["-o", "-", "-x", "ir", "-"]).stdin(input);
+        *module = module.context().parse(&bitcode_from(&mut command, "the linked program")?, "program")?;
+        Ok(())
+    }
+
+    fn command(&self, compiler: &str, machine: &Machine) -> Command {
+        let mut command = Command::new(compiler);
+        command.args(["-c", "-emit-llvm", "-gline-tables-only", "-fno-discard-value-names"]);
+        command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL)));
+        command.args(flags_for(machine));
+        command
+    }
+}
+
+/// How one source is compiled.
+#[derive(Clone, Copy)]
+pub(super) struct Translation {
+    pub front_end_only: bool,
+    pub warnings: bool,
+}
+
+/// The compiler's flags that suit its optimisation to `machine`.
+pub fn flags_for(machine: &Machine) -> &'static [&'static str] {
+    // Partial unrolling is tuning for the host's out-of-order core, which an in-order one does not get.
+    // `PassOptions::scalar` does the same for LLVM's passes in a pipeline.
+    const SCALAR: [&str; 6] = [
+        "-fno-vectorize",
+        "-fno-slp-vectorize",
+        "-mllvm",
+        "-unroll-runtime=false",
+        "-mllvm",
+        "-unroll-allow-partial=false",
+    ];
+    if machine.isa.vectorize { &[] } else { &SCALAR }
+}
+
+fn bitcode_from(command: &mut Command, input: impl Display) -> Result<Vec<u8>> {
+    let compiler = command.get_program().display().to_string();
+    let compiled = command.stderr(Stdio::inherit()).output();
+    let compiled = compiled.with_context(|| format!("cannot run {compiler} to compile {input}"))?;
+    ensure!(compiled.status.success(), "{compiler} could not compile {input}");
+    Ok(compiled.stdout)
 }

@@ -9,8 +9,8 @@ pub mod runtime;
 mod suggest;
 
 pub use options::{OptionInfo, OptionKind, Options};
-pub use pass::{Error, Pass, PassContext, PassInfo, Place};
-pub use pipeline::Pipeline;
+pub use pass::{Error, Pass, PassContext, PassInfo, Place, Sees};
+pub use pipeline::{Compiler, Pipeline, Round};
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.

@@ -1,11 +1,12 @@
 //! What a pass declares, what it is given and how it fails.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use kerf_ir::llvm::{Module, PassOptions};
 use kerf_machine::Machine;
 
-use crate::{OptionInfo, Options, Remark};
+use crate::{Compiler, OptionInfo, Options, Remark};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,6 +36,26 @@ pub trait Pass {
     fn symbols(&self) -> Vec<&str> {
         Vec::new()
     }
+
+    /// The files that the pass reads, on which an object depends.
+    fn files(&self) -> Vec<&Path> {
+        Vec::new()
+    }
+
+    fn sees(&self) -> Sees {
+        Sees::Optimised
+    }
+}
+
+/// What a pass is given when kerf compiles a source. IR is always taken as it comes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sees {
+    /// What the front end wrote, before any of LLVM's passes.
+    FrontEnd,
+    /// Optimised code whose loops have been neither unrolled nor vectorised.
+    PlainLoops,
+    /// What would otherwise go to the code generator.
+    Optimised,
 }
 
 /// A pass's entry in the registry.
@@ -70,13 +91,22 @@ pub struct PassContext<'a> {
     pub entry: &'a str,
     /// Run the verifier after each of LLVM's passes too.
     pub verify_each: bool,
+    /// Present if the module comes from sources, compiled as [`crate::Pipeline::starts_at_front_end`] asks.
+    pub compiler: Option<&'a dyn Compiler>,
     pub remarks: Vec<Remark>,
 }
 
 impl<'a> PassContext<'a> {
     /// The context for an open module.
     pub fn new(machine: &'a Machine) -> Self {
-        Self { machine, whole_program: false, entry: "main", verify_each: false, remarks: Vec::new() }
+        Self {
+            machine,
+            whole_program: false,
+            entry: "main",
+            verify_each: false,
+            compiler: None,
+            remarks: Vec::new(),
+        }
     }
 
     /// Runs a pipeline of LLVM's passes, as suits the machine.

@@ -1,16 +1,20 @@
 //! Pipelines that mix kerf's passes with LLVM's.
 
 mod order;
+mod placement;
 mod resolve;
 mod syntax;
 
 use std::fmt;
+use std::path::Path;
 use std::rc::Rc;
 
 use kerf_ir::annotation::DEFAULT_HOOK;
 use kerf_ir::llvm::Module;
 
-use crate::{Error, PASSES, Pass, PassContext, PassInfo};
+use crate::{Error, PASSES, Pass, PassContext, PassInfo, Sees};
+use placement::Action;
+pub use placement::{Compiler, Round};
 
 /// A pipeline in which every name, option and position has been checked. The default one is empty.
 #[derive(Clone, Default)]
@@ -26,6 +30,7 @@ struct Step {
     text: String,
     /// Absent for a stretch of LLVM's passes, which LLVM runs in one go.
     pass: Option<Rc<dyn Pass>>,
+    undone_by_llvm: Option<&'static str>,
 }
 
 impl Pipeline {
@@ -52,27 +57,88 @@ impl Pipeline {
         self.steps.iter().any(|step| step.pass.is_some())
     }
 
-    /// Runs on a verified module, and leaves it verified. A whole program is closed first.
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// kerf's own passes, in LLVM's syntax.
+    pub fn kerf_passes(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter(|step| step.pass.is_some()).map(|step| step.text.as_str())
+    }
+
+    /// The files that the passes read.
+    pub fn files(&self) -> Vec<&Path> {
+        self.steps.iter().filter_map(|step| step.pass.as_ref()).flat_map(|pass| pass.files()).collect()
+    }
+
+    /// What the most demanding pass is given.
+    pub fn sees(&self) -> Sees {
+        let mut early = [Sees::FrontEnd, Sees::PlainLoops].into_iter();
+        early.find(|&sees| self.steps.iter().any(|step| step.sees() == sees)).unwrap_or(Sees::Optimised)
+    }
+
+    /// Whether sources must be compiled with LLVM's passes off, for [`PassContext::compiler`] to run them
+    /// later. Otherwise they are optimised as usual first.
+    pub fn starts_at_front_end(&self) -> bool {
+        self.sees() != Sees::Optimised
+    }
+
+    /// The round that takes front-end IR to what the first step is given, if it is not given that.
+    pub fn opening_round(&self) -> Option<Round> {
+        match placement::with_rounds(&self.steps).first() {
+            Some(&Action::Round(round)) if self.starts_at_front_end() => Some(round),
+            _ => None,
+        }
+    }
+
+    /// The first pass after which LLVM must not optimise, and what it could do.
+    pub fn undone_by_llvm(&self) -> Option<(&str, &str)> {
+        self.steps.iter().find_map(|step| Some((step.text.as_str(), step.undone_by_llvm?)))
+    }
+
+    /// Runs on a verified module, and leaves it verified. A whole program is closed before the first step.
     pub fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
+        let compiler = context.compiler.filter(|_| self.starts_at_front_end());
+        let mut open = true;
+        for action in placement::with_rounds(&self.steps) {
+            match action {
+                Action::Round(round) => {
+                    compiler.map_or(Ok(()), |compiler| compiler.optimise(module, round))?
+                }
+                Action::Step(step) => {
+                    if std::mem::take(&mut open) {
+                        self.close(module, context);
+                    }
+                    self.run_step(step, module, context)?;
+                }
+            }
+        }
+        if open {
+            self.close(module, context);
+        }
+        Ok(())
+    }
+
+    fn close(&self, module: &Module, context: &PassContext) {
         if context.whole_program {
             let passes = self.steps.iter().filter_map(|step| step.pass.as_ref());
             let kept: Vec<_> =
                 passes.flat_map(|pass| pass.symbols()).chain([context.entry, DEFAULT_HOOK]).collect();
             module.close(|name| kept.contains(&name));
         }
-        for Step { text, pass } in &self.steps {
-            match pass {
-                Some(pass) => {
-                    pass.prepare(module, context)?;
-                    if !self.baseline {
-                        pass.run(module, context)?;
-                    }
+    }
+
+    fn run_step(&self, step: &Step, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
+        match &step.pass {
+            Some(pass) => {
+                pass.prepare(module, context)?;
+                if !self.baseline {
+                    pass.run(module, context)?;
                 }
-                None => context.run_llvm(module, text)?,
             }
-            module.verify().map_err(|error| Error::Bug(format!("'{text}' left invalid IR: {error}")))?;
+            None => context.run_llvm(module, &step.text)?,
         }
-        Ok(())
+        module.verify().map_err(|error| Error::Bug(format!("'{}' left invalid IR: {error}", step.text)))
     }
 }
 

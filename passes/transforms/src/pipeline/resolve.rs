@@ -8,7 +8,7 @@ use kerf_ir::llvm::Context;
 use super::Step;
 use super::syntax::{self, Element};
 use crate::suggest::{did_you_mean, nearest, one_slip_away};
-use crate::{Options, PassInfo};
+use crate::{Options, PassInfo, Place};
 
 /// The kerf pass that `element` names, and the parameters that are its options.
 pub(super) fn lookup<'a>(
@@ -74,14 +74,19 @@ impl Resolver<'_> {
         let text = syntax::join(stretch);
         if let Some((info, parameters)) = lookup(&stretch[0], self.registry) {
             let pass = Options::parse(info.options, parameters).and_then(|options| (info.build)(&options));
-            return Ok(Step { text, pass: Some(pass.map_err(|error| format!("{}: {error}", info.name))?) });
+            let pass = Some(pass.map_err(|error| format!("{}: {error}", info.name))?);
+            let undone_by_llvm = match info.place {
+                Place::Ranked { undone_by_llvm, .. } => undone_by_llvm,
+                Place::Anywhere => None,
+            };
+            return Ok(Step { text, pass, undone_by_llvm });
         }
         // LLVM takes the first pass to set the level of the whole pipeline, which is no use to a stretch
         // that goes on with a module pass.
         let mut refusal = String::new();
         for text in [text.clone(), format!("module({text})")] {
             match self.llvm.check_pipeline(&text) {
-                Ok(()) => return Ok(Step { text, pass: None }),
+                Ok(()) => return Ok(Step { text, pass: None, undone_by_llvm: None }),
                 Err(error) => refusal = error.0,
             }
         }

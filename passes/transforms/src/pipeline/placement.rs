@@ -1,0 +1,84 @@
+//! Where kerf's passes stand among the compiler's own optimisations, when a source is compiled.
+//!
+//! ```text
+//! front end -> reduce -> round (plain loops) -> dswp -> round -> modsched, idem -> code generation
+//! ```
+//!
+//! A round is the compiler's whole pipeline at the user's level. The first exists only for a pass that sees
+//! plain loops and whose result may be optimised further. The second keeps loops plain too if a later pass
+//! needs that, since nothing may run after such a pass.
+
+use kerf_ir::llvm::Module;
+
+use super::Step;
+use crate::{Error, Sees};
+
+/// One run of the compiler's own optimisation pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Round {
+    /// Profiles are gathered and applied in this one.
+    pub first: bool,
+    /// Sanitizers instrument in this one.
+    pub last: bool,
+    /// It must neither unroll nor vectorise.
+    pub plain_loops: bool,
+    /// Only code generation follows.
+    pub ends_pipeline: bool,
+}
+
+/// The compiler whose front end made a module.
+pub trait Compiler {
+    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error>;
+}
+
+pub(super) enum Action<'a> {
+    Step(&'a Step),
+    Round(Round),
+}
+
+/// The stretch between rounds that a step belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Slot {
+    BeforeRounds,
+    BetweenRounds,
+    AfterRounds,
+}
+
+impl Step {
+    pub(super) fn sees(&self) -> Sees {
+        self.pass.as_ref().map_or(Sees::Optimised, |pass| pass.sees())
+    }
+
+    fn slot(&self) -> Slot {
+        match self.sees() {
+            Sees::FrontEnd => Slot::BeforeRounds,
+            Sees::PlainLoops if self.undone_by_llvm.is_none() => Slot::BetweenRounds,
+            _ => Slot::AfterRounds,
+        }
+    }
+}
+
+/// `steps` in their order, with the rounds among them. A step runs as late as those after it allow.
+pub(super) fn with_rounds(steps: &[Step]) -> Vec<Action<'_>> {
+    let end_of = |slot| steps.iter().rposition(|step| step.slot() <= slot).map_or(0, |last| last + 1);
+    let (early, after) = steps.split_at(end_of(Slot::BetweenRounds));
+    let (before, between) = early.split_at(end_of(Slot::BeforeRounds));
+    let mut actions: Vec<_> = before.iter().map(Action::Step).collect();
+    if !between.is_empty() {
+        actions.push(Action::Round(Round {
+            first: true,
+            last: false,
+            plain_loops: true,
+            ends_pipeline: false,
+        }));
+        actions.extend(between.iter().map(Action::Step));
+    }
+    actions.push(Action::Round(Round {
+        first: between.is_empty(),
+        last: true,
+        plain_loops: after.iter().any(|step| step.sees() == Sees::PlainLoops),
+        ends_pipeline: after.is_empty(),
+    }));
+    actions.extend(after.iter().map(Action::Step));
+    actions
+}
