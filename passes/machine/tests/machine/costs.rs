@@ -251,7 +251,7 @@ fn a_wide_core_issues_independent_operations_together() {
         (tree, 4, "e 8/5"),
         (tree, 16, "e 8/5"),
         (chain, 4, "e 4/5"),
-        (division, 4, "e 4/23"),
+        (division, 4, "e 4/24"),
     ] {
         check(&format!("issue_width={width}"), &returning("i64", body), expected);
     }
