@@ -60,7 +60,8 @@ pub fn status_of(command: impl FnOnce() -> Result<u8> + UnwindSafe) -> ExitCode 
     })
 }
 
-fn explain(error: &anyhow::Error) -> u8 {
+/// Prints an error, and returns the status that goes with it.
+pub fn explain(error: &anyhow::Error) -> u8 {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         let printed = usage.print().is_ok();
         return if printed && !usage.use_stderr() { SUCCESS } else { own(BAD_INPUT) };

@@ -1,5 +1,7 @@
 //! The commands, their reports, and all terminal and file output.
 
+mod audit;
+mod cc;
 mod check_file;
 mod commands;
 mod comparison;
@@ -19,7 +21,8 @@ mod tracing;
 mod transform;
 mod views;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
@@ -45,17 +48,35 @@ struct Cli {
 pub fn main(fixed_command: Option<&str>) -> ExitCode {
     sigpipe::reset();
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    if let Some(command) = fixed_command {
+    if let Some(command) = fixed_command.or_else(|| compiler_named(words.first()?)) {
         words.insert(1, command.into());
     }
     if words.get(1).is_some_and(|command| command == "sim") {
         exit::leave_statuses_to_the_program();
     }
     exit::status_of(|| {
-        let cli = Cli::try_parse_from(dashes::normalize(&Cli::command(), words)).map_err(advise)?;
+        let cli = Cli::try_parse_from(normalize(words)?).map_err(advise)?;
         check_llvm_version()?;
         cli.command.run()
     })
+}
+
+/// The command that stands in for a compiler, if kerf was started under its one-word name.
+fn compiler_named(program: &OsStr) -> Option<&'static str> {
+    match Path::new(program).file_name()?.to_str()?.strip_prefix("kerf-")? {
+        "cxx" => Some("c++"),
+        name => cc::Language::COMMANDS.into_iter().find(|&command| command == name),
+    }
+}
+
+/// The command line as clap reads it.
+fn normalize(words: Vec<OsString>) -> Result<Vec<OsString>> {
+    let root = Cli::command();
+    let compiler = words.get(1).filter(|word| cc::Language::COMMANDS.iter().any(|command| word == &command));
+    match compiler.and_then(|name| root.find_subcommand(name)) {
+        Some(command) => Ok([&words[..2], &cc::separate(command, &words[2..])?].concat()),
+        None => Ok(dashes::normalize(&root, words)),
+    }
 }
 
 /// Older releases of `opt` took each pass as an option.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use kerf_ir::llvm::Context;
 use kerf_ir::memory::Analysis;
-use kerf_transforms::{PassContext, Pipeline};
+use kerf_transforms::{Error, PassContext, Pipeline};
 
+use crate::audit::Audit;
 use crate::exit::SUCCESS;
 use crate::input::{PLAIN_LOOPS, ProgramArgs, ensure_entry};
 use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
@@ -56,6 +57,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     let inputs = args.shared.machine.files_with(&args.program.inputs);
     let output = Output::for_report(&args.output, &inputs)?;
+    let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
+    if args.what == What::Audit {
+        ensure!(args.shared.report.report.is_none(), "an audit has no report; use --format json");
+        return audit(&args.program.inputs, &pipeline, format, &output);
+    }
     let mut report = Report::new("analyze", &args.shared.machine, &machine);
     report.configure(&args.program);
     let mut records =
@@ -70,9 +76,23 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     records.transform(&mut module, &pipeline, PassContext { whole_program, ..compiled.context(&machine) })?;
     let program = module.read().0;
-    let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let text = render(&Analysis::new(&program), args.what, &args.selection, format)?;
     records.write()?;
     output.write(text.as_bytes())?;
     Ok(SUCCESS)
+}
+
+/// Fails if `required` names a pass whose guarantee the files do not have throughout.
+fn audit(files: &[PathBuf], required: &Pipeline, format: Format, output: &Output) -> Result<u8> {
+    let audit = Audit::new(files, required.kerf_passes().map(str::to_owned).collect())?;
+    let text = match format {
+        Format::Text => audit.to_string(),
+        Format::Json => serde_json::to_string_pretty(&audit)? + "\n",
+        Format::Dot => bail!("an audit cannot be drawn; use --format text or json"),
+    };
+    output.write(text.as_bytes())?;
+    match audit.failure().filter(|_| required.has_kerf_pass()) {
+        Some(failure) => Err(Error::CheckFailed(failure).into()),
+        None => Ok(SUCCESS),
+    }
 }

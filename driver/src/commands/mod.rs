@@ -10,6 +10,8 @@ mod sim;
 
 use anyhow::Result;
 
+use crate::cc::{self, Language};
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Transform IR, as LLVM's `opt` does
@@ -24,6 +26,13 @@ pub enum Command {
     Analyze(analyze::Args),
     /// Run a program once and write its IR with measured branch weights
     Profile(profile::Args),
+    /// Stand in for clang, with passes among its own
+    Cc(cc::Args),
+    /// Stand in for clang++
+    #[command(name = "c++")]
+    Cxx(cc::Args),
+    /// Stand in for flang
+    Fc(cc::Args),
     /// Print the flags for compiling against kerf.h and linking transformed code by hand
     Runtime(runtime::Args),
 }
@@ -38,6 +47,9 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Analyze(args) => analyze::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Cc(args) => cc::run(Language::C, args),
+            Self::Cxx(args) => cc::run(Language::Cxx, args),
+            Self::Fc(args) => cc::run(Language::Fortran, args),
             Self::Runtime(args) => runtime::run(args),
         }
     }

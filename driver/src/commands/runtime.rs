@@ -8,7 +8,7 @@ use kerf_ir::llvm::TargetMachine;
 
 use crate::exit::SUCCESS;
 use crate::output::print;
-use crate::runtime::{self, Lifetime};
+use crate::runtime::{self, Lifetime, Sanitizer};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("flags").required(true).multiple(true))]
@@ -24,6 +24,10 @@ pub struct Args {
     /// The target to link for [default: the host]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
+
+    /// Instrument the runtime for the sanitizer that the program is linked with
+    #[arg(long, value_name = "NAME")]
+    sanitize: Option<Sanitizer>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -33,8 +37,8 @@ pub fn run(args: Args) -> Result<u8> {
     }
     if args.libs {
         let triple = args.target.unwrap_or_else(TargetMachine::host_triple);
-        flags.push(flag("-L", runtime::library(&triple, Lifetime::Lasting)?.path()));
-        flags.extend(["-lkerf", "-pthread"].map(Vec::from));
+        flags.push(flag("-L", runtime::library(&triple, args.sanitize, Lifetime::Lasting)?.path()));
+        flags.extend(["-lkerf"].into_iter().chain(runtime::SYSTEM_LIBRARIES).map(Vec::from));
     }
     print([flags.join(&b' '), b"\n".into()].concat()).map(|()| SUCCESS)
 }

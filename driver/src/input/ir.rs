@@ -15,7 +15,7 @@ const MAX_BYTES: u64 = 2 << 30;
 /// Enough to tell what kind of file it is, so that a foreign one is refused unread.
 const HEAD_BYTES: u64 = 4096;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 const FOREIGN: [(&[u8], &str); 8] = [
     (b"\x7FELF", "an ELF file of machine code; compile with -emit-llvm"),

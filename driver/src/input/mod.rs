@@ -14,9 +14,11 @@ use serde::Serialize;
 
 use crate::exit::{guard_llvm, warn};
 use crate::options::DEFAULT_ENTRY;
-pub use ir::read_ir;
+pub use ir::{BYTE_ORDER_MARK, read_ir};
 use source::Translation;
-pub use source::{CompilerArgs, LEVELS, PLAIN_LOOPS, SOURCE_LEVELS, is_source_name};
+pub use source::{
+    CLANG, CLANG_CXX, CompilerArgs, KERF_MACRO, LEVELS, PLAIN_LOOPS, SOURCE_LEVELS, flags_for, is_source_name,
+};
 
 pub fn is_ir_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")

@@ -6,12 +6,29 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
-use kerf_ir::llvm::{Context, TargetMachine};
+use kerf_ir::llvm::{Context, Position, TargetMachine};
 use kerf_transforms::runtime::native_parts;
 
+use crate::input::CLANG;
 pub use cache::{Folder, Lifetime};
 
 pub const LIBRARY: &str = "libkerf.a";
+
+/// What the runtime calls besides the C library proper.
+pub const SYSTEM_LIBRARIES: [&str; 2] = ["-lm", "-lpthread"];
+
+/// The sanitizers that give false reports unless they have instrumented all of a program.
+#[derive(Clone, Copy, Hash, PartialEq, clap::ValueEnum)]
+pub enum Sanitizer {
+    Thread,
+    Memory,
+}
+
+impl Sanitizer {
+    fn name(self) -> &'static str {
+        ["thread", "memory"][self as usize]
+    }
+}
 
 /// Fusing a product into a sum would spoil the accumulators' error terms.
 const LIBRARY_FLAGS: [&str; 6] =
@@ -25,9 +42,15 @@ pub fn headers(lifetime: Lifetime) -> Result<Folder> {
 
 /// The folder that holds [`LIBRARY`] for `triple`: one member for each part, so that a program gets only
 /// those that it calls.
-pub fn library(triple: &str, lifetime: Lifetime) -> Result<Folder> {
+pub fn library(triple: &str, sanitizer: Option<Sanitizer>, lifetime: Lifetime) -> Result<Folder> {
     let (llvm, triple) = (Context::default(), TargetMachine::normalize_triple(triple));
     let parts = native_parts(&llvm, &triple)?;
+    if let Some(sanitizer) = sanitizer {
+        let functions = parts.iter().flat_map(|part| part.module.functions());
+        for function in functions.filter(|function| !function.is_declaration()) {
+            function.add_attribute(Position::Function, &format!("sanitize_{}", sanitizer.name()));
+        }
+    }
     let parts: Vec<_> = parts.iter().map(|part| (part.name, part.module.to_bitcode())).collect();
     Folder::new((&triple, &parts, LIBRARY_FLAGS, kerf_ir::llvm::version()), lifetime, |folder| {
         let work = tempfile::tempdir()?;
@@ -36,7 +59,8 @@ pub fn library(triple: &str, lifetime: Lifetime) -> Result<Folder> {
         for (name, bitcode) in &parts {
             let [input, object] = ["bc", "o"].map(|kind| work.path().join(format!("kerf_{name}.{kind}")));
             fs::write(&input, bitcode)?;
-            let mut clang = Command::new("clang-22");
+            let mut clang = Command::new(CLANG);
+            clang.args(sanitizer.map(|sanitizer| format!("-fsanitize={}", sanitizer.name())));
             build(
                 clang.arg(format!("--target={triple}")).args(LIBRARY_FLAGS).arg(input).arg("-o").arg(&object),
             )?;

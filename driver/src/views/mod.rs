@@ -39,6 +39,8 @@ pub enum What {
     Sccs,
     /// The cuts, the regions between them, and cycles with no cut
     Regions,
+    /// How a linked program, a library or an object was built, and its code that lacks one of -passes
+    Audit,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -178,6 +180,7 @@ impl<V: View> Document<V> {
 
 pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Format) -> Result<String> {
     match what {
+        What::Audit => unreachable!("an audit reads no IR"),
         What::Cfg => Document::new(analysis, what, selection, cfg::Blocks::new)?.print(format, "functions"),
         What::Loops => Document::new(analysis, what, selection, loops::Loops::new)?.print(format, "loops"),
         What::Alias => {

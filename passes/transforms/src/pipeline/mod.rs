@@ -61,9 +61,10 @@ impl Pipeline {
         self.steps.is_empty()
     }
 
-    /// kerf's own passes, in LLVM's syntax.
+    /// The names of kerf's own passes, without their options.
     pub fn kerf_passes(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter(|step| step.pass.is_some()).map(|step| step.text.as_str())
+        let passes = self.steps.iter().filter(|step| step.pass.is_some());
+        passes.filter_map(|step| step.text.split('<').next())
     }
 
     /// The files that the passes read.

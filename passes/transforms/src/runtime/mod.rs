@@ -10,6 +10,9 @@ use kerf_runtime::{PARTS, Part};
 use crate::Error;
 pub use native::{NativePart, native_parts};
 
+/// The source that symbol tables name for the runtime.
+pub const SOURCE_NAME: &str = "kerf-runtime";
+
 /// Stands for the number of doubles in a vector register until that is known.
 const VECTOR_LANES: &str = "kerf_vector_lanes";
 const BASELINE_LANES: u64 = 2;
@@ -116,7 +119,7 @@ fn defines(part: &Part, name: &str) -> bool {
 }
 
 fn parse<'c>(llvm: &'c Context, part: &Part) -> Module<'c> {
-    llvm.parse(part.ir.as_bytes(), part.name).expect("the runtime's IR is valid")
+    llvm.parse(part.ir.as_bytes(), SOURCE_NAME).expect("the runtime's IR is valid")
 }
 
 fn exports<'c>(part: &Module<'c>) -> Vec<Value<'c>> {

@@ -1,0 +1,136 @@
+//! `kerf analyze audit`: how the code of a linked program was built, and which of it lacks a pass.
+
+mod binary;
+mod origin;
+mod text;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::cc::record::Record;
+use binary::Binary;
+use origin::{Origins, is_support};
+
+#[derive(Serialize)]
+pub struct Audit {
+    schema: u32,
+    analysis: &'static str,
+    /// The passes that all code is held to.
+    passes: Vec<String>,
+    objects: Vec<AuditedObject>,
+    /// Functions that were built without one of `passes`.
+    without: Vec<Finding>,
+    /// Inline and weak functions, whose copy the linker may have taken from among that code.
+    shared: Vec<Finding>,
+    /// Files whose functions cannot be named.
+    stripped: Vec<String>,
+    /// Shared libraries that the files need, which are not looked into.
+    libraries: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct AuditedObject {
+    source: String,
+    pipeline: String,
+    machine: String,
+    remarks: Vec<Value>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    function: String,
+    source: Option<String>,
+    lacks: Vec<String>,
+}
+
+impl Audit {
+    /// With no `required` passes, the code is held to those that any of it was built with.
+    pub fn new(files: &[PathBuf], required: Vec<String>) -> Result<Self> {
+        let mut binaries = Vec::new();
+        for file in files {
+            let read = || {
+                ensure!(file.metadata()?.is_file(), "it is not a regular file");
+                binary::read(&fs::read(file)?)
+            };
+            let found = read().with_context(|| format!("cannot audit {}", file.display()))?;
+            binaries.extend(found.into_iter().map(|binary| (file, binary)));
+        }
+        let records = binaries.iter().flat_map(|(_, binary)| &binary.records);
+        let used: BTreeSet<_> = records.flat_map(|record| record.passes.iter().cloned()).collect();
+        let mut audit = Self {
+            schema: 1,
+            analysis: "audit",
+            passes: if required.is_empty() { used.into_iter().collect() } else { required },
+            objects: Vec::new(),
+            without: Vec::new(),
+            shared: Vec::new(),
+            stripped: Vec::new(),
+            libraries: BTreeSet::new(),
+        };
+        for (file, binary) in binaries {
+            audit.stripped.extend(binary.functions.is_none().then(|| file.display().to_string()));
+            audit.add(binary);
+        }
+        Ok(audit)
+    }
+
+    fn add(&mut self, Binary { records, functions, libraries }: Binary) {
+        let origins = Origins::new(&records);
+        let (mut shared, mut has_foreign_code) = (Vec::new(), false);
+        for function in functions.into_iter().flatten() {
+            let (candidates, is_shared) = origins.of(&function);
+            if candidates.is_empty() && is_support(&function) {
+                continue;
+            }
+            has_foreign_code |= candidates.is_empty();
+            let is_lacked = |pass: &&String| {
+                candidates.is_empty() || candidates.iter().any(|record| !record.passes.contains(pass))
+            };
+            let lacks: Vec<_> = self.passes.iter().filter(is_lacked).cloned().collect();
+            let source = match candidates[..] {
+                [record] => Some(record.source.clone()),
+                _ => function.source,
+            };
+            let finding = Finding { function: function.name, source, lacks };
+            if candidates.is_empty() || !finding.lacks.is_empty() {
+                self.without.push(finding);
+            } else if is_shared {
+                shared.push(Finding { source: None, ..finding });
+            }
+        }
+        self.shared.extend(shared.into_iter().filter(|_| has_foreign_code));
+        self.libraries.extend(libraries);
+        let audited = |Record { source, pipeline, machine, remarks, .. }| AuditedObject {
+            source,
+            pipeline,
+            machine,
+            remarks,
+        };
+        self.objects.extend(records.into_iter().map(audited));
+    }
+
+    /// The remarks that limit what the passes guarantee.
+    fn limits(&self) -> impl Iterator<Item = &Value> {
+        let remarks = self.objects.iter().flat_map(|object| &object.remarks);
+        remarks.filter(|remark| {
+            remark["unasked"] == true && self.passes.iter().any(|pass| remark["pass"] == **pass)
+        })
+    }
+
+    /// Why the passes' guarantees may not hold for all the code.
+    pub fn failure(&self) -> Option<String> {
+        let passes = self.passes.join(" or ");
+        if let Some(file) = self.stripped.first() {
+            Some(format!("{file} has no symbol table, so code built without {passes} cannot be found"))
+        } else if !self.without.is_empty() {
+            Some(format!("some code was built without {passes}"))
+        } else {
+            self.limits().next().map(|_| format!("{passes} could not cover all of the code"))
+        }
+    }
+}

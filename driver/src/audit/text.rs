@@ -1,0 +1,71 @@
+//! The audit, for people.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{Audit, AuditedObject, Finding};
+use crate::summary::demangled;
+use crate::table::table;
+
+/// The JSON has the rest.
+const MOST_NAMES: usize = 40;
+
+impl fmt::Display for Audit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.objects.is_empty() {
+            writeln!(f, "No object was built with a pipeline.")?;
+        } else {
+            let header = ["object", "pipeline", "machine", "passed", "missed"].map(str::to_owned).to_vec();
+            writeln!(f, "{}", table([header].into_iter().chain(self.objects.iter().map(row)), 3))?;
+        }
+        section(f, "What the passes warned of:", self.limits().map(describe).collect())?;
+        let mut lacked: Vec<_> = self.without.iter().map(|finding| &finding.lacks).collect();
+        lacked.sort();
+        lacked.dedup();
+        for passes in lacked {
+            let name = if passes.is_empty() { "a pipeline".to_owned() } else { passes.join(" and ") };
+            let findings = self.without.iter().filter(|finding| finding.lacks == *passes);
+            section(f, &format!("Built without {name}:"), names(findings))?;
+        }
+        section(f, "Inline or weak, so possibly a copy from among that code:", names(self.shared.iter()))?;
+        if self.without.is_empty() && self.stripped.is_empty() && !self.passes.is_empty() {
+            writeln!(f, "\nEvery function was built with {}.", self.passes.join(" and "))?;
+        }
+        section(f, "Stripped, so that no function can be named:", self.stripped.clone())?;
+        section(f, "Shared libraries, not audited:", self.libraries.iter().cloned().collect())
+    }
+}
+
+fn section(f: &mut fmt::Formatter<'_>, title: &str, lines: Vec<String>) -> fmt::Result {
+    if lines.is_empty() { Ok(()) } else { writeln!(f, "\n{title}\n  {}", lines.join("\n  ")) }
+}
+
+fn row(object: &AuditedObject) -> Vec<String> {
+    let count = |kind| object.remarks.iter().filter(|remark| remark["kind"] == kind).count().to_string();
+    vec![
+        object.source.clone(),
+        object.pipeline.clone(),
+        object.machine.clone(),
+        count("passed"),
+        count("missed"),
+    ]
+}
+
+fn describe(remark: &Value) -> String {
+    let [pass, name, function, message] =
+        ["pass", "name", "function", "message"].map(|key| remark[key].as_str().unwrap_or_default());
+    let place = remark["location"].as_str().map(|place| format!("{place}: ")).unwrap_or_default();
+    format!("{place}in {}: {message} [{pass}: {name}]", demangled(function))
+}
+
+fn names<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
+    let name = |Finding { function, source, .. }: &Finding| match source {
+        Some(source) => format!("{} ({source})", demangled(function)),
+        None => demangled(function),
+    };
+    let mut lines: Vec<_> = findings.by_ref().take(MOST_NAMES).map(name).collect();
+    let more = findings.count();
+    lines.extend((more > 0).then(|| format!("and {more} more; --format json lists them all")));
+    lines
+}

@@ -1,0 +1,5 @@
+//! `kerf fc`, for builds that want one word.
+
+mod shared;
+
+use shared::main;

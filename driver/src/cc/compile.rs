@@ -1,0 +1,109 @@
+//! One source, compiled with kerf's passes among the compiler's stages.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use kerf_ir::llvm::{Context, Module};
+use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Remark, Round};
+
+use super::jobs::Job;
+use super::{Build, record};
+use crate::exit::SUCCESS;
+use crate::input::ensure_entry;
+use crate::transform::transform;
+
+/// The stages of one job, which pass bitcode through two files.
+struct Stages<'a> {
+    job: &'a Job,
+    build: &'a Build<'a>,
+    to_kerf: PathBuf,
+    to_compiler: PathBuf,
+    /// A round that is left to the process that generates the code.
+    closing_round: Cell<Option<Round>>,
+}
+
+/// The linker would optimise again, after every pass.
+pub fn check_lto(job: &Job, pipeline: &Pipeline) -> Result<()> {
+    if let Some((pass, harm)) = pipeline.undone_by_llvm().filter(|_| job.defers_to_linker()) {
+        bail!(
+            "-flto cannot be used with '{pass}', because optimising at link time could {harm}; remove -flto"
+        );
+    }
+    Ok(())
+}
+
+impl Build<'_> {
+    /// Does what `job` would, and returns its exit status. The passes' remarks are added to `remarks`.
+    pub(super) fn compile(&self, job: &Job, remarks: &mut Vec<Remark>) -> Result<u8> {
+        let stages = Stages {
+            job,
+            build: self,
+            to_kerf: self.temporary.join("to-kerf.bc"),
+            to_compiler: self.temporary.join("to-compiler.bc"),
+            closing_round: Cell::new(None),
+        };
+        let opening = match self.pipeline.starts_at_front_end() {
+            true => job.front_end(&stages.to_kerf),
+            false => job.clone().writing(&stages.to_kerf),
+        };
+        let status = self.run_plain(&opening)?;
+        if status != SUCCESS {
+            return Ok(status);
+        }
+
+        let llvm = Context::default();
+        let mut module = stages.read(&llvm)?;
+        let Self { args, machine, pipeline, .. } = self;
+        if args.whole_program {
+            ensure_entry(&module, &args.entry)?;
+        }
+        let mut context = PassContext {
+            whole_program: args.whole_program,
+            entry: &args.entry,
+            compiler: Some(&stages),
+            ..PassContext::new(machine)
+        };
+        let transformed = transform(&mut module, pipeline, &mut context);
+        args.shared.remarks.print(&context.remarks);
+        remarks.extend(context.remarks.iter().cloned());
+        transformed?;
+
+        let source = job.value("-main-file-name").or(Path::new(job.input()).file_name()).unwrap_or_default();
+        record::add(&mut module, &source.to_string_lossy(), pipeline, machine, &context.remarks)?;
+        fs::write(&stages.to_compiler, module.to_bitcode())?;
+        let closing = match stages.closing_round.get() {
+            Some(round) => job.optimising(&stages.to_compiler, round),
+            None => job.clone().reading(&stages.to_compiler).generating(),
+        };
+        self.run_plain(&closing)
+    }
+}
+
+impl Stages<'_> {
+    fn read<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
+        Ok(llvm.parse(&fs::read(&self.to_kerf)?, &self.job.input().to_string_lossy())?)
+    }
+
+    fn run_round(&self, module: &mut Module, round: Round) -> Result<()> {
+        fs::write(&self.to_compiler, module.to_bitcode())?;
+        if self.build.run_plain(&self.job.optimising(&self.to_compiler, round).writing(&self.to_kerf))?
+            != SUCCESS
+        {
+            bail!("the compiler could not optimise {}", self.job.input().display());
+        }
+        *module = self.read(module.context())?;
+        Ok(())
+    }
+}
+
+impl Compiler for Stages<'_> {
+    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error> {
+        if round.ends_pipeline {
+            self.closing_round.set(Some(round));
+            return Ok(());
+        }
+        self.run_round(module, round).map_err(|error| Error::Input(format!("{error:#}")))
+    }
+}

@@ -1,0 +1,136 @@
+//! The programs that the compiler's driver would run. Asking it keeps every option's meaning, with no table
+//! of options here.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+
+use super::words::{self, starts_with_any, take_line};
+use crate::exit::{SUCCESS, say};
+
+/// The lines with which `-###` and `-v` begin.
+const BANNER: [&str; 8] = [
+    "Target: ",
+    "Thread model: ",
+    "InstalledDir: ",
+    "Build config: ",
+    "Configuration file: ",
+    "System configuration file directory: ",
+    "User configuration file directory: ",
+    " (in-process)",
+];
+
+/// What a front end is asked for when LLVM's passes are to run.
+pub const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"];
+
+#[derive(Clone)]
+pub struct Job {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+}
+
+pub struct Plan {
+    pub triple: String,
+    pub jobs: Vec<Job>,
+    /// What the driver said besides.
+    messages: Vec<u8>,
+}
+
+impl Plan {
+    /// `None` if the driver refuses the command line. Files between jobs are named in `temporary`.
+    pub fn ask(driver: &Job, temporary: &Path) -> Result<Option<Self>> {
+        let arguments = [&["-###".into()], &driver.arguments[..]].concat();
+        let (mut command, _file) = words::command(&driver.program, &arguments)?;
+        let answer = command.env("TMPDIR", temporary).stdin(Stdio::null()).output();
+        let answer = answer.with_context(|| driver.cannot_run())?;
+        let mut plan = Self { triple: String::new(), jobs: Vec::new(), messages: Vec::new() };
+        let (mut rest, verbose) = (&answer.stderr[..], driver.has("-v"));
+        while !rest.is_empty() {
+            if rest.starts_with(b" \"") {
+                let mut arguments = take_line(&mut rest);
+                plan.jobs.push(Job { program: arguments.remove(0), arguments });
+                continue;
+            }
+            let line = rest.split_inclusive(|&byte| byte == b'\n').next().expect("it is not empty");
+            rest = &rest[line.len()..];
+            let text = String::from_utf8_lossy(line);
+            if let Some(triple) = text.strip_prefix("Target: ") {
+                plan.triple = triple.trim().to_owned();
+            }
+            let names_version = plan.triple.is_empty() && text.contains("lang version ");
+            if verbose || !(names_version || BANNER.iter().any(|start| text.starts_with(start))) {
+                plan.messages.extend(line);
+            }
+        }
+        Ok(answer.status.success().then_some(plan))
+    }
+
+    pub fn print_messages(&self) {
+        let _ = std::io::stderr().write_all(&self.messages);
+    }
+}
+
+impl Job {
+    pub fn has(&self, word: &str) -> bool {
+        self.arguments.iter().any(|argument| argument == word)
+    }
+
+    pub fn has_any_starting(&self, beginnings: &[&str]) -> bool {
+        self.arguments.iter().any(|argument| starts_with_any(argument, beginnings))
+    }
+
+    /// The word after the last `option`.
+    pub fn value(&self, option: &str) -> Option<&OsStr> {
+        self.arguments.windows(2).rfind(|pair| pair[0] == option).map(|pair| pair[1].as_os_str())
+    }
+
+    pub fn is_fortran(&self) -> bool {
+        self.arguments.first().is_some_and(|mode| mode == "-fc1")
+    }
+
+    /// Whether a front end turns a source or IR into code.
+    pub fn compiles(&self) -> bool {
+        let action = self.arguments.iter().rfind(|word| ACTIONS.iter().any(|action| word == action));
+        let is_front_end = self.is_fortran() || self.arguments.first().is_some_and(|mode| mode == "-cc1");
+        is_front_end && action.is_some()
+    }
+
+    pub fn links(&self) -> bool {
+        let name = Path::new(&self.program).file_name().unwrap_or_default().to_string_lossy();
+        name.split(['-', '.']).any(|piece| ["ld", "lld", "mold", "gold", "wild"].contains(&piece))
+    }
+
+    pub fn output(&self) -> Option<&OsStr> {
+        self.value("-o")
+    }
+
+    /// Whether this job takes what `earlier` wrote.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        let reads = |file| self.arguments.windows(2).any(|pair| pair[1] == file && pair[0] != "-o");
+        earlier.output().is_some_and(|file| file != "-" && reads(file))
+    }
+
+    /// Runs with kerf's streams, and returns the exit status as a shell would.
+    pub fn run(&self) -> Result<u8> {
+        let (mut command, _file) = words::command(&self.program, &self.arguments)?;
+        let status = command.status().with_context(|| self.cannot_run())?;
+        if let Some(signal) = status.signal().filter(|&signal| signal != signal_hook::consts::SIGPIPE) {
+            say(format_args!("kerf: error: {} was ended by signal {signal}", self.program.display()));
+        }
+        let code = status.code().or(status.signal().map(|signal| 128 + signal));
+        Ok(code.map_or(SUCCESS, |code| code as u8))
+    }
+
+    pub fn show(&self) {
+        let words = [std::slice::from_ref(&self.program), &self.arguments].concat();
+        say(format_args!(" {}", String::from_utf8_lossy(&words::join(&words)).trim_end()));
+    }
+
+    fn cannot_run(&self) -> String {
+        format!("cannot run {}", self.program.display())
+    }
+}
