@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import dependences, large_inputs, qemu
+from . import builds, dependences, estimator, large_inputs, qemu
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import CLANG, ONE_CORE, OPT, SCALAR, Report, Word, expect_same, kerf, remarks, run, run_kerf, scratch, setup
@@ -150,6 +150,43 @@ def opt_time(settings: Settings) -> None:
     corpus_table("kerf opt, seconds", headings, settings.programs, measure)
 
 
+def build_time(settings: Settings) -> None:
+    def seconds(program: Program, tool: str, compiler: str, *flags: str) -> float:
+        with scratch() as folder:
+            outcome = builds.TOOLS[tool](program, compiler, list(flags), folder)
+            printed.append(run(folder / "program", *program.arguments(settings.small)).stdout)
+        expect_same(printed[0], printed[-1])
+        return outcome.seconds
+
+    setup("builds")
+    compiler = str(Path(kerf()).resolve().with_name("kerf-cc"))
+    # The first link makes the runtime's library.
+    run(kerf(), "runtime", "--libs")
+    table = Table("A serial -O2 build with -passes=reduce, seconds", ["build", "kerf-cc", "clang", "kerf / clang"])
+    for program in [program for program in settings.programs if program.name in ("zlib", "sqlite")]:
+        printed: list[bytes] = []
+        for tool in builds.TOOLS:
+            pairs = [
+                (seconds(program, tool, CLANG), seconds(program, tool, compiler, "-passes=reduce"))
+                for _ in range(settings.repeats)
+            ]
+            theirs, ours = map(min, zip(*pairs, strict=True))
+            table.add([f"{program.name}, {tool}", ours, theirs, ours / theirs])
+
+
+def estimator_time(settings: Settings) -> None:
+    setup("builds")
+    buses = str(estimator.buses(settings.small))
+    headings = ["threads", "reduce", "clang", "kerf / clang", "steps, reduce", "steps, clang"]
+    table = Table("The state estimator at -O2, seconds", headings)
+    with scratch() as folder:
+        programs = [estimator.build(folder / "exact", "reduce"), estimator.build(folder / "plain", "")]
+        for threads in 1, 2:
+            pairs = [[estimator.run_on(threads, one, buses) for one in programs] for _ in range(settings.repeats)]
+            ours, theirs = (min(outcome.seconds for outcome in runs) for runs in zip(*pairs, strict=True))
+            table.add([threads, ours, theirs, ours / theirs, *map(estimator.steps, pairs[0])])
+
+
 SECTIONS: dict[str, Callable[[Settings], None]] = {
     "run": run_time,
     "prepare": preparation_time,
@@ -158,4 +195,6 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "dependences": false_dependences,
     "scale": scaling,
     "opt": opt_time,
+    "builds": build_time,
+    "estimator": estimator_time,
 }

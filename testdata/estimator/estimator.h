@@ -1,0 +1,52 @@
+/* A power grid, its meters, and the sparse algebra that estimates its state from them. */
+#ifndef ESTIMATOR_H
+#define ESTIMATOR_H
+
+#include <stddef.h>
+
+/* A state holds two numbers for each bus: its voltage's angle, then its magnitude. */
+#define ANGLE(bus) (2 * (bus))
+#define MAGNITUDE(bus) (2 * (bus) + 1)
+
+/* A line as seen from one of its ends. */
+struct arc {
+    int to;
+    double conductance, susceptance;
+};
+
+enum quantity { VOLTAGE_ANGLE, VOLTAGE_MAGNITUDE, ACTIVE_POWER, REACTIVE_POWER };
+
+/* A power meter reads what leaves its bus by a run of arcs: one for a flow, all for an injection. */
+struct meter {
+    enum quantity quantity;
+    int bus, first_arc, arcs;
+    double reading, weight;
+};
+
+struct grid {
+    int buses, meter_count;
+    struct arc *arcs;
+    struct meter *meters;
+    double *true_state;
+};
+
+/* Compressed rows. */
+struct matrix {
+    int rows, *start, *column;
+    double *value;
+};
+
+void *allocate(size_t count, size_t size);
+
+struct grid generate_grid(int buses);
+
+/* What `meter` would read in `state`. Unless null, `slopes` gets the derivatives by the angle and magnitude of
+ * its bus, and then of the far end of each arc. */
+double predict(const struct grid *grid, const struct meter *meter, const double *state, double *slopes);
+
+double dot(const double *a, const double *b, int n);
+
+/* Solves `a x = b` for a symmetric, positive definite `a`, and returns the number of iterations. */
+int conjugate_gradients(const struct matrix *a, const double *b, double *x);
+
+#endif
