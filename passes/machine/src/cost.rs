@@ -74,7 +74,7 @@ pub struct BlockCost {
     pub stack_writes: u64,
 }
 
-/// When a block issues an access, a multiplication or a division, or has finished a call or a cut.
+/// When a block issues an access, a multiplication or a division, or has finished a call, a cut or a mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Issue {
     pub class: Class,

@@ -13,6 +13,7 @@ mod library;
 mod lower;
 mod nearest;
 mod prune;
+mod region;
 mod schedule;
 mod select;
 
@@ -21,3 +22,4 @@ pub use description::*;
 pub use library::{LibraryCost, Size};
 pub use lower::lower;
 pub use nearest::nearest;
+pub use region::RegionMark;

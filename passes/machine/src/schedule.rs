@@ -40,7 +40,11 @@ pub fn schedule(machine: &Machine, operations: &[Operation]) -> (Cost, Vec<Issue
             total.instructions += u64::from(operation.count);
         });
         total.cycles += cycles;
-        issues.extend(barrier.filter(|last| last.role != Role::Effect).map(|last| issue(last, total)));
+        issues.extend(
+            barrier
+                .filter(|last| last.role != Role::Effect || last.count == 0)
+                .map(|last| issue(last, total)),
+        );
     }
     (total, issues)
 }

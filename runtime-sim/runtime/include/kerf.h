@@ -9,6 +9,22 @@
 extern "C" {
 #endif
 
+/* Simulation. These marks do nothing in a native build.
+ *
+ * kerf_roi_begin() and kerf_roi_end() enclose the region of interest, whose figures are reported apart.
+ * KERF_L1 and KERF_L3, before a global or static variable, say which memory of the cluster holds it. */
+#if defined(__clang__) && defined(__ELF__)
+#define kerf_roi_begin() __extension__({ __asm__ __volatile__("# kerf.roi.begin" ::: "memory"); })
+#define kerf_roi_end() __extension__({ __asm__ __volatile__("# kerf.roi.end" ::: "memory"); })
+#define KERF_L1 __attribute__((__annotate__("kerf.l1")))
+#define KERF_L3 __attribute__((__annotate__("kerf.l3")))
+#else
+#define kerf_roi_begin() ((void)0)
+#define kerf_roi_end() ((void)0)
+#define KERF_L1
+#define KERF_L3
+#endif
+
 #ifdef __cplusplus
 }
 #endif

@@ -30,6 +30,7 @@ fn out_of_cycles(image: &Image) -> (FailureKind, String) {
 
 fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, String) {
     match cause {
+        Cause::MaxCycles => out_of_cycles(image),
         Cause::MaxMemory => {
             let limit = image.options.max_memory;
             (

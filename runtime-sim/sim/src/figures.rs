@@ -4,30 +4,54 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use kerf_ir::Table;
-use kerf_machine::Cost;
+use kerf_ir::{BlockId, Table};
+use kerf_machine::{Cost, Machine};
 
+use crate::cluster::{Counters, Owner, SiteCounts};
+use crate::engine::Timing;
 use crate::plan::{Charge, ChargeKind, FunctionPlan, KILO, Plan};
-use crate::{Ending, FunctionFigures, FunctionProfile, LibraryFigures, LoopFigures, Profile, Run};
+use crate::{
+    Activity, CodeVulnerability, CoreVulnerability, Ending, FunctionFigures, FunctionProfile, Level,
+    LevelFigures, LibraryFigures, LoopFigures, Measured, PlacedGlobal, PlacementFigures, Profile, Run,
+    Vulnerability,
+};
 
 #[derive(Clone, Copy, Default)]
 struct Spent {
+    /// With stalls and replays.
     cost: Cost,
     cuts: u64,
+    stalls: u64,
+    errors: u64,
+}
+
+impl From<Cost> for Spent {
+    fn from(cost: Cost) -> Self {
+        Self { cost, ..Self::default() }
+    }
 }
 
 impl AddAssign for Spent {
     fn add_assign(&mut self, other: Self) {
         self.cost += other.cost;
         self.cuts += other.cuts;
+        self.stalls += other.stalls;
+        self.errors += other.errors;
     }
 }
 
 #[derive(Default)]
 struct Tally<'a> {
     slots: &'a [u64],
+    /// What each site of a detailed run stands for, and has counted.
+    owners: &'a [Owner],
+    counts: &'a [SiteCounts],
+    /// The sites of each block that have something to report; `None` unless the run is detailed.
+    sites_of: Option<BTreeMap<BlockId, Vec<usize>>>,
+    replay_cycles: u64,
     functions: Vec<FunctionFigures>,
     loops: Vec<LoopFigures>,
+    sequences: Vec<CodeVulnerability>,
     /// The calls of each function, and their cost.
     library: BTreeMap<&'a str, (u64, Cost)>,
     cut_cycles: u64,
@@ -36,20 +60,16 @@ struct Tally<'a> {
 }
 
 /// The run ends as `ending` says when it is given the total cycles.
-pub fn count(plan: &Plan, slots: &[u64], ending: impl FnOnce(u64) -> Ending) -> Run {
-    let mut tally = Tally { slots, ..Tally::default() };
-    for function in &plan.functions {
-        tally.function(function);
-    }
-    for (_, charge) in &plan.pointed_to {
-        // Its callers are unknown, so it has a line of its own.
-        if let (ChargeKind::Library { name, .. }, Some(counter)) = (&charge.kind, charge.counter) {
-            let spent = tally.charge(charge, 0);
-            tally.list_function(name, None, slots[counter.0], spent);
-        }
-    }
-
-    let Tally { mut functions, mut loops, library, cut_cycles, total, profile, .. } = tally;
+pub fn count(
+    plan: &Plan,
+    machine: &Machine,
+    slots: &[u64],
+    timing: &Timing,
+    ending: impl FnOnce(u64) -> Ending,
+) -> Run {
+    let counts = timing.sites.to_vec();
+    let tally = Tally::of(plan, machine, slots, &counts);
+    let Tally { mut functions, mut loops, sequences, library, cut_cycles, total, profile, .. } = tally;
     let mut library_calls: Vec<_> = library
         .into_iter()
         .map(|(name, (calls, Cost { instructions, cycles }))| LibraryFigures {
@@ -62,14 +82,29 @@ pub fn count(plan: &Plan, slots: &[u64], ending: impl FnOnce(u64) -> Ending) -> 
     functions.sort_by_key(|figures| Reverse(figures.cycles));
     loops.sort_by_key(|figures| Reverse(figures.cycles));
     library_calls.sort_by_key(|figures| Reverse(figures.cycles));
+
+    let mut cores = timing.cores.to_vec();
+    if plan.detail.is_none() {
+        let Cost { instructions, cycles } = total.cost;
+        cores[0] = Counters { time: cycles, busy: cycles, instructions, ..Counters::default() };
+    }
+    let cycles = cores.iter().map(|core| core.time).max().unwrap_or_default();
+    let activity = Activity::new(machine, cycles, &cores);
     Run {
-        ending: ending(total.cost.cycles),
-        cycles: total.cost.cycles,
-        instructions: total.cost.instructions,
-        errant_instructions: 0,
+        ending: ending(cycles),
+        cycles,
+        instructions: activity.all_cores.instructions,
+        errant_instructions: activity.all_cores.errant_instructions,
         cuts: total.cuts,
         cut_cycles,
         library_cycles: library_calls.iter().map(|figures| figures.cycles).fold(0, u64::saturating_add),
+        activity,
+        region: timing.region.to_vec()[0].figures(machine, cycles, &cores, &timing.in_region.to_vec()),
+        vulnerability: machine
+            .variation
+            .enabled
+            .then(|| vulnerability(machine, &cores, sequences, &functions)),
+        placement: plan.placement.as_ref().map(|placed| placement(&placed.globals, &timing.heap.to_vec())),
         functions,
         loops,
         library_calls,
@@ -78,7 +113,76 @@ pub fn count(plan: &Plan, slots: &[u64], ending: impl FnOnce(u64) -> Ending) -> 
     }
 }
 
+fn vulnerability(
+    machine: &Machine,
+    cores: &[Counters],
+    mut sequence: Vec<CodeVulnerability>,
+    functions: &[FunctionFigures],
+) -> Vulnerability {
+    let of_function = |function: &FunctionFigures| CodeVulnerability {
+        function: function.name.clone(),
+        block: None,
+        location: function.location.clone(),
+        measured: Measured::new(function.instructions, function.errant_instructions),
+    };
+    let mut procedure: Vec<_> = functions.iter().map(of_function).collect();
+    for list in [&mut sequence, &mut procedure] {
+        list.sort_by_key(|code| Reverse(code.measured.errant_instructions));
+    }
+    let instruction =
+        cores.iter().enumerate().map(|(core, counters)| CoreVulnerability::new(machine, core, counters));
+    Vulnerability { instruction: instruction.collect(), sequence, procedure }
+}
+
+fn placement(globals: &[PlacedGlobal], heap: &[LevelFigures]) -> PlacementFigures {
+    let [l1, l3] = [Level::L1, Level::L3].map(|level| LevelFigures {
+        global_bytes: globals.iter().filter(|global| global.level == level).map(|global| global.bytes).sum(),
+        ..heap[level as usize]
+    });
+    PlacementFigures { l1, l3, globals: globals.to_vec() }
+}
+
 impl<'a> Tally<'a> {
+    fn of(plan: &'a Plan, machine: &Machine, slots: &'a [u64], counts: &'a [SiteCounts]) -> Self {
+        let mut tally =
+            Self { slots, counts, replay_cycles: machine.variation.replay_cycles.into(), ..Self::default() };
+        if let Some(sites) = &plan.detail {
+            let sites_of = tally.sites_of.insert(BTreeMap::new());
+            for (site, (owner, counts)) in sites.owners.iter().zip(counts).enumerate() {
+                if let Some(block) = owner.block.filter(|_| counts.runs > 0 || counts.stalls > 0) {
+                    sites_of.entry(block).or_default().push(site);
+                }
+            }
+            tally.owners = &sites.owners;
+        }
+        for function in &plan.functions {
+            tally.function(function);
+        }
+        for (_, charge) in &plan.pointed_to {
+            // Its callers are unknown, so it has a line of its own.
+            if let (ChargeKind::Library { name, .. }, Some(counter)) = (&charge.kind, charge.counter) {
+                let mut spent = tally.charge(charge, 0);
+                for site in
+                    charge.recorded_as.into_iter().chain(charge.units.and_then(|units| units.recorded_as))
+                {
+                    spent += tally.delays(site);
+                }
+                tally.list_function(name, None, slots[counter.0], spent);
+            }
+        }
+        tally
+    }
+
+    fn delays(&self, site: usize) -> Spent {
+        let SiteCounts { stalls, errors, .. } = self.counts[site];
+        Spent {
+            cost: Cost { instructions: 0, cycles: stalls + errors * self.replay_cycles },
+            cuts: 0,
+            stalls,
+            errors,
+        }
+    }
+
     fn function(&mut self, function: &'a FunctionPlan) {
         let (blocks, forest) = (function.cfg.blocks, &function.loops);
         let counts = function.flow.solve(self.slots);
@@ -87,23 +191,44 @@ impl<'a> Tally<'a> {
 
         let (mut whole, mut in_loop) =
             (Spent::default(), Table::filled(forest.loops.ids(), Spent::default()));
-        let mut add = |within, spent| {
+        let mut in_block = Table::filled(blocks, Spent::default());
+        // What is spent within a block has that block at both ends.
+        let mut add = |from, to, spent: Spent| {
             whole += spent;
-            if let Some(id) = within {
+            in_block[to] += spent;
+            if let Some(id) = forest.common(from, to) {
                 in_loop[id] += spent;
             }
         };
-        for (block, cost) in function.cost.blocks.iter() {
-            add(forest.innermost(block), Spent { cost: cost.cost * runs(block), cuts: 0 });
-        }
-        for edge in &function.cost.edges {
-            add(
-                forest.common(edge.from, edge.to),
-                Spent { cost: edge.cost * taken(edge.from, edge.to), cuts: 0 },
-            );
+        if let Some(sites_of) = &self.sites_of {
+            for (&block, sites) in sites_of.range(blocks.first()..=blocks.last()) {
+                for &site in sites {
+                    let (owner, runs) = (self.owners[site], self.counts[site].runs);
+                    add(block, block, (owner.cost * runs).into());
+                    add(block, block, self.delays(site));
+                    owner.edge.inspect(|&(from, cost)| add(from, block, (cost * runs).into()));
+                }
+            }
+        } else {
+            for (block, cost) in function.cost.blocks.iter() {
+                add(block, block, (cost.cost * runs(block)).into());
+            }
+            for edge in &function.cost.edges {
+                add(edge.from, edge.to, (edge.cost * taken(edge.from, edge.to)).into());
+            }
         }
         for site in &function.sites {
-            add(forest.innermost(site.block), self.charge(&site.charge, runs(site.block)));
+            add(site.block, site.block, self.charge(&site.charge, runs(site.block)));
+        }
+        for (spent, (label, location)) in
+            in_block.values().zip(&function.block_names).filter(|(spent, _)| spent.errors > 0)
+        {
+            self.sequences.push(CodeVulnerability {
+                function: function.name.clone(),
+                block: Some(label.clone()),
+                location: location.clone(),
+                measured: Measured::new(spent.cost.instructions, spent.errors),
+            });
         }
         for id in forest.loops.ids().iter().rev() {
             if let (Some(parent), spent) = (forest[id].parent, in_loop[id]) {
@@ -118,7 +243,7 @@ impl<'a> Tally<'a> {
             }
         }
         for ((id, found), (header, location)) in forest.loops.iter().zip(&function.loop_names) {
-            let Spent { cost: Cost { instructions, cycles }, cuts } = in_loop[id];
+            let Spent { cost: Cost { instructions, cycles }, cuts, stalls, errors } = in_loop[id];
             if instructions > 0 {
                 self.loops.push(LoopFigures {
                     function: function.name.clone(),
@@ -128,7 +253,9 @@ impl<'a> Tally<'a> {
                     entries: entries[id],
                     iterations: runs(found.header),
                     cycles,
+                    stall_cycles: stalls,
                     instructions,
+                    errant_instructions: errors,
                     cuts,
                 });
             }
@@ -142,7 +269,7 @@ impl<'a> Tally<'a> {
     }
 
     fn list_function(&mut self, name: &str, location: Option<String>, calls: u64, spent: Spent) {
-        let Spent { cost: Cost { instructions, cycles }, cuts } = spent;
+        let Spent { cost: Cost { instructions, cycles }, cuts, stalls, errors } = spent;
         if calls > 0 {
             self.total += spent;
             self.functions.push(FunctionFigures {
@@ -150,7 +277,9 @@ impl<'a> Tally<'a> {
                 location,
                 calls,
                 cycles,
+                stall_cycles: stalls,
                 instructions,
+                errant_instructions: errors,
                 cuts,
             });
         }
@@ -164,7 +293,7 @@ impl<'a> Tally<'a> {
         match &charge.kind {
             ChargeKind::Cut => {
                 self.cut_cycles += cost.cycles;
-                return Spent { cost, cuts: times };
+                return Spent { cuts: times, ..cost.into() };
             }
             ChargeKind::Library { name, .. } if times > 0 => {
                 let (calls, total) = self.library.entry(name).or_default();
@@ -172,6 +301,6 @@ impl<'a> Tally<'a> {
             }
             ChargeKind::Library { .. } => {}
         }
-        Spent { cost, cuts: 0 }
+        cost.into()
     }
 }

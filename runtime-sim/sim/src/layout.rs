@@ -3,11 +3,18 @@
 
 use std::ops::Range;
 
+use kerf_machine::MOST_L1_BYTES;
+
 /// The stepper's variables, and its copies of library code. An instruction can hold these addresses.
 #[cfg(target_arch = "x86_64")]
 pub const STEPPER_WORDS: Range<u64> = 0x1fff_f000..0x2000_0000;
 #[cfg(target_arch = "x86_64")]
 pub const STEPPED_CODE: Range<u64> = 0x2000_0000..0x3000_0000;
+
+/// The records of a detailed run. The code polls once it has written past [`BATCH_END`], and the rest is room
+/// for what it writes between two polls.
+pub const RECORDS: Range<u64> = 0x3000_0000..0x3a00_0000;
+pub const BATCH_END: u64 = RECORDS.start + (16 << 10);
 
 /// Below 2 GiB, so that an instruction can hold a slot's address. The byte before it is never mapped.
 pub const SLOTS: u64 = 0x3a7c_0000;
@@ -17,6 +24,10 @@ pub const SLOTS: u64 = 0x3a7c_0000;
 pub const CODE: Range<u64> = 0x5000_0000..0x5800_0000;
 pub const CONSTANTS: Range<u64> = 0x5800_0000..0x6800_0000;
 pub const DATA: Range<u64> = 0x6800_0000..0xcf00_0000;
+
+/// Where a program that has globals in L1 keeps those: at the end of its constants and the start of its data.
+pub const L1_GLOBALS: Range<u64> = DATA.start - 2 * MOST_L1_BYTES..DATA.start + 2 * MOST_L1_BYTES;
+pub const L1_SECTION: &str = ".kerf.l1";
 
 /// Arguments, the environment and the buffers of the standard streams.
 pub const STARTUP: Range<u64> = 0x2_0000_0000..0x2_1000_0000;
@@ -33,6 +44,15 @@ pub const REFUSED_STRIDE: u64 = 1 << 20;
 pub const STACK_AREA: Range<u64> = 0x10_0000_0000..0x20_0000_0000;
 pub const STACK: Range<u64> = SIGNAL_STACK.start - (64 << 20)..SIGNAL_STACK.start;
 pub const SIGNAL_STACK: Range<u64> = STACK_AREA.end - (1 << 20)..STACK_AREA.end;
+
+/// The blocks of the heap that found room in L1.
+pub const L1_HEAP: Range<u64> = STACK_AREA.end..0x30_0000_0000;
+/// The stacks, those blocks and the data of the threads' runtime.
+const L1_AREAS: Range<u64> = STACK_AREA.start..0x40_0000_0000;
+
+pub fn is_in_l1(address: u64) -> bool {
+    L1_GLOBALS.contains(&address) | L1_AREAS.contains(&address)
+}
 
 pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;
 
@@ -58,8 +78,10 @@ impl Slot {
     pub const STACK_WRITTEN: Self = Self(2);
     /// Counts what nobody reads.
     pub const DISCARD: Self = Self(3);
+    /// Where the next record goes.
+    pub const CURSOR: Self = Self(4);
     /// How many slots have the fixed meanings above.
-    pub const RESERVED: usize = 4;
+    pub const RESERVED: usize = 5;
 
     pub fn address(self) -> u64 {
         SLOTS + 8 * self.0 as u64

@@ -3,6 +3,7 @@
 //! [`prepare`] asks the cost model what each block costs, adds counters to the IR and compiles it for the
 //! host. [`Prepared::run`] executes that code in a child process and multiplies the counts by the costs.
 
+mod cluster;
 #[allow(unsafe_code)]
 mod engine;
 mod entry;
@@ -22,6 +23,10 @@ mod profile;
 mod run;
 pub mod trace;
 
+pub use cluster::{
+    Activity, ClassVulnerability, CodeVulnerability, CoreFigures, CoreVulnerability, Level, LevelFigures,
+    Measured, PlacedGlobal, PlacementFigures, RegionFigures, Vulnerability,
+};
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options};
 pub use prepared::{Prepared, prepare, prepare_with};
@@ -36,6 +41,10 @@ pub enum Error {
     Entry { name: String, reason: String },
     #[error("cannot compile the program for this host: {0}")]
     Compile(#[from] kerf_ir::llvm::Error),
+    #[error("cannot place `{name}` in L1: {reason}")]
+    Placement { name: String, reason: String },
+    #[error("the program was compiled for a machine with other costs")]
+    OtherMachine,
     #[error("cannot load the program: {0}")]
     Load(String),
     #[error("cannot trace the program: {0}")]

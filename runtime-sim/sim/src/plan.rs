@@ -4,19 +4,26 @@ use std::collections::BTreeSet;
 
 use kerf_ir::control::{Cfg, Frequencies, LoopForest};
 use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Operand, Program, Table};
-use kerf_machine::{Cost, FunctionCost, LibraryCost, Machine, Size, StackSaving, lower};
+use kerf_machine::{
+    Cost, EdgeCost, FunctionCost, LibraryCost, Machine, RegionMark, Size, StackSaving, lower,
+};
 
+use crate::cluster::{DataPlacement, SiteId, Sites, Stretch, place_globals};
 use crate::flow::Flow;
 use crate::layout::Slot;
-use crate::{Options, engine};
+use crate::{Error, Options, engine};
 
 pub struct Plan {
     pub functions: Vec<FunctionPlan>,
     /// The library functions that the program may call through pointers.
     pub pointed_to: Vec<(FuncId, Charge)>,
     pub slots: usize,
-    /// Whether the code keeps a running total of cycles. That is slower, so only a limit or a program
-    /// that can read the time gets it.
+    /// The places that leave records, if the run is detailed: timed core by core, as it goes. Otherwise the
+    /// counts alone give its cycles.
+    pub detail: Option<Sites>,
+    pub placement: Option<DataPlacement>,
+    /// Whether the code of a run that is not detailed keeps a running total of cycles. That is slower, so
+    /// only a limit or a program that can read the time gets it.
     pub keeps_time: bool,
     pub reads_clock: bool,
     /// Whether the code stops when its budget is spent, for a limit or for an alarm.
@@ -37,12 +44,26 @@ pub struct FunctionPlan {
     pub flow: Flow,
     /// In the order of their instructions.
     pub sites: Vec<Site>,
+    /// This and the next are empty unless the run is detailed.
+    pub stretches: Vec<Stretch>,
+    /// The label and location of each block, by position.
+    pub block_names: Vec<(String, Option<String>)>,
+}
+
+impl FunctionPlan {
+    /// The edges into `block` that have a cost of their own, sorted by source.
+    pub fn edges_into(&self, block: BlockId) -> &[EdgeCost] {
+        let edges = &self.cost.edges;
+        &edges[edges.partition_point(|edge| edge.to < block)..edges.partition_point(|edge| edge.to <= block)]
+    }
 }
 
 pub struct Site {
     pub inst: InstId,
     pub block: BlockId,
     pub charge: Charge,
+    /// For a block copy or fill that may reach L3: what records it, and how many pointers it takes.
+    pub transfer: Option<(SiteId, usize)>,
 }
 
 /// A cut or a library call: a cost that is not part of its block's.
@@ -53,6 +74,8 @@ pub struct Charge {
     pub counter: Option<Slot>,
     /// Sums the words that a cut saves, or the sizes that a library call works on.
     pub units: Option<Units>,
+    /// Records its executions in a detailed run, unless it is part of a stretch.
+    pub recorded_as: Option<SiteId>,
 }
 
 pub enum ChargeKind {
@@ -65,6 +88,8 @@ pub struct Units {
     pub sum: Slot,
     /// The cost of [`KILO`] of them.
     pub per_kilo: Cost,
+    /// In a detailed run.
+    pub recorded_as: Option<SiteId>,
 }
 
 pub const KILO: u64 = 1024;
@@ -75,12 +100,34 @@ struct Planner<'a> {
     /// The functions with a body whose calls may end otherwise than by returning once.
     may_leave: Table<FuncId, bool>,
     slots: usize,
+    detail: Option<Sites>,
+    has_l3: bool,
+}
+
+/// Whether even a program with one thread needs a detailed run.
+pub fn needs_detail(machine: &Machine) -> bool {
+    machine.memory.hierarchy || machine.variation.enabled
 }
 
 impl Plan {
-    pub fn new(program: &Program, machine: &Machine, options: &Options) -> Self {
+    pub fn new(
+        program: &Program,
+        machine: &Machine,
+        options: &Options,
+        threaded: bool,
+    ) -> Result<Self, Error> {
+        let placement = place_globals(program, machine)?;
+        let has_region = || program.insts.ids().iter().any(|inst| RegionMark::at(program, inst).is_some());
+        let detail = (threaded || needs_detail(machine) || has_region()).then(|| Sites::new(threaded));
         let may_leave = Table::filled(program.functions.ids(), false);
-        let mut planner = Planner { program, machine, may_leave, slots: Slot::RESERVED };
+        let mut planner = Planner {
+            program,
+            machine,
+            may_leave,
+            slots: Slot::RESERVED,
+            detail,
+            has_l3: placement.is_some(),
+        };
         planner.find_leaving_functions();
         let functions: Vec<_> = program.bodies().map(|id| planner.function(id)).collect();
         let pointed_to = library_functions_pointed_to(program)
@@ -97,15 +144,17 @@ impl Plan {
             program.functions.values().any(|function| !function.has_body() && function.name == "alarm");
         let has_limit = options.max_cycles.is_some() || sets_alarm;
         let has_cuts = functions.iter().any(|function| !function.cost.cuts.is_empty());
-        Self {
+        Ok(Self {
             functions,
             pointed_to,
             slots: planner.slots,
-            keeps_time: has_limit || reads_clock || has_unknown_library,
+            keeps_time: planner.detail.is_none() && (has_limit || reads_clock || has_unknown_library),
+            detail: planner.detail,
+            placement,
             reads_clock,
             has_limit,
             stack_saving: has_cuts.then_some(machine.cut.stack),
-        }
+        })
     }
 }
 
@@ -165,8 +214,11 @@ impl Planner<'_> {
 
         let mut sites = Vec::new();
         for cut in &cost.cuts {
-            let units = Some(Units { sum: self.new_slot(), per_kilo: self.machine.cut.stack_word * KILO });
-            sites.push((cut.inst, Charge { kind: ChargeKind::Cut, each: cut.cost, counter: None, units }));
+            let units = Some(self.units(Some(cut.inst), self.machine.cut.stack_word * KILO));
+            sites.push((
+                cut.inst,
+                Charge { kind: ChargeKind::Cut, each: cut.cost, counter: None, units, recorded_as: None },
+            ));
         }
         for call in &cost.library_calls {
             sites.push((call.inst, self.library_call(call.inst, &call.name, call.cost)));
@@ -179,14 +231,20 @@ impl Planner<'_> {
         let sites = sites.into_iter().map(|(inst, charge)| {
             let block = program[inst].block;
             let on_its_own = reentered[block] || first_leaving[block].is_some_and(|leaving| leaving < inst);
-            Site { inst, block, charge: Charge { counter: on_its_own.then(|| self.new_slot()), ..charge } }
+            let transfer = self.transfer(inst, &charge);
+            Site {
+                inst,
+                block,
+                charge: Charge { counter: on_its_own.then(|| self.new_slot()), ..charge },
+                transfer,
+            }
         });
 
         let show = |location: Option<_>| location.map(|location| program.show_location(location));
         let loop_name = |(id, found): (_, &kerf_ir::control::Loop)| {
             (program.block_label(found.header), show(loops.location(program, id)))
         };
-        FunctionPlan {
+        let mut function = FunctionPlan {
             id,
             name: program[id].name.clone(),
             location: show(program[id].location),
@@ -196,7 +254,43 @@ impl Planner<'_> {
             loops,
             cost,
             flow,
+            stretches: Vec::new(),
+            block_names: Vec::new(),
+        };
+        if let Some(sites) = &mut self.detail {
+            let name = |block| {
+                (program.block_label(block), show(program.location_near(program[block].insts.first())))
+            };
+            function.block_names = function.cfg.blocks.iter().map(name).collect();
+            function.stretches = sites.add_function(program, &function);
         }
+        function
+    }
+
+    /// `inst` is `None` for a call through a pointer.
+    fn units(&mut self, inst: Option<InstId>, per_kilo: Cost) -> Units {
+        let block = inst.map(|inst| self.program[inst].block);
+        Units {
+            sum: self.new_slot(),
+            per_kilo,
+            recorded_as: self.detail.as_mut().map(|sites| sites.add_units(block, per_kilo)),
+        }
+    }
+
+    fn transfer(&mut self, inst: InstId, charge: &Charge) -> Option<(SiteId, usize)> {
+        let (program, ChargeKind::Library { name, .. }) = (self.program, &charge.kind) else { return None };
+        let pointers = match name.as_str() {
+            "memcpy" | "memmove" | "mempcpy" | "__memcpy_chk" | "__memmove_chk" => 2,
+            "memset" | "__memset_chk" => 1,
+            _ => return None,
+        };
+        // The back end also calls these for what is no call of theirs.
+        let arguments = program[inst].arguments();
+        let is_direct = program[program.callee(inst)?].name.contains(name.as_str())
+            && program.type_of(*arguments.get(2)?).int_bits().is_some()
+            && arguments[..pointers].iter().all(|&pointer| program.type_of(pointer).is_pointer());
+        let sites = self.detail.as_mut().filter(|_| self.has_l3 && is_direct)?;
+        Some((sites.add_transfer(program[inst].block, pointers as u32), pointers))
     }
 
     fn library_call(&mut self, inst: InstId, name: &str, mut cost: LibraryCost) -> Charge {
@@ -210,7 +304,7 @@ impl Planner<'_> {
         {
             cost = LibraryCost { call: cost.of(size as u64), size: None, ..cost };
         }
-        self.library_charge(name, cost)
+        self.library_charge(Some(inst), name, cost)
     }
 
     fn through_pointer(&mut self, id: FuncId) -> Charge {
@@ -221,16 +315,22 @@ impl Planner<'_> {
         cost.size = cost.size.filter(|&size| {
             !function.variadic && can_measure(size, &arguments, Some(&program[function.returns]))
         });
-        Charge { counter: Some(self.new_slot()), ..self.library_charge(&function.name, cost) }
+        let recorded_as = self.detail.as_mut().map(|sites| sites.add_call(cost.call));
+        Charge {
+            counter: Some(self.new_slot()),
+            recorded_as,
+            ..self.library_charge(None, &function.name, cost)
+        }
     }
 
-    fn library_charge(&mut self, name: &str, cost: LibraryCost) -> Charge {
-        let units = cost.size.map(|_| Units { sum: self.new_slot(), per_kilo: cost.per_kilo_unit });
+    fn library_charge(&mut self, inst: Option<InstId>, name: &str, cost: LibraryCost) -> Charge {
+        let units = cost.size.map(|_| self.units(inst, cost.per_kilo_unit));
         Charge {
             kind: ChargeKind::Library { name: name.into(), size: cost.size },
             each: cost.call,
             counter: None,
             units,
+            recorded_as: None,
         }
     }
 }

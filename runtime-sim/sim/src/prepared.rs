@@ -7,7 +7,7 @@ use kerf_machine::Machine;
 use crate::engine::{self, Image};
 use crate::entry::Entry;
 use crate::host::Host;
-use crate::plan::Plan;
+use crate::plan::{Plan, needs_detail};
 use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument};
 
 /// A compiled program, which can be run any number of times.
@@ -15,6 +15,7 @@ pub struct Prepared {
     image: Image,
     entry: Entry,
     plan: Plan,
+    machine: Machine,
 }
 
 /// `module` must be a whole program that has passed the verifier.
@@ -33,7 +34,7 @@ pub fn prepare_with<'c>(
     let host = Host::for_module(&module)?;
     let (program, handles) = module.read();
     let entry = Entry::find(&program, &options.entry)?;
-    let plan = Plan::new(&program, machine, options);
+    let plan = Plan::new(&program, machine, options, false)?;
 
     add_code(&module, &program, &handles);
     let watches_libraries = module.function(engine::EVENT).is_some();
@@ -46,12 +47,12 @@ pub fn prepare_with<'c>(
         weak_symbols: adapted.weak_symbols,
         refusals: adapted.refusals,
         watches_libraries,
-        clock_mhz: machine.clock_mhz,
+        l1_room: plan.placement.as_ref().map(|placement| placement.heap_room),
         options: options.clone(),
     };
     drop((module, handles, program));
     engine::release_free_memory();
-    Ok(Prepared { image, entry, plan })
+    Ok(Prepared { image, entry, plan, machine: machine.clone() })
 }
 
 impl Prepared {
@@ -62,7 +63,22 @@ impl Prepared {
 
     /// Forks, so no other thread may be using LLVM.
     pub fn run(&self, launch: &Launch) -> Result<Run, Error> {
-        self.execute(launch, None).map(|(run, _)| run)
+        self.execute(&self.machine, launch, None).map(|(run, _)| run)
+    }
+
+    /// Whether preparing the program for `machine` would give the same figures as this one does there.
+    pub fn suits(&self, machine: &Machine) -> bool {
+        let is_timed_alike = self.plan.detail.as_ref().is_some_and(|sites| sites.threaded)
+            || needs_detail(machine) == needs_detail(&self.machine);
+        is_timed_alike && self.machine.compiles_like(machine)
+    }
+
+    /// Like [`Prepared::run`], on any machine that it [suits](Prepared::suits).
+    pub fn run_on(&self, machine: &Machine, launch: &Launch) -> Result<Run, Error> {
+        if !self.suits(machine) {
+            return Err(Error::OtherMachine);
+        }
+        self.execute(machine, launch, None).map(|(run, _)| run)
     }
 
     /// Also returns what the observer finished with, if the program exited.
@@ -71,16 +87,24 @@ impl Prepared {
         launch: &Launch,
         observer: &mut dyn Observer,
     ) -> Result<(Run, Option<serde_json::Value>), Error> {
-        self.execute(launch, Some(observer))
+        self.execute(&self.machine, launch, Some(observer))
     }
 
     fn execute(
         &self,
+        machine: &Machine,
         launch: &Launch,
         observer: Option<&mut dyn Observer>,
     ) -> Result<(Run, Option<serde_json::Value>), Error> {
-        let remains = engine::execute(&self.image, launch, &self.entry.words(&launch.args)?, observer)?;
-        let run = figures::count(&self.plan, &remains.slots, |cycles| {
+        let remains = engine::execute(
+            &self.image,
+            machine,
+            self.plan.detail.as_ref(),
+            launch,
+            &self.entry.words(&launch.args)?,
+            observer,
+        )?;
+        let run = figures::count(&self.plan, machine, &remains.slots, &remains.timing, |cycles| {
             failure::ending(&self.image, &remains, cycles)
         });
         Ok((Run { files: remains.files, ..run }, remains.observed))

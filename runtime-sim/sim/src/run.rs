@@ -5,21 +5,34 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::private_files::FileChanges;
+use crate::{Activity, PlacementFigures, RegionFigures, Vulnerability};
 
 #[derive(Debug, Serialize)]
 pub struct Run {
     #[serde(flatten)]
     pub ending: Ending,
+    /// From the start until the last core stopped.
     pub cycles: u64,
     pub instructions: u64,
     /// Those that variation made go wrong; none on a machine without variation.
     pub errant_instructions: u64,
     /// How many cuts were executed.
     pub cuts: u64,
-    /// The part of `cycles` spent in cuts.
+    /// The cycles of all cores spent in cuts.
     pub cut_cycles: u64,
-    /// The part of `cycles` charged for library calls.
+    /// Those charged for library calls.
     pub library_cycles: u64,
+    #[serde(flatten)]
+    pub activity: Activity,
+    /// If the program marked one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<RegionFigures>,
+    /// If the machine has variation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vulnerability: Option<Vulnerability>,
+    /// If the machine has data in both L1 and L3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<PlacementFigures>,
     /// The functions that ran. This list and the next two are sorted by cycles, most first.
     pub functions: Vec<FunctionFigures>,
     pub loops: Vec<LoopFigures>,
@@ -81,7 +94,10 @@ pub struct FunctionFigures {
     pub location: Option<String>,
     pub calls: u64,
     pub cycles: u64,
+    /// Part of `cycles`, as are the replays of the errant instructions.
+    pub stall_cycles: u64,
     pub instructions: u64,
+    pub errant_instructions: u64,
     pub cuts: u64,
 }
 
@@ -98,7 +114,9 @@ pub struct LoopFigures {
     /// How often the header ran.
     pub iterations: u64,
     pub cycles: u64,
+    pub stall_cycles: u64,
     pub instructions: u64,
+    pub errant_instructions: u64,
     pub cuts: u64,
 }
 

@@ -61,6 +61,10 @@ impl<'c> Value<'c> {
         unsafe { owned_text(LLVMPrintValueToString(self.raw)) }
     }
 
+    pub fn is_constant(self) -> bool {
+        self.is(LLVMIsAConstant)
+    }
+
     pub fn is_used(self) -> bool {
         !unsafe { LLVMGetFirstUse(self.raw) }.is_null()
     }
@@ -101,6 +105,10 @@ impl<'c> Value<'c> {
     /// The type of what the symbol names: a function's signature, a global's contents.
     pub fn symbol_type(self) -> Type<'c> {
         Type::of(unsafe { LLVMGlobalGetValueType(self.checked(LLVMIsAGlobalValue)) })
+    }
+
+    pub fn set_section(self, name: &str) {
+        unsafe { LLVMSetSection(self.checked(LLVMIsAGlobalVariable), super::c_string(name).as_ptr()) }
     }
 
     pub fn set_initializer(self, value: Self) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub const MOST_L1_BYTES: u64 = 64 << 20;
+pub const MOST_L1_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memory {

@@ -32,7 +32,7 @@ pub enum PerCore {
 }
 
 impl PerCore {
-    fn of(&self, core: usize) -> f64 {
+    pub fn of(&self, core: usize) -> f64 {
         match self {
             Self::All(value) => *value,
             Self::Each(values) => values[core % values.len()],

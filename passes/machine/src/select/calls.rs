@@ -86,6 +86,11 @@ impl Selector<'_> {
         if let Some(name) = callee.and_then(|callee| callee.intrinsic()) {
             return self.intrinsic(id, name);
         }
+        if crate::RegionMark::at(program, id).is_some() {
+            // It is no instruction, but nothing is scheduled across it.
+            self.effect(Class::Branch, 0, &[]);
+            return Parts::new();
+        }
         if let Some(ConstantKind::InlineAsm { text, .. }) = program.constant(called) {
             return self.inline_assembly(id, text);
         }

@@ -7,14 +7,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
+use kerf_machine::Machine;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::libraries::Libraries;
 use super::link::{Linked, link};
 use super::memory::{self, Region};
-use super::shared::{Loaded, Message, Shared};
+use super::shared::{Loaded, Message, Shared, Timing};
 use super::symbols::Symbols;
-use super::{ChildState, Image, Word, checked, entropy, fault, heap, redirect, stepper, support, time};
+use super::{
+    ChildState, Image, Word, checked, cores, entropy, fault, heap, redirect, stepper, support, time,
+};
+use crate::cluster::Sites;
 use crate::layout::{self, STREAM_BUFFER_BYTES, Slot};
 use crate::private_files::PrivateFiles;
 use crate::{Launch, Observer};
@@ -32,9 +36,13 @@ unsafe extern "C" {
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub image: &'a Image,
+    pub machine: &'a Machine,
+    /// Those of a detailed run.
+    pub sites: Option<&'a Sites>,
     pub launch: &'a Launch,
     pub words: &'a [Word],
     pub shared: &'a Shared,
+    pub timing: &'a Timing,
     pub parent: u32,
 }
 
@@ -71,12 +79,13 @@ fn send(message: &Message) {
 
 /// Returns only if the program cannot be started.
 fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observer>) -> io::Result<()> {
-    let Job { image, launch, shared, .. } = job;
+    let Job { image, machine, launch, shared, timing, .. } = job;
     die_with(job.parent)?;
     shared.place_slots()?;
     unsafe { *(Slot::BUDGET.address() as *mut u64) = image.budget() };
     support::set_observer(observer);
-    time::start(image);
+    job.sites.map(|sites| cores::start(machine, sites, launch.seed, timing)).transpose()?;
+    time::start(image, machine);
     entropy::start(launch.seed);
     // Registered first, so it runs after the program's handlers and before those of kerf's libraries.
     unsafe { on_exit(finish, null_mut()) };
@@ -85,14 +94,14 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     let startup = place_startup(launch, job.words)?;
     let libraries = Libraries::open(&image.options)?;
     let mut symbols = Symbols::new(image, &libraries);
-    let linked = link(&image.object, &libraries.archives, &mut symbols)?;
+    let linked = link(&image.object, &libraries.archives, &mut symbols, image.l1_room.is_some())?;
     send(&Message::Loaded(Loaded { code: linked.code.clone(), refusals: symbols.into_refusals() }));
 
     if image.watches_libraries {
         stepper::start(linked.own_code.clone())?;
     }
     fault::install(shared)?;
-    heap::start(image.options.max_memory, linked.data_bytes);
+    heap::start(image, linked.data_bytes, timing);
     redirect::start(image.refusals.len())?;
     PROGRAM.set((linked, startup));
     LIBRARIES.set(libraries);
@@ -209,6 +218,7 @@ pub extern "C" fn finish(status: c_int, _: *mut c_void) {
 }
 
 pub extern "C" fn exit_now(status: c_int) -> ! {
+    cores::finish();
     if let Some(result) = support::finish_observer() {
         send(&Message::Observed(result));
     }

@@ -66,6 +66,7 @@ pub fn stop(cause: Cause) -> ! {
     // Unwinding a wrecked stack may fault again. The frames found until then are kept.
     if record.is_none() {
         unsafe { _Unwind_Backtrace(visit, std::ptr::from_mut(record.insert(Stop::new(cause))).cast()) };
+        super::cores::finish();
     }
     unsafe { libc::_exit(1) }
 }

@@ -11,8 +11,8 @@ use std::ptr::null_mut;
 use dlmalloc::Dlmalloc;
 
 use super::memory::{self, PAGE, Region};
-use super::{Cause, ChildState, fault, set_errno, stand_ins, support};
-use crate::layout;
+use super::{Cause, ChildState, Image, Timing, fault, set_errno, stand_ins, support};
+use crate::{LevelFigures, layout};
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
@@ -85,7 +85,11 @@ unsafe impl dlmalloc::Allocator for Pages {
 }
 
 struct Heap {
-    allocator: Dlmalloc<Pages>,
+    /// For L1, and for the rest.
+    allocators: [Dlmalloc<Pages>; 2],
+    allocated: &'static mut [LevelFigures],
+    /// The bytes left in L1. A block goes there if it fits when it is allocated.
+    l1_room: usize,
     /// The bytes left under the limit.
     room: u64,
     /// The length of each mapping that counts towards the limit.
@@ -96,12 +100,34 @@ struct Heap {
 
 static HEAP: ChildState<Heap> = ChildState::new();
 
-pub fn start(limit: u64, globals: u64) {
-    let mut allocator = Dlmalloc::new_with_allocator(Pages(RefCell::new(Region::new(layout::HEAP))));
-    allocator.set_granularity(GROWTH);
+impl Heap {
+    /// Counts a new block, and returns the allocator that is to hold it.
+    fn place(&mut self, bytes: usize, offset: usize) -> usize {
+        let left = self.l1_room.checked_sub(bytes + offset);
+        self.l1_room = left.unwrap_or(self.l1_room);
+        let level = usize::from(left.is_none());
+        self.allocated[level].heap_blocks += 1;
+        self.allocated[level].heap_bytes += bytes as u64;
+        level
+    }
+}
+
+/// The allocator that holds `chunk`.
+fn level_of(chunk: *mut u8) -> usize {
+    usize::from(!layout::L1_HEAP.contains(&(chunk as u64)))
+}
+
+pub fn start(image: &Image, globals: u64, timing: &Timing) {
+    let allocators = [layout::L1_HEAP, layout::HEAP].map(|range| {
+        let mut allocator = Dlmalloc::new_with_allocator(Pages(RefCell::new(Region::new(range))));
+        allocator.set_granularity(GROWTH);
+        allocator
+    });
     HEAP.set(Heap {
-        allocator,
-        room: limit,
+        allocators,
+        allocated: unsafe { timing.heap.lend() },
+        l1_room: image.l1_room.unwrap_or(0) as usize,
+        room: image.options.max_memory,
         mappings: BTreeMap::new(),
         next_mapping: layout::MAPPINGS,
         program_break: layout::BREAK.start,
@@ -146,6 +172,9 @@ fn take_back(block: *mut u8) -> *mut u8 {
     header.state = 0;
     support::observe(|observer| observer.freed(block as u64, bytes as u64));
     release(bytes + offset);
+    if layout::L1_HEAP.contains(&(block as u64)) {
+        HEAP.with(|heap| heap.l1_room += bytes + offset);
+    }
     unsafe { block.sub(offset) }
 }
 
@@ -168,7 +197,11 @@ extern "C" fn memalign(alignment: usize, bytes: usize) -> *mut u8 {
     }
     let offset = alignment.next_power_of_two().max(HEADER);
     claim(bytes + offset);
-    hand_out(HEAP.with(|heap| unsafe { heap.allocator.c_memalign(offset, bytes + offset) }), offset, bytes)
+    let chunk = HEAP.with(|heap| {
+        let level = heap.place(bytes, offset);
+        unsafe { heap.allocators[level].c_memalign(offset, bytes + offset) }
+    });
+    hand_out(chunk, offset, bytes)
 }
 
 pub extern "C" fn malloc(bytes: usize) -> *mut u8 {
@@ -203,7 +236,7 @@ extern "C" fn calloc(count: usize, each: usize) -> *mut u8 {
 extern "C" fn free(block: *mut u8) {
     if is_simulated(block) {
         let chunk = take_back(block);
-        HEAP.with(|heap| unsafe { heap.allocator.c_free(chunk) });
+        HEAP.with(|heap| unsafe { heap.allocators[level_of(chunk)].c_free(chunk) });
     } else {
         unsafe { libc::free(block.cast()) }
     }
@@ -224,10 +257,21 @@ extern "C" fn realloc(block: *mut u8, bytes: usize) -> *mut u8 {
     } else if !is_simulated(block) {
         return unsafe { libc::realloc(block.cast(), bytes) }.cast();
     }
-    let offset = 1 << header(block).offset_bits;
+    let (kept, offset) = (header(block).bytes.min(bytes), 1 << header(block).offset_bits);
     let chunk = take_back(block);
     claim(bytes + offset);
-    let chunk = HEAP.with(|heap| unsafe { heap.allocator.c_realloc(chunk, bytes + offset) });
+    let chunk = HEAP.with(|heap| unsafe {
+        let (from, to) = (level_of(chunk), heap.place(bytes, offset));
+        if from == to {
+            return heap.allocators[to].c_realloc(chunk, bytes + offset);
+        }
+        let moved = heap.allocators[to].c_memalign(HEADER, bytes + offset);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(chunk, kept + offset);
+            heap.allocators[from].c_free(chunk);
+        }
+        moved
+    });
     if chunk.is_null() {
         fault::stop(Cause::MaxMemory);
     }

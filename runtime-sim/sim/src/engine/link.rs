@@ -33,6 +33,8 @@ struct Loader {
     code: Region,
     constants: Region,
     data: Region,
+    l1_constants: Region,
+    l1_data: Region,
     sections: Vec<(String, Range<u64>)>,
     /// The code as it was when the first undefined symbol was looked up.
     own_code: Option<Range<u64>>,
@@ -42,9 +44,27 @@ struct Loader {
 static LOADER: ChildState<Loader> = ChildState::new();
 
 /// Nothing is ever freed: the code is needed until the child ends.
-pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::Result<Linked> {
-    let [code, constants, data] = [layout::CODE, layout::CONSTANTS, layout::DATA].map(Region::new);
-    LOADER.set(Loader { code, constants, data, sections: Vec::new(), own_code: None, errors: Vec::new() });
+pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols, has_l1: bool) -> io::Result<Linked> {
+    let middle = layout::DATA.start;
+    let l1 = if has_l1 { layout::L1_GLOBALS } else { middle..middle };
+    let [code, constants, l1_constants, l1_data, data] = [
+        layout::CODE,
+        layout::CONSTANTS.start..l1.start,
+        l1.start..middle,
+        middle..l1.end,
+        l1.end..layout::DATA.end,
+    ]
+    .map(Region::new);
+    LOADER.set(Loader {
+        code,
+        constants,
+        data,
+        l1_constants,
+        l1_data,
+        sections: Vec::new(),
+        own_code: None,
+        errors: Vec::new(),
+    });
     let mut jit = null_mut();
     let start = unsafe {
         let builder = LLVMOrcCreateLLJITBuilder();
@@ -80,6 +100,7 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
     LOADER.with(|loader| {
         memory::protect(loader.code.used(), libc::PROT_READ | libc::PROT_EXEC)?;
         memory::protect(loader.constants.used(), libc::PROT_READ)?;
+        memory::protect(loader.l1_constants.used(), libc::PROT_READ)?;
         let code = loader.sections.iter().filter(|(_, range)| layout::CODE.contains(&range.start));
         Ok(Linked {
             start,
@@ -87,7 +108,11 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols) -> io::R
             destructors: loader.functions_in(".fini_array", ".dtors"),
             code: code.map(|(name, range)| (name.clone(), range.start)).collect(),
             own_code: loader.own_code.clone().unwrap_or(loader.code.used()),
-            data_bytes: loader.data.used().end - layout::DATA.start,
+            data_bytes: [&loader.l1_data, &loader.data]
+                .map(Region::used)
+                .iter()
+                .map(|used| used.end - used.start)
+                .sum(),
         })
     })
 }
@@ -205,10 +230,14 @@ extern "C" fn create_layer(
         name: *const c_char,
         read_only: LLVMBool,
     ) -> *mut u8 {
-        LOADER.with(|loader| match read_only {
-            0 => loader.place(|loader| &mut loader.data, bytes, alignment, name),
-            _ => loader.place(|loader| &mut loader.constants, bytes, alignment, name),
-        })
+        let in_l1 = unsafe { CStr::from_ptr(name) }.to_bytes() == layout::L1_SECTION.as_bytes();
+        let region: fn(&mut Loader) -> &mut Region = match (read_only, in_l1) {
+            (0, false) => |loader| &mut loader.data,
+            (0, true) => |loader| &mut loader.l1_data,
+            (_, false) => |loader| &mut loader.constants,
+            (_, true) => |loader| &mut loader.l1_constants,
+        };
+        LOADER.with(|loader| loader.place(region, bytes, alignment, name))
     }
     extern "C" fn finalize(_: *mut c_void, _: *mut *mut c_char) -> LLVMBool {
         0

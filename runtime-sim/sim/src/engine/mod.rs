@@ -8,6 +8,7 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod child;
+pub mod cores;
 mod entropy;
 mod fault;
 mod heap;
@@ -30,13 +31,15 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use kerf_machine::Machine;
 pub use libraries::is_built_in;
-pub use shared::{Cause, Loaded, Stop};
+pub use shared::{Cause, Loaded, Stop, Timing};
 use shared::{Message, Shared};
 pub use stepper::SEES_LIBRARIES;
 pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, SEARCHED_LENGTH, STRING_LENGTH};
 pub use time::may_read_clock;
 
+use crate::cluster::Sites;
 use crate::private_files::{FileChanges, PrivateFiles, Server};
 use crate::{Error, Launch, Observer, Options};
 
@@ -53,7 +56,8 @@ pub struct Image {
     pub refusals: Vec<String>,
     /// Library calls go through the stepper.
     pub watches_libraries: bool,
-    pub clock_mhz: f64,
+    /// The bytes of L1 that the heap may take; `None` if all data lies in one memory.
+    pub l1_room: Option<u64>,
     pub options: Options,
 }
 
@@ -77,6 +81,7 @@ pub enum Word {
 pub struct Remains {
     pub status: ExitStatus,
     pub slots: Vec<u64>,
+    pub timing: Timing,
     pub stop: Option<Stop>,
     pub loaded: Loaded,
     pub observed: Option<serde_json::Value>,
@@ -97,16 +102,23 @@ pub fn release_free_memory() {
 
 pub fn execute(
     image: &Image,
+    machine: &Machine,
+    sites: Option<&Sites>,
     launch: &Launch,
     words: &[Word],
     observer: Option<&mut dyn Observer>,
 ) -> Result<Remains, Error> {
     let shared = Shared::new(image.slots)?;
+    let timing = Timing::new(machine.cores as usize, sites.map_or(0, |sites| sites.owners.len()))?;
     let view = launch.private_files.as_deref().map(PrivateFiles::new).transpose()?;
     let parent = std::process::id();
     let pid = checked(unsafe { libc::fork() })?;
     if pid == 0 {
-        child::run(child::Job { image, launch, words, shared: &shared, parent }, view, observer);
+        child::run(
+            child::Job { image, machine, sites, launch, words, shared: &shared, timing: &timing, parent },
+            view,
+            observer,
+        );
     }
     let server = view.map(|view| view.serve(pid)).transpose();
     if server.is_err() {
@@ -127,6 +139,7 @@ pub fn execute(
     Ok(Remains {
         status,
         slots: shared.slots(),
+        timing,
         stop: shared.stop(),
         loaded,
         observed,
@@ -170,6 +183,10 @@ impl<T> ChildState<T> {
 
     fn set(&self, value: T) {
         unsafe { *self.0.get() = Some(value) }
+    }
+
+    fn is_set(&self) -> bool {
+        unsafe { &*self.0.get() }.is_some()
     }
 
     /// `action` must not reach this same state again.

@@ -1,11 +1,13 @@
 //! The memory that the child shares with its parent.
 
 use std::io;
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use serde::{Deserialize, Serialize};
 
-use crate::layout;
+use crate::cluster::{Counters, RegionClock, SiteCounts};
+use crate::{LevelFigures, layout};
 
 const MOST_FRAMES: usize = 64;
 /// Pages that are never written cost nothing.
@@ -35,6 +37,7 @@ pub enum Cause {
         number: i32,
         address: u64,
     },
+    MaxCycles,
     MaxMemory,
     Alarm,
     InvalidFree {
@@ -86,6 +89,51 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         unsafe { libc::munmap(self.start.cast(), self.bytes) };
+    }
+}
+
+/// Structures of nothing but integers, which start as zeros.
+pub struct Integers<T> {
+    mapping: Mapping,
+    length: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Copy> Integers<T> {
+    fn new(length: usize) -> io::Result<Self> {
+        Ok(Self { mapping: Mapping::new(size_of::<T>() * length.max(1))?, length, items: PhantomData })
+    }
+
+    pub fn to_vec(&self) -> Vec<T> {
+        unsafe { std::slice::from_raw_parts(self.mapping.start.cast(), self.length) }.to_vec()
+    }
+
+    /// Only for the child, and only once.
+    pub(super) unsafe fn lend(&self) -> &'static mut [T] {
+        unsafe { std::slice::from_raw_parts_mut(self.mapping.start.cast(), self.length) }
+    }
+}
+
+/// What a detailed run counts.
+pub struct Timing {
+    pub cores: Integers<Counters>,
+    pub sites: Integers<SiteCounts>,
+    /// Holds one.
+    pub region: Integers<RegionClock>,
+    pub in_region: Integers<Counters>,
+    /// The heap's blocks in L1, then those in L3.
+    pub heap: Integers<LevelFigures>,
+}
+
+impl Timing {
+    pub(super) fn new(cores: usize, sites: usize) -> io::Result<Self> {
+        Ok(Self {
+            cores: Integers::new(cores)?,
+            sites: Integers::new(sites)?,
+            region: Integers::new(1)?,
+            in_region: Integers::new(cores)?,
+            heap: Integers::new(2)?,
+        })
     }
 }
 

@@ -43,6 +43,7 @@ impl<'a> Symbols<'a> {
     pub fn defined(&self, name: &CStr) -> Option<u64> {
         let text = name.to_string_lossy();
         support::symbol(&text)
+            .or_else(|| super::cores::symbol(&text))
             .or_else(|| replacement(&text, self.image.refusals.len()))
             .or_else(|| self.section_bound(&text))
             .or_else(|| self.libraries.symbol(name))

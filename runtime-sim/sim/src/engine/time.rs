@@ -2,9 +2,10 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 
+use kerf_machine::Machine;
 use libc::{clockid_t, timespec, timeval};
 
-use super::{Cause, ChildState, Image, fault, stand_ins};
+use super::{Cause, ChildState, Image, cores, fault, stand_ins};
 use crate::layout::Slot;
 
 const NANOS: i64 = 1_000_000_000;
@@ -53,17 +54,32 @@ struct Clock {
 
 static CLOCK: ChildState<Clock> = ChildState::new();
 
-pub fn start(image: &Image) {
+pub fn start(image: &Image, machine: &Machine) {
     CLOCK.set(Clock {
         first_budget: image.budget(),
-        nanos_a_cycle: 1000.0 / image.clock_mhz,
+        nanos_a_cycle: 1000.0 / machine.clock_mhz,
         slept: 0,
         alarm: None,
         withheld: 0,
     });
 }
 
+/// Ends a detailed run that has passed its limit at `cycles`, or whose alarm is due.
+pub fn check_limits(cycles: u64) {
+    let (limit, has_alarm) = CLOCK.with(|clock| (clock.first_budget, clock.alarm.is_some()));
+    if has_alarm {
+        watch_alarm();
+    }
+    if cycles > limit {
+        fault::stop(Cause::MaxCycles);
+    }
+}
+
 pub extern "C" fn cycles() -> u64 {
+    if cores::are_timed() {
+        cores::settle();
+        return cores::now();
+    }
     let budget = unsafe { *(Slot::BUDGET.address() as *const u64) };
     CLOCK.with(|clock| clock.first_budget.wrapping_sub(budget).wrapping_sub(clock.withheld as u64))
 }

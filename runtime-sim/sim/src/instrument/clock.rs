@@ -23,9 +23,7 @@ impl<'c> Editor<'_, 'c> {
             checked[site.block] |= matches!(site.charge.kind, ChargeKind::Library { .. });
         }
         for &block in &cfg.order {
-            let edges = &function.cost.edges;
-            let edges = &edges[edges.partition_point(|edge| edge.to < block)
-                ..edges.partition_point(|edge| edge.to <= block)];
+            let edges = function.edges_into(block);
             if edges.is_empty() {
                 self.at_start(self.handles.blocks[block]);
                 self.spend(self.word.int(cycles[block]));
@@ -64,7 +62,7 @@ impl<'c> Editor<'_, 'c> {
     /// Reads the unmapped byte before the slots if the budget is negative. That needs no new block, and
     /// the fault tells where the program was.
     pub(super) fn check_limit(&self) {
-        if self.plan.has_limit {
+        if self.plan.keeps_time && self.plan.has_limit {
             let sign = self.with_constant(Opcode::LLVMAShr, self.load(Slot::BUDGET), 63);
             let probe = self.pointer(self.with_constant(Opcode::LLVMAdd, sign, crate::layout::SLOTS));
             self.builder.load(self.module.context().int_type(8), probe).make_volatile();

@@ -18,6 +18,12 @@ fn size_of(charge: &Charge) -> Option<Size> {
 impl<'c> Editor<'_, 'c> {
     pub(super) fn measure_library_calls(&self, function: &FunctionPlan) {
         for site in &function.sites {
+            if let Some((transfer, pointers)) = site.transfer {
+                let arguments = self.handles.insts[site.inst].operands();
+                self.before(site.inst);
+                let length = self.at_most_plausible(self.builder.resize(arguments[2], self.word));
+                self.record_site(transfer, &[&[length], &arguments[..pointers]].concat());
+            }
             let Some(size) = size_of(&site.charge) else { continue };
             let call = self.handles.insts[site.inst];
             self.before(site.inst);
@@ -115,13 +121,21 @@ impl<'c> Editor<'_, 'c> {
         let forwarder =
             self.module.add_function(&format!("kerf.forward.{}", self.program[id].name), signature);
         target.replace_uses_with(forwarder);
-        self.builder.position_at_end(forwarder.append_block(""));
+        let entry = forwarder.append_block("");
+        self.builder.position_at_end(entry);
         self.count(charge);
+        // A library may call it any number of times.
+        let is_due = charge.recorded_as.map(|site| self.is_poll_due(self.record_site(site, &[])));
+        self.forward(forwarder, id, charge);
+        is_due.inspect(|&is_due| self.poll_if(is_due, entry));
+    }
 
+    fn forward(&self, forwarder: Value<'c>, id: FuncId, charge: &Charge) {
+        let (target, signature) = (self.handles.functions[id], forwarder.symbol_type());
         let Some(size) = size_of(charge) else {
             // A jump that leaves every argument and result where it is, whatever the signature.
             forwarder.add_string_attribute(Position::Function, "thunk", "");
-            self.builder.call_pointer(anything, self.routed(target), &[]).set_must_tail(true);
+            self.builder.call_pointer(signature, self.routed(target), &[]).set_must_tail(true);
             self.builder.ret(None);
             return;
         };

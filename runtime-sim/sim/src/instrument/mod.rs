@@ -4,13 +4,15 @@
 mod clock;
 mod edges;
 mod library;
+mod records;
 mod stack;
 mod watch;
 
 use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, Type, Value};
 use kerf_ir::{BlockId, InstId, Program, Table};
 
-use crate::layout::Slot;
+use crate::Level;
+use crate::layout::{L1_SECTION, Slot};
 use crate::plan::{Charge, FunctionPlan, Plan};
 
 pub fn instrument<'c>(
@@ -44,8 +46,15 @@ pub fn instrument<'c>(
         if plan.keeps_time {
             editor.keep_time(function);
         }
-        // Last, since it replaces phis and so outdates their handles.
+        // These two come last, since they change the edges and the blocks.
+        let site_numbers = editor.site_numbers(function);
         editor.count_edges(function);
+        editor.leave_records(function, &site_numbers);
+    }
+    for global in plan.placement.iter().flat_map(|placement| &placement.globals) {
+        if global.level == Level::L1 {
+            handles.globals[global.id].set_section(L1_SECTION);
+        }
     }
     editor.add_forwarders();
     if watches_libraries {
@@ -152,6 +161,7 @@ impl<'c> Editor<'_, 'c> {
     fn count_units(&self, charge: &Charge, amount: Value<'c>) {
         if let Some(units) = charge.units {
             self.add(units.sum, amount);
+            units.recorded_as.inspect(|&site| _ = self.record_site(site, &[amount]));
             self.spend_on_units(amount, units.per_kilo.cycles);
         }
     }

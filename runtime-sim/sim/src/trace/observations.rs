@@ -59,7 +59,7 @@ pub enum Storage {
 
 impl Storage {
     pub fn describe(self, program: &Program) -> String {
-        use crate::layout::{DATA, HEAP, STACK_AREA, STARTUP};
+        use crate::layout::{DATA, HEAP, L1_HEAP, STACK_AREA, STARTUP};
         let (object, offset) = match self {
             Self::Global(id, offset) => (program.show_operand(Operand::Global(id)), offset),
             Self::Local(id, offset) => {
@@ -77,6 +77,7 @@ impl Storage {
                     (STACK_AREA, "the stack"),
                     (DATA, "static data"),
                     (HEAP, "the heap, outside any block"),
+                    (L1_HEAP, "the heap, outside any block"),
                     (STARTUP, "the arguments, the environment or a standard stream's buffer"),
                 ];
                 let place = places.into_iter().find(|(range, _)| range.contains(&address));

@@ -1,0 +1,167 @@
+//! Which instructions suffer a timing error.
+//!
+//! Instructions fail independently, so the number that pass before the next error is geometric, and is drawn
+//! once for each error. Only integers are used while the program runs, since it owns the floating-point flags
+//! and the rounding mode.
+
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+use kerf_machine::{Machine, OperatingPoint};
+
+/// Further off than any run gets.
+const NEVER: u64 = 1 << 62;
+const BINS: usize = 1024;
+/// The quantiles of the exponential distribution, with 24 bits of fraction.
+static QUANTILES: LazyLock<[u64; BINS]> = LazyLock::new(|| {
+    std::array::from_fn(|bin| (-libm::log(1.0 - bin as f64 / BINS as f64) * f64::from(1 << 24)) as u64)
+});
+
+/// One of many generators that follow from `seed`. Those of nearby seeds would run through the same states.
+fn stream(seed: u64, number: u64) -> Rng {
+    Rng::with_seed(Rng::with_seed(Rng::with_seed(seed).u64(..) ^ number).u64(..))
+}
+
+/// The droops, which all cores share.
+pub struct Supply {
+    interval: u64,
+    cycles: u64,
+    seed: u64,
+}
+
+impl Supply {
+    pub fn new(machine: &Machine, seed: u64) -> Self {
+        let droop = &machine.variation.droop;
+        Self { interval: droop.interval, cycles: droop.cycles, seed: !seed }
+    }
+
+    /// Whether the voltage is down at `time`, and until when it stays as it is.
+    fn at(&self, time: u64) -> (bool, u64) {
+        let Some(number) = time.checked_div(self.interval) else { return (false, u64::MAX) };
+        let start = number * self.interval + stream(self.seed, number).u64(..=self.interval - self.cycles);
+        match time.checked_sub(start) {
+            None => (false, start),
+            Some(since) if since < self.cycles => (true, start + self.cycles),
+            Some(_) => (false, (number + 1) * self.interval),
+        }
+    }
+}
+
+/// For each class, -1 / ln(1 - vulnerability) with 16 bits of fraction; `u64::MAX` if it never fails.
+type Scales = [u64; 3];
+
+pub struct Errors {
+    /// For each class, how many of its instructions come before the next errant one, from the run's start.
+    next: [u64; 3],
+    holds_until: u64,
+    scales: Scales,
+    steady: Scales,
+    drooping: Scales,
+    random: Rng,
+    quantiles: &'static [u64; BINS],
+}
+
+impl Errors {
+    pub fn new(machine: &Machine, core: usize, seed: u64) -> Self {
+        let (variation, point) = (&machine.variation, machine.operating_point(core));
+        let scales = |voltage| {
+            let chances = variation.vulnerability(OperatingPoint { voltage, ..point });
+            chances
+                .map(|chance| if chance > 0.0 { (65536.0 / -libm::log1p(-chance)) as u64 } else { u64::MAX })
+        };
+        Self {
+            next: [NEVER; 3],
+            holds_until: if variation.enabled { 0 } else { u64::MAX },
+            scales: [u64::MAX; 3],
+            steady: scales(point.voltage),
+            drooping: scales(point.voltage * (1.0 - variation.droop.depth)),
+            random: stream(seed, core as u64),
+            quantiles: &QUANTILES,
+        }
+    }
+
+    /// From when [`Errors::follow`] must be called again.
+    pub fn holds_until(&self) -> u64 {
+        self.holds_until
+    }
+
+    /// Takes on the vulnerabilities at `time`. The distribution has no memory, so it may be drawn anew.
+    #[cold]
+    pub fn follow(&mut self, supply: &Supply, time: u64, executed: [u64; 3]) {
+        let droops;
+        (droops, self.holds_until) = supply.at(time);
+        self.scales = if droops { self.drooping } else { self.steady };
+        self.next = [0, 1, 2].map(|class| executed[class] + self.gap(class));
+    }
+
+    /// How many instructions of `class` have failed since the last call, now that `executed` have run.
+    #[inline(always)]
+    pub fn among(&mut self, class: usize, executed: u64) -> u64 {
+        let mut errant = 0;
+        while self.next[class] < executed {
+            self.next[class] += 1 + self.gap(class);
+            errant += 1;
+        }
+        errant
+    }
+
+    #[inline(always)]
+    fn gap(&mut self, class: usize) -> u64 {
+        match self.scales[class] {
+            u64::MAX => NEVER,
+            scale => ((u128::from(self.exponential()) * u128::from(scale)) >> 40) as u64,
+        }
+    }
+
+    #[inline(always)]
+    fn exponential(&mut self) -> u64 {
+        let mut tail = 0;
+        loop {
+            let bits = self.random.u64(..);
+            let bin = bits as usize % BINS;
+            let low = self.quantiles[bin];
+            match self.quantiles.get(bin + 1) {
+                Some(high) => return tail + low + (((high - low) * (bits >> 32)) >> 32),
+                // Past any point, the distribution is the same again.
+                None => tail += low,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(settings: &[&str]) -> Machine {
+        let settings = ["variation.enabled=true"].iter().chain(settings).map(|&setting| setting.to_owned());
+        Machine::load("cluster16", &settings.collect::<Vec<_>>()).unwrap()
+    }
+
+    #[test]
+    fn errors_come_at_the_stated_rate() {
+        for chance in [0.0, 1e-6, 0.003, 0.4, 0.9, 1.0] {
+            let machine = machine(&[&format!("variation.table=[[1,0,1,{chance},0,0]]")]);
+            let mut errors = Errors::new(&machine, 0, 5);
+            errors.follow(&Supply::new(&machine, 5), 0, [0; 3]);
+            let executed = (200_000.0 / f64::max(chance, 1e-6)) as u64;
+            let expected = executed as f64 * chance;
+            let deviation = (errors.among(0, executed) as f64 - expected).abs();
+            assert!(deviation <= 4.0 * (expected * (1.0 - chance)).sqrt(), "{chance}: {deviation}");
+        }
+    }
+
+    #[test]
+    fn each_interval_has_one_droop() {
+        let supply = Supply::new(&machine(&["variation.droop.interval=200"]), 1);
+        let down: Vec<_> = (0..20_000).filter(|&time| supply.at(time).0).collect();
+        assert_eq!(down.len(), 100 * 50);
+        assert!(
+            down.chunks(50).zip(0..).all(|(droop, at)| droop[49] == droop[0] + 49 && droop[0] / 200 == at)
+        );
+        for time in 0..2000 {
+            let (droops, until) = supply.at(time);
+            assert!(until > time && (time..until).all(|later| supply.at(later).0 == droops));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Which globals lie in L1: those marked `KERF_L1`, then the others, smallest first, while they fit.
+
+use std::collections::BTreeMap;
+
+use kerf_ir::{ConstantKind, Definition, GlobalId, Operand, Program};
+use kerf_machine::{Machine, Placement};
+use serde::Serialize;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    L1,
+    L3,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PlacedGlobal {
+    #[serde(skip)]
+    pub id: GlobalId,
+    pub name: String,
+    pub bytes: u64,
+    pub level: Level,
+    /// Whether `KERF_L1` or `KERF_L3` put it there.
+    pub marked: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct DataPlacement {
+    /// Largest first.
+    pub globals: Vec<PlacedGlobal>,
+    /// The bytes of L1 that they leave for the heap.
+    pub heap_room: u64,
+}
+
+/// `None` on a machine that has all data in one memory.
+pub fn place_globals(program: &Program, machine: &Machine) -> Result<Option<DataPlacement>, Error> {
+    if !machine.memory.hierarchy || machine.memory.placement == Placement::L1 {
+        return Ok(None);
+    }
+    let marks = marks(program);
+    let is_data = |id: &GlobalId| {
+        let global = &program[*id];
+        global.definition != Definition::Absent
+            && !global.name.starts_with("llvm.")
+            && global.section.as_deref() != Some("llvm.metadata")
+    };
+    let mut ids: Vec<_> = program.globals.ids().iter().filter(is_data).collect();
+    ids.sort_by_key(|id| (!marks.contains_key(id), program[*id].bytes));
+
+    let (mut globals, mut room) = (Vec::new(), machine.memory.l1.room());
+    for id in ids {
+        let (global, mark) = (&program[id], marks.get(&id).copied());
+        let bytes = global.bytes.unwrap_or_default();
+        let obstacle = match &global.section {
+            Some(section) => Some(format!("it must stay in its section, {section}")),
+            None => (bytes > room).then(|| {
+                format!("it takes {bytes} bytes and {room} are left; raise `memory.l1.bytes`, or mark less")
+            }),
+        };
+        let level = match (mark, obstacle) {
+            (Some(Level::L1), Some(reason)) => {
+                return Err(Error::Placement { name: global.name.clone(), reason });
+            }
+            (Some(Level::L3), _) | (_, Some(_)) => Level::L3,
+            (_, None) => Level::L1,
+        };
+        if level == Level::L1 {
+            room -= bytes;
+        }
+        globals.push(PlacedGlobal { id, name: global.name.clone(), bytes, level, marked: mark.is_some() });
+    }
+    globals.sort_by_key(|global| (std::cmp::Reverse(global.bytes), global.id));
+    Ok(Some(DataPlacement { globals, heap_room: room }))
+}
+
+/// What clang has recorded of the `annotate` attributes that kerf.h's marks stand for.
+fn marks(program: &Program) -> BTreeMap<GlobalId, Level> {
+    let members = |operand| match program.constant(operand) {
+        Some(ConstantKind::Aggregate(members)) => &members[..],
+        _ => &[],
+    };
+    let mark = |&(_, entry): &(u64, Operand)| {
+        let [(_, Operand::Global(id)), (_, Operand::Global(text)), ..] = *members(entry) else { return None };
+        match program.constant(program[text].initializer?)? {
+            ConstantKind::Bytes(text) if text == b"kerf.l1\0" => Some((id, Level::L1)),
+            ConstantKind::Bytes(text) if text == b"kerf.l3\0" => Some((id, Level::L3)),
+            _ => None,
+        }
+    };
+    let lists = program.globals.values().filter(|global| global.name == "llvm.global.annotations");
+    lists.filter_map(|list| list.initializer).flat_map(members).filter_map(mark).collect()
+}
