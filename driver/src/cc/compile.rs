@@ -48,7 +48,7 @@ impl Build<'_> {
             true => job.front_end(&stages.to_kerf),
             false => job.clone().writing(&stages.to_kerf),
         };
-        let status = self.run_plain(&opening)?;
+        let status = self.launcher.run_stage(&opening)?;
         if status != SUCCESS {
             return Ok(status);
         }
@@ -77,7 +77,7 @@ impl Build<'_> {
             Some(round) => job.optimising(&stages.to_compiler, round),
             None => job.clone().reading(&stages.to_compiler).generating(),
         };
-        self.run_plain(&closing)
+        self.launcher.run(&closing)
     }
 }
 
@@ -88,7 +88,10 @@ impl Stages<'_> {
 
     fn run_round(&self, module: &mut Module, round: Round) -> Result<()> {
         fs::write(&self.to_compiler, module.to_bitcode())?;
-        if self.build.run_plain(&self.job.optimising(&self.to_compiler, round).writing(&self.to_kerf))?
+        if self
+            .build
+            .launcher
+            .run_stage(&self.job.optimising(&self.to_compiler, round).writing(&self.to_kerf))?
             != SUCCESS
         {
             bail!("the compiler could not optimise {}", self.job.input().display());

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 
@@ -117,12 +117,15 @@ impl Job {
     /// Runs with kerf's streams, and returns the exit status as a shell would.
     pub fn run(&self) -> Result<u8> {
         let (mut command, _file) = words::command(&self.program, &self.arguments)?;
-        let status = command.status().with_context(|| self.cannot_run())?;
+        Ok(self.exit_status(command.status().with_context(|| self.cannot_run())?))
+    }
+
+    pub fn exit_status(&self, status: ExitStatus) -> u8 {
         if let Some(signal) = status.signal().filter(|&signal| signal != signal_hook::consts::SIGPIPE) {
             say(format_args!("kerf: error: {} was ended by signal {signal}", self.program.display()));
         }
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        Ok(code.map_or(SUCCESS, |code| code as u8))
+        code.map_or(SUCCESS, |code| code as u8)
     }
 
     pub fn show(&self) {

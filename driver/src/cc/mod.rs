@@ -6,6 +6,7 @@
 mod arguments;
 mod compile;
 mod jobs;
+mod launcher;
 pub mod record;
 mod stages;
 mod words;
@@ -26,6 +27,7 @@ use crate::report::Report;
 use crate::runtime::{self, Folder, Lifetime, Sanitizer};
 pub use arguments::separate;
 use jobs::{Job, Plan};
+use launcher::Launcher;
 use words::glued;
 
 /// With one of these the driver does not link.
@@ -82,7 +84,7 @@ struct Build<'a> {
     pipeline: &'a Pipeline,
     machine: &'a Machine,
     temporary: &'a Path,
-    verbose: bool,
+    launcher: Launcher,
 }
 
 pub fn run(language: Language, args: Args) -> Result<u8> {
@@ -98,6 +100,10 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     let may_link = !NO_LINK.iter().any(|flag| driver.has(flag));
     if pipeline.is_empty() && !may_link || driver.has_any_starting(&QUESTIONS) {
         return driver.run();
+    }
+    let launcher = Launcher::new(driver.has("-v"));
+    if !may_link {
+        launcher.expect(&driver.program);
     }
     let temporary = tempfile::tempdir()?;
     let Some(mut plan) = Plan::ask(&driver, temporary.path())? else { return driver.run() };
@@ -136,8 +142,8 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     report.configure(json!({ "inputs": inputs, "passes": pipeline.to_string(), "triple": plan.triple }));
     let spared: Vec<_> = args.words.iter().map(Path::new).chain(read.iter().copied()).collect();
     let mut records = Records::open(report, &args.shared.report, &args.shared.remarks, &spared, None)?;
-    let (temporary, verbose) = (temporary.path(), driver.has("-v"));
-    let build = Build { args: &args, pipeline: &pipeline, machine: &machine, temporary, verbose };
+    let build =
+        Build { args: &args, pipeline: &pipeline, machine: &machine, temporary: temporary.path(), launcher };
     let status = build.run(&plan.jobs, &mut records.report.remarks);
     records.mark_compiled();
     records.write().map(|()| status)
@@ -206,11 +212,11 @@ impl Build<'_> {
             // With -save-temps and the like, a source goes through several compiling jobs.
             let is_continued = jobs.iter().any(|later| later.compiles() && later.follows(job));
             let result = if !job.compiles() {
-                self.run_plain(job)
+                self.launcher.run(job)
             } else if transformed.iter().any(|&earlier| job.follows(earlier)) {
-                self.run_plain(&job.generating())
+                self.launcher.run(&job.generating())
             } else if is_continued && job.skips_passes() {
-                self.run_plain(&job.clone().tracking_lines())
+                self.launcher.run(&job.clone().tracking_lines())
             } else {
                 transformed.push(job);
                 self.compile(&job.clone().tracking_lines(), remarks)
@@ -222,12 +228,5 @@ impl Build<'_> {
             }
         }
         status
-    }
-
-    fn run_plain(&self, job: &Job) -> Result<u8> {
-        if self.verbose {
-            job.show();
-        }
-        job.run()
     }
 }
