@@ -80,7 +80,8 @@ impl<'a> View<'a> {
     }
 
     pub fn changes(mut self) -> io::Result<FileChanges> {
-        Ok(FileChanges { paths: changes::list(&mut self.tree)?, refused_calls: self.refused })
+        let consulted = std::mem::take(&mut self.tree.consulted);
+        Ok(FileChanges { paths: changes::list(&mut self.tree)?, refused_calls: self.refused, consulted })
     }
 
     pub fn perform(&mut self, request: &Request) -> Answer {
@@ -262,7 +263,10 @@ impl<'a> View<'a> {
 
     fn stat(&mut self, name: Name, buffer: u64) -> Result<Reply> {
         let status = match self.target(name)? {
-            Target::Node(node) => node_status(&self.tree, node)?,
+            Target::Node(node) => {
+                self.tree.consult(node, |seen| seen.status = true);
+                node_status(&self.tree, node)?
+            }
             Target::Descriptor(number) => self.descriptors.status(&self.tree, number)?,
         };
         self.memory.write(buffer, &status).and(Ok(DONE))

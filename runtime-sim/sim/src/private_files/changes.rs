@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use super::consulted::Consulted;
 use super::edits::PERMISSIONS;
 use super::tree::{NodeId, ROOT, Tree, identity};
 
@@ -17,6 +18,7 @@ pub struct FileChanges {
     pub paths: BTreeMap<PathBuf, Change>,
     /// The system calls that the view does not model, and which therefore failed.
     pub refused_calls: BTreeSet<String>,
+    pub consulted: Consulted,
 }
 
 /// What a path held when the program ended. Owners and times are not recorded.

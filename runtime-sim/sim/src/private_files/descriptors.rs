@@ -91,7 +91,8 @@ impl Descriptors {
         self.open_contents(tree, node, flags)
     }
 
-    fn open_contents(&mut self, tree: &Tree, node: NodeId, flags: OFlags) -> Result<OwnedFd> {
+    fn open_contents(&mut self, tree: &mut Tree, node: NodeId, flags: OFlags) -> Result<OwnedFd> {
+        tree.consult(node, |seen| seen.contents = true);
         let file = open_real(tree[node].contents().ok_or(Errno::NXIO)?, flags)?;
         self.nodes.insert(identity(&rustix::fs::fstat(&file)?), node);
         Ok(file)

@@ -117,6 +117,7 @@ impl Tree<'_> {
     /// Gives a regular file private contents, if it has none yet, and says where they are.
     pub fn make_private(&mut self, node: NodeId, keep_contents: bool) -> Result<PathBuf> {
         let copy = self.copy_path(node);
+        self.consult(node, |seen| seen.contents |= keep_contents);
         if self[node].copy.is_none() {
             let mut file = File::create(&copy).map_err(errno)?;
             if let Some(origin) = self[node].origin.as_ref().filter(|_| keep_contents) {

@@ -14,6 +14,7 @@
 
 mod calls;
 mod changes;
+mod consulted;
 mod descriptors;
 mod edits;
 pub(crate) mod process;
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 pub use changes::{Change, FileChanges};
+pub use consulted::{Consultation, Consulted, Version};
 
 use crate::engine::seccomp::{Filter, Listener};
 use calls::View;

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags, CWD, FileType, Stat};
 use rustix::io::{Errno, Result};
 
+use super::consulted::{Consultation, Consulted, Version};
 use super::process::Process;
 use crate::engine::seccomp::errno;
 
@@ -101,6 +102,7 @@ pub struct Tree<'a> {
     pub store: PathBuf,
     /// How many nodes the program has made.
     pub made: u64,
+    pub consulted: Consulted,
 }
 
 impl<'a> Tree<'a> {
@@ -113,6 +115,7 @@ impl<'a> Tree<'a> {
             process,
             store,
             made: 0,
+            consulted: Consulted::new(),
         };
         for name in fs::read_link(process.folder().join("cwd")).map_err(errno)?.iter().skip(1) {
             tree.working_folder = tree.child(tree.working_folder, name)?.ok_or(Errno::NOENT)?;
@@ -123,6 +126,13 @@ impl<'a> Tree<'a> {
     pub fn add(&mut self, node: Node) -> NodeId {
         self.nodes.push(node);
         NodeId(self.nodes.len() - 1)
+    }
+
+    /// Notes what the program learns of the real file behind `node`, unless it has a copy by now.
+    pub fn consult(&mut self, node: NodeId, note: impl FnOnce(&mut Consultation)) {
+        if let Node { origin: Some(origin), copy: None, .. } = &self.nodes[node.0] {
+            note(self.consulted.entry(origin.clone()).or_default());
+        }
     }
 
     /// Where the private contents of `node` are kept, once it has any.
@@ -213,7 +223,10 @@ impl<'a> Tree<'a> {
         let Some(origin) = self[folder].origin.as_ref().map(|origin| origin.join(name)) else {
             return Ok(None);
         };
-        let status = match rustix::fs::lstat(&origin) {
+        let status = rustix::fs::lstat(&origin);
+        let version = status.as_ref().ok().map(Version::of);
+        self.consulted.entry(origin.clone()).or_insert(Consultation { version, ..Consultation::default() });
+        let status = match status {
             Err(Errno::NOENT) => return Ok(None),
             status => status?,
         };
@@ -236,6 +249,7 @@ impl<'a> Tree<'a> {
 
     /// Everything in `folder`, sorted by name, so that a listing does not depend on the file system.
     pub fn list(&mut self, folder: NodeId) -> Result<Vec<(OsString, NodeId)>> {
+        self.consult(folder, |seen| seen.contents = true);
         if let Some(origin) = &self[folder].origin {
             for entry in fs::read_dir(origin).map_err(errno)? {
                 self.child(folder, &entry.map_err(errno)?.file_name())?;
