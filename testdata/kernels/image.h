@@ -3,6 +3,13 @@
 
 #include "../corpus/common.h"
 
+#ifdef __KERF__
+#include <kerf.h>
+#else
+#define kerf_roi_begin()
+#define kerf_roi_end()
+#endif
+
 static inline int clamp(int value, int low, int high) {
     return value < low ? low : value > high ? high : value;
 }
@@ -33,11 +40,13 @@ static inline void photograph(void *pixels, int width, int height, int channels,
 /* Has one thread of a team create a frame's tasks, as many times as the first argument says. */
 static inline void process_frames(int argc, char **argv, void (*create_tasks)(void)) {
     int frames = size_argument(argc, argv, 1, 1);
+    kerf_roi_begin();
 #pragma omp parallel
     for (int frame = 0; frame < frames; frame++) {
 #pragma omp single
         create_tasks();
     }
+    kerf_roi_end();
 }
 
 static inline void print_checksum(const char *what, const void *data, size_t length) {
