@@ -11,7 +11,7 @@ use clap::{Arg, Command};
 use crate::input::SOURCE_LEVELS;
 
 /// The short options that take their value with no space, as in `-O2`.
-const GLUED: &str = "DILOl";
+const GLUED: &str = "DILOjl";
 
 /// Compiler flags are known by these beginnings.
 const COMPILER_FLAGS: [&str; 8] = ["-f", "-g", "-m", "-pedantic", "-pthread", "-std=", "-W", "-w"];

@@ -62,6 +62,10 @@ pub fn lossy<S: serde::Serializer>(
     serializer.collect_seq(words.iter().map(|word| word.as_ref().to_string_lossy()))
 }
 
+pub fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
+}
+
 fn fields(structure: impl Serialize) -> Map<String, Value> {
     let Value::Object(fields) = json!(structure) else { panic!("the structure has named fields") };
     fields

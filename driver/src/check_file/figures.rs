@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::comparison::Measurement;
+use crate::comparison::{Measurement, totals};
 
 /// Less is better for each. A baseline that grows would flatter the pass, so it is watched too.
 pub const FIGURES: [&str; 4] = ["cycles", "instructions", "cuts", "baseline-cycles"];
@@ -11,7 +11,8 @@ pub const FIGURES: [&str; 4] = ["cycles", "instructions", "cuts", "baseline-cycl
 pub type PerFigure<T> = [T; FIGURES.len()];
 
 pub fn measured(Measurement { run, baseline, .. }: &Measurement) -> PerFigure<u64> {
-    [run.cycles, run.instructions, run.cuts, baseline.cycles]
+    let [cycles, instructions, cuts] = totals(run);
+    [cycles, instructions, cuts, totals(baseline)[0]]
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -192,7 +192,7 @@ impl CheckFile {
                 stored.remove(passes);
             }
             for (passes, measurement) in outcome.measurements() {
-                let figures = stored.entry(passes).or_insert(toml_edit::value(InlineTable::new()));
+                let figures = stored.entry(&passes).or_insert(toml_edit::value(InlineTable::new()));
                 store(figures, measured(measurement));
             }
         }
@@ -205,7 +205,8 @@ impl CheckFile {
 impl Entry {
     /// The pipelines that have figures but are no longer listed.
     pub fn stale_pipelines(&self) -> impl Iterator<Item = &String> {
-        self.stored.iter().map(|(passes, _)| passes).filter(|passes| !self.comparison.passes.contains(passes))
+        let names = self.comparison.names();
+        self.stored.iter().map(|(passes, _)| passes).filter(move |passes| !names.contains(passes))
     }
 }
 

@@ -64,6 +64,8 @@ impl Settings {
         for key in command().get_arguments().filter(|option| option.is_required_set()).map(key_of) {
             ensure!(self.0.get(&key).is_some_and(|words| !words.is_empty()), "'{key}' is missing or empty");
         }
+        let is_given = |key| self.0.get(key).is_some_and(|words| !words.is_empty());
+        ensure!(is_given("passes") || is_given("vary"), "'passes' is missing or empty");
         let last = self.0.remove(ARGUMENTS);
         let matches =
             command().try_get_matches_from(self.0.into_values().chain(last).flatten()).map_err(reason)?;

@@ -11,7 +11,6 @@ use serde_json::json;
 use crate::check_file::{CheckFile, Entry, FIGURES, Standing, measured};
 use crate::comparison::{Measurement, Outcome};
 use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
-use crate::options::SIMULATED_MACHINE;
 use crate::output::Output;
 use crate::report::{Report, ReportArgs};
 use crate::table::grouped;
@@ -70,15 +69,14 @@ pub fn run(args: Args) -> Result<u8> {
     std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))?;
 
     let in_entry = |entry: &Entry| format!("{}: comparison '{}'", args.file.display(), entry.name);
-    let load =
-        |entry: &Entry| entry.comparison.machine.load(SIMULATED_MACHINE).with_context(|| in_entry(entry));
+    let load = |entry: &Entry| entry.comparison.machines().with_context(|| in_entry(entry));
     let machines = entries.iter().map(load).collect::<Result<Vec<_>>>()?;
     let mut report = Report::without_machine("check");
     let mut results = Vec::new();
-    for (entry, machine) in entries.iter().zip(&machines) {
+    for (entry, machines) in entries.iter().zip(&machines) {
         let outcome =
-            entry.comparison.run(machine, &mut report.timing, |_| {}).with_context(|| in_entry(entry))?;
-        results.push(judge(entry, machine, outcome));
+            entry.comparison.run(machines, &mut report.timing, |_| {}).with_context(|| in_entry(entry))?;
+        results.push(judge(entry, &machines[0], outcome));
         if !args.update {
             for passes in entry.stale_pipelines() {
                 warn(format_args!("{}: '{passes}' has figures but is not among the passes", in_entry(entry)));
@@ -138,7 +136,7 @@ fn select(mut entries: Vec<Entry>, only: &[Glob]) -> Result<Vec<Entry>> {
 fn judge<'a>(entry: &'a Entry, machine: &Machine, outcome: Outcome) -> Checked<'a> {
     let mut figures = Vec::new();
     for (passes, measurement) in outcome.measurements() {
-        let findings = findings(entry, passes, measurement);
+        let findings = findings(entry, &passes, measurement);
         let worst = findings.iter().map(|finding| finding.standing).max().unwrap_or(Standing::Missing);
         let lack = measurement.lack_of_effect().map(|lack| format!(" ({lack})")).unwrap_or_default();
         say(format_args!(

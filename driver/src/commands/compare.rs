@@ -1,10 +1,9 @@
-//! `kerf compare`: what pipelines cost or gain, provided that the program behaves as before.
+//! `kerf compare`: what pipelines or machines cost or gain, provided that the program behaves as before.
 
 use anyhow::Result;
 
 use crate::comparison::Comparison;
 use crate::exit::{CHECK_FAILED, SUCCESS, say};
-use crate::options::SIMULATED_MACHINE;
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
@@ -22,10 +21,11 @@ pub struct Args {
 }
 
 pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
-    let machine = comparison.machine.load(SIMULATED_MACHINE)?;
-    let blank = Report::new("compare", &comparison.machine, &machine);
+    comparison.pipelines()?;
+    let machines = comparison.machines()?;
+    let blank = Report::new("compare", &comparison.machine, &machines[0]);
     let mut records = Records::open(blank, &report, &remarks, &comparison.files(), None)?;
-    let outcome = comparison.run(&machine, &mut records.report.timing, |new| remarks.print(new))?;
+    let outcome = comparison.run(&machines, &mut records.report.timing, |new| remarks.print(new))?;
 
     if let Some(summary) = outcome.summary() {
         say(summary);

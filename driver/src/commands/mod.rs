@@ -7,6 +7,7 @@ mod opt;
 mod profile;
 mod runtime;
 mod sim;
+mod sweep;
 
 use anyhow::Result;
 
@@ -20,6 +21,8 @@ pub enum Command {
     Sim(sim::Args),
     /// Check that pipelines keep a program's behaviour, and print what they cost or gain
     Compare(compare::Args),
+    /// Run a grid of programs, pipelines, machines and seeds, and write tables and plots
+    Sweep(sweep::Args),
     /// Rerun stored comparisons and fail on a regression
     Check(check::Args),
     /// Print an analysis by source line, as text, JSON or Graphviz
@@ -44,6 +47,7 @@ impl Command {
             Self::Opt(args) => opt::run(args),
             Self::Sim(args) => sim::run(args),
             Self::Compare(args) => compare::run(args),
+            Self::Sweep(args) => sweep::run(args),
             Self::Check(args) => check::run(args),
             Self::Analyze(args) => analyze::run(args),
             Self::Profile(args) => profile::run(args),

@@ -103,6 +103,12 @@ pub fn describe_ending(ending: &Ending) -> String {
     }
 }
 
+/// How a run ended, then `aside`, then the last lines of its standard error.
+pub fn ending_with_last_words(seen: &Observation, aside: &str) -> Result<String> {
+    let lines = last_lines(&seen.stream(STDERR))?.into_iter().map(|line| format!("\n  stderr: {line}"));
+    Ok(describe_ending(&seen.run.ending) + aside + &lines.collect::<String>())
+}
+
 pub struct Judge<'a> {
     expected: Status,
     ignored: GlobSet,
@@ -141,13 +147,12 @@ impl<'a> Judge<'a> {
         if status == Some(self.expected) {
             return Ok(None);
         }
-        let mut message = format!("the original program failed: {}", describe_ending(&original.run.ending));
-        if self.expected != Status::Exit(0) {
-            message += &format!(", where --expect-status says {}", self.expected);
-        }
-        for line in last_lines(&original.stream(STDERR))? {
-            message += &format!("\n  stderr: {line}");
-        }
+        let expectation = match self.expected {
+            Status::Exit(0) => String::new(),
+            expected => format!(", where --expect-status says {expected}"),
+        };
+        let mut message =
+            format!("the original program failed: {}", ending_with_last_words(original, &expectation)?);
         if let Some(status) = status {
             message += &format!("\n  if that ending is intended, declare it with --expect-status={status}");
         }

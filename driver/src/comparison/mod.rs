@@ -2,7 +2,8 @@
 //!
 //! Behaviour is held against the original, the program that no pass has touched, so that a fault in a
 //! pass's preparation is caught too. Cost is held against the pipeline's baseline, so that the
-//! preparation is not counted for or against the pass.
+//! preparation is not counted for or against the pass. With `--vary`, the original runs on the first machine,
+//! and each pipeline and its baseline on every one; with no pipeline, the original is the baseline of the rest.
 
 mod behaviour;
 mod contents;
@@ -15,27 +16,33 @@ mod workspace;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use itertools::iproduct;
 use kerf_machine::Machine;
 use kerf_transforms::{Pipeline, Remark};
 use serde::Serialize;
 
 use crate::exit::warn;
+use crate::grid::GridArgs;
 use crate::input::ProgramArgs;
 use crate::options::MachineArgs;
-use crate::report::Timing;
+use crate::report::{Timing, lossy_path};
 use crate::simulate::RunArgs;
+pub use behaviour::ending_with_last_words;
 use behaviour::{Judge, JudgeArgs};
 pub use numbers::parse_tolerance;
-pub use outcome::{Measurement, Outcome};
-use outcome::{Variant, Verdict};
-use runner::{Observation, Runner};
+pub use outcome::{Measurement, Outcome, totals};
+use outcome::{Variant, Verdict, name};
+pub use runner::{Observation, STDOUT, observe};
+use runner::{Runner, Version};
+pub use stdin::SharedInput;
+pub use workspace::Workspace;
 
 /// Everything that decides the outcome of a comparison.
 #[derive(clap::Args, Serialize)]
 pub struct Comparison {
     /// A pipeline to measure; may be repeated
-    #[arg(short, long, value_name = "PIPELINE", required = true, help_heading = None)]
+    #[arg(short, long, value_name = "PIPELINE", help_heading = None)]
     pub passes: Vec<String>,
 
     /// Give every run this file as its standard input, instead of kerf's own
@@ -58,21 +65,64 @@ pub struct Comparison {
     #[command(flatten)]
     #[serde(flatten)]
     pub machine: MachineArgs,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    grid: GridArgs,
 }
 
-fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
+/// A variant before it has run.
+struct Candidate {
+    pipeline: Option<usize>,
+    point: usize,
+    settings: String,
 }
 
 impl Comparison {
     pub fn pipelines(&self) -> Result<Vec<Pipeline>> {
+        let is_pointless = self.passes.is_empty() && self.grid.vary.iter().all(|axis| axis.values.len() < 2);
+        ensure!(
+            !is_pointless,
+            "there is nothing to compare: give --passes, or --vary with two values or more"
+        );
         Ok(self.passes.iter().map(|text| Pipeline::parse(text)).collect::<Result<_, _>>()?)
+    }
+
+    /// One for each combination of the varied keys. The first is the original's.
+    pub fn machines(&self) -> Result<Vec<Machine>> {
+        self.grid.machines(&self.machine)
+    }
+
+    /// The variants that there will be.
+    fn candidates(&self) -> Vec<Candidate> {
+        let points = self.grid.labels().enumerate();
+        match self.passes.len() {
+            0 => points
+                .skip(1)
+                .map(|(point, settings)| Candidate { pipeline: None, point, settings })
+                .collect(),
+            count => iproduct!(points, 0..count)
+                .map(|((point, settings), pipeline)| Candidate { pipeline: Some(pipeline), point, settings })
+                .collect(),
+        }
+    }
+
+    fn passes_of(&self, candidate: &Candidate) -> &str {
+        candidate.pipeline.map_or("", |index| &self.passes[index])
+    }
+
+    /// What each variant is called in tables and check files.
+    pub fn names(&self) -> Vec<String> {
+        self.candidates()
+            .iter()
+            .map(|candidate| name(self.passes_of(candidate), &candidate.settings))
+            .collect()
     }
 
     /// The files that the comparison may read, as far as its settings show.
     pub fn files(&self) -> Vec<&Path> {
         let mut files = self.machine.files_with(&self.program.inputs);
-        files.extend(self.run.possible_inputs().chain(self.stdin.as_deref()));
+        files.extend(self.run.possible_inputs().chain(self.stdin.as_deref()).chain(self.grid.files()));
         files
     }
 
@@ -80,63 +130,100 @@ impl Comparison {
     /// added to `timing`.
     pub fn run(
         &self,
-        machine: &Machine,
+        machines: &[Machine],
         timing: &mut Timing,
         on_remarks: impl Fn(&[Remark]),
     ) -> Result<Outcome> {
         let (pipelines, judge) = (self.pipelines()?, Judge::new(&self.judge)?);
-        let mut runner = Runner::new(self, machine, timing)?;
-        let original = runner.run_pipeline("the original", &Pipeline::default(), &mut Vec::new())?;
+        let mut runner = Runner::new(self, machines, timing)?;
+        let first =
+            runner.run_pipeline("the original", &Pipeline::default(), &machines[0], &mut Vec::new())?;
+        let original = &first.seen;
         for call in &original.run.files.refused_calls {
             warn(format_args!(
                 "the program's system call '{call}' failed, because it could change real files"
             ));
         }
-        let failure = judge.unexpected_ending(&original)?;
+        let failure = judge.unexpected_ending(original)?;
         let mut outcome = Outcome {
             original: original.run.clone(),
-            compared: judge.extent(&original)?,
+            compared: judge.extent(original)?,
             failure,
             variants: Vec::new(),
         };
         if outcome.failure.is_some() {
             return Ok(outcome);
         }
-        for (passes, pipeline) in self.passes.iter().zip(&pipelines) {
-            let mut remarks = Vec::new();
-            let verdict = judge_variant(&mut runner, &judge, &original, pipeline, &mut remarks);
-            on_remarks(&remarks);
+        let first_settings = self.grid.labels().next().expect("a grid has a point");
+        for candidate in self.candidates() {
+            let (passes, mut remarks) = (self.passes_of(&candidate).to_owned(), Vec::new());
+            let Candidate { pipeline, point, settings } = candidate;
+            let baseline_settings = pipeline.map_or(&first_settings, |_| &settings).clone();
+            let trial = Trial {
+                judge: &judge,
+                original: &first,
+                name: &name(&passes, &settings),
+                machine: &machines[point],
+            };
+            let verdict = trial.judge(&mut runner, pipeline.map(|index| &pipelines[index]), &mut remarks);
+            if outcome.variants.iter().all(|earlier| earlier.passes != passes || earlier.remarks != remarks) {
+                on_remarks(&remarks);
+            }
             let verdict = verdict.or_else(|error| match error.downcast_ref() {
                 Some(kerf_transforms::Error::CheckFailed(_)) => {
                     Ok(Verdict::Failure(format!("fails a check: {error:#}")))
                 }
                 _ => Err(error),
             })?;
-            outcome.variants.push(Variant { passes: passes.clone(), verdict, remarks });
+            outcome.variants.push(Variant { passes, settings, baseline_settings, verdict, remarks });
         }
         Ok(outcome)
     }
 }
 
-fn judge_variant(
-    runner: &mut Runner,
-    judge: &Judge,
-    original: &Observation,
-    pipeline: &Pipeline,
-    remarks: &mut Vec<Remark>,
-) -> Result<Verdict> {
-    // A pipeline of LLVM's passes alone would be its own baseline.
-    let baseline = if pipeline.has_kerf_pass() { pipeline.baseline() } else { Pipeline::default() };
-    let baseline =
-        runner.run_pipeline(&format!("the baseline of '{pipeline}'"), &baseline, &mut Vec::new())?;
-    if let Some(difference) = judge.first_difference(original, &baseline, "baseline")? {
-        return Ok(Verdict::Failure(format!(
-            "behaves differently even without kerf's own changes: {difference}"
-        )));
+/// One variant, and what it is held against.
+struct Trial<'t, 'm> {
+    judge: &'t Judge<'t>,
+    original: &'t Version,
+    name: &'t str,
+    machine: &'m Machine,
+}
+
+impl<'m> Trial<'_, 'm> {
+    fn judge(
+        &self,
+        runner: &mut Runner<'m>,
+        pipeline: Option<&Pipeline>,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<Verdict> {
+        let (Self { judge, original, name, machine }, plain) = (self, Pipeline::default());
+        let baseline = match pipeline {
+            None => (*original).clone(),
+            Some(pipeline) => {
+                // A pipeline of LLVM's passes alone would be its own baseline.
+                let steps = if pipeline.has_kerf_pass() { &pipeline.baseline() } else { &plain };
+                let baseline = runner.run_pipeline(
+                    &format!("the baseline of '{name}'"),
+                    steps,
+                    machine,
+                    &mut Vec::new(),
+                )?;
+                if let Some(difference) =
+                    judge.first_difference(&original.seen, &baseline.seen, "baseline")?
+                {
+                    return Ok(Verdict::Failure(format!(
+                        "behaves differently even without kerf's own changes: {difference}"
+                    )));
+                }
+                baseline
+            }
+        };
+        let variant =
+            runner.run_pipeline(&format!("'{name}'"), pipeline.unwrap_or(&plain), machine, remarks)?;
+        if let Some(difference) = judge.first_difference(&original.seen, &variant.seen, "variant")? {
+            return Ok(Verdict::Failure(format!("behaves differently: {difference}")));
+        }
+        let changed = variant.code != baseline.code || pipeline.is_none();
+        Ok(Verdict::Alike(Measurement::new(&baseline.seen.run, &variant.seen.run, changed)))
     }
-    let variant = runner.run_pipeline(&format!("'{pipeline}'"), pipeline, remarks)?;
-    if let Some(difference) = judge.first_difference(original, &variant, "variant")? {
-        return Ok(Verdict::Failure(format!("behaves differently: {difference}")));
-    }
-    Ok(Verdict::Alike(Measurement::new(&baseline.run, &variant.run, variant.code != baseline.code)))
 }

@@ -31,9 +31,32 @@ pub struct Extent {
 pub struct Variant {
     /// As the user wrote it.
     pub passes: String,
+    /// The values of the varied keys, as `KEY=VALUE` with spaces between.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub settings: String,
+    #[serde(skip)]
+    pub baseline_settings: String,
     #[serde(flatten)]
     pub verdict: Verdict,
     pub remarks: Vec<Remark>,
+}
+
+impl Variant {
+    fn name(&self) -> String {
+        name(&self.passes, &self.settings)
+    }
+
+    fn measurement(&self) -> Option<&Measurement> {
+        match &self.verdict {
+            Verdict::Alike(measurement) => Some(measurement),
+            Verdict::Failure(_) => None,
+        }
+    }
+}
+
+pub fn name(passes: &str, settings: &str) -> String {
+    let space = if passes.is_empty() || settings.is_empty() { "" } else { " " };
+    format!("{passes}{space}{settings}")
 }
 
 #[derive(Serialize)]
@@ -47,7 +70,7 @@ pub enum Verdict {
 
 #[derive(Serialize)]
 pub struct Measurement {
-    /// Whether the variant's IR differs from its baseline's.
+    /// Whether the variant's IR or machine differs from its baseline's.
     changed: bool,
     /// The variant's cycles for each of the baseline's.
     pub ratio: f64,
@@ -58,7 +81,7 @@ pub struct Measurement {
 
 impl Measurement {
     pub fn new(baseline: &Rc<Run>, run: &Rc<Run>, changed: bool) -> Self {
-        let ratio = run.cycles.max(1) as f64 / baseline.cycles.max(1) as f64;
+        let ratio = totals(run)[0].max(1) as f64 / totals(baseline)[0].max(1) as f64;
         Self {
             changed,
             ratio,
@@ -80,8 +103,12 @@ impl Measurement {
     }
 }
 
-fn totals(run: &Run) -> [u64; 3] {
-    [run.cycles, run.instructions, run.cuts]
+/// Cycles, instructions and cuts. The first two are those of the region of interest, if one is marked.
+pub fn totals(run: &Run) -> [u64; 3] {
+    match &run.region {
+        Some(region) => [region.cycles, region.instructions, run.cuts],
+        None => [run.cycles, run.instructions, run.cuts],
+    }
 }
 
 /// Instructions for each region; the cuts divide a run into one region more than their number.
@@ -93,18 +120,15 @@ impl Outcome {
     /// Each failure as a message.
     pub fn failures(&self) -> Vec<String> {
         let of_variants = self.variants.iter().filter_map(|variant| match &variant.verdict {
-            Verdict::Failure(reason) => Some(format!("'{}' {reason}", variant.passes)),
+            Verdict::Failure(reason) => Some(format!("'{}' {reason}", variant.name())),
             Verdict::Alike(_) => None,
         });
         self.failure.iter().cloned().chain(of_variants).collect()
     }
 
-    /// The variants that behaved like the original, by their pipelines.
-    pub fn measurements(&self) -> impl Iterator<Item = (&str, &Measurement)> {
-        self.variants.iter().filter_map(|variant| match &variant.verdict {
-            Verdict::Alike(measurement) => Some((variant.passes.as_str(), measurement)),
-            Verdict::Failure(_) => None,
-        })
+    /// The variants that behaved like the original, by their names.
+    pub fn measurements(&self) -> impl Iterator<Item = (String, &Measurement)> {
+        self.variants.iter().filter_map(|variant| Some((variant.name(), variant.measurement()?)))
     }
 
     /// The table of those variants, each below its baseline, unless there are none.
@@ -117,13 +141,18 @@ impl Outcome {
         ];
         let mut notes = String::new();
         let mut shown_baseline = None;
-        for (passes, measurement) in self.measurements() {
-            let baseline = totals(&measurement.baseline);
+        for variant in &self.variants {
+            let Some(measurement) = variant.measurement() else { continue };
+            let (passes, baseline) =
+                (variant.name(), (totals(&measurement.baseline), &variant.baseline_settings));
             if shown_baseline.replace(baseline) != Some(baseline) {
-                rows.push(row("baseline", &measurement.baseline, None));
+                rows.push(row(&name("baseline", &variant.baseline_settings), &measurement.baseline, None));
             }
-            rows.push(row(passes, &measurement.run, Some(measurement.ratio)));
+            rows.push(row(&passes, &measurement.run, Some(measurement.ratio)));
             notes.extend(measurement.lack_of_effect().map(|lack| format!("\nnote: '{passes}' {lack}")));
+        }
+        if self.original.region.is_some() {
+            notes += "\nnote: the cycles and instructions are those of the region of interest";
         }
         // A column with nothing below its header is left out.
         let filled: Vec<_> = (0..rows[0].len())

@@ -1,5 +1,6 @@
 //! Builds and runs the versions of one program, each with the same input and files of its own.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
 use std::path::PathBuf;
@@ -7,6 +8,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
+use itertools::Itertools;
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Prepared, Run};
@@ -17,14 +19,13 @@ use super::Comparison;
 use super::limits::Limits;
 use super::stdin::SharedInput;
 use super::workspace::Workspace;
-use crate::input::Compiled;
+use crate::input::{Compiled, flags_for};
+use crate::options::MachineArgs;
 use crate::report::Timing;
 use crate::transform::transform;
 
 /// A finished run. What it wrote stays on disk for as long as this lives.
 pub struct Observation {
-    /// A hash of the IR that ran.
-    pub code: u64,
     pub run: Rc<Run>,
     pub reads_clock: bool,
     folder: TempDir,
@@ -51,12 +52,22 @@ impl Observation {
     }
 }
 
+/// A version of the program that has run.
+#[derive(Clone)]
+pub struct Version {
+    /// A hash of its IR.
+    pub code: u64,
+    pub seen: Rc<Observation>,
+}
+
 pub struct Runner<'a> {
     comparison: &'a Comparison,
-    machine: &'a Machine,
-    program: Compiled<'a>,
+    /// By the flags that a machine gives the compiler.
+    programs: Vec<(&'static [&'static str], Compiled<'a>)>,
     input: SharedInput,
-    observations: Vec<Rc<Observation>>,
+    versions: Vec<(&'a Machine, Version)>,
+    /// The latest compilation of each code, while there are machines to come.
+    compilations: HashMap<u64, Prepared>,
     timing: &'a mut Timing,
     /// Known once the original has run.
     limits: Option<Limits>,
@@ -64,68 +75,73 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(comparison: &'a Comparison, machine: &'a Machine, timing: &'a mut Timing) -> Result<Self> {
+    pub fn new(comparison: &'a Comparison, machines: &[Machine], timing: &'a mut Timing) -> Result<Self> {
         let start = Instant::now();
-        let program = comparison.program.compile(machine)?;
+        let unlike = machines.iter().unique_by(|machine| flags_for(machine));
+        let programs = unlike.map(|machine| Ok((flags_for(machine), comparison.program.compile(machine)?)));
+        let programs = programs.collect::<Result<_>>()?;
         timing.compile += start.elapsed();
         let input = SharedInput::open(comparison.stdin.as_deref())?;
         let workspace = Workspace::new().context("cannot make a folder for the program's files")?;
-        Ok(Self {
-            comparison,
-            machine,
-            program,
-            input,
-            observations: Vec::new(),
-            timing,
-            limits: None,
-            workspace,
-        })
+        let (versions, compilations) = Default::default();
+        Ok(Self { comparison, programs, input, versions, compilations, timing, limits: None, workspace })
     }
 
-    /// Transforms a copy of the program and runs it, unless the same code has run already. The first
-    /// `version` must be the original.
+    /// Transforms a copy of the program and runs it, unless the same code has run on `machine` already.
+    /// The first version must be the original.
     pub fn run_pipeline(
         &mut self,
-        version: &str,
+        name: &str,
         pipeline: &Pipeline,
+        machine: &'a Machine,
         remarks: &mut Vec<Remark>,
-    ) -> Result<Rc<Observation>> {
-        self.workspace.start(version);
-        let Comparison { program, run, .. } = self.comparison;
+    ) -> Result<Version> {
+        self.workspace.start(name);
+        let Comparison { program, run, grid, .. } = self.comparison;
         let start = Instant::now();
         // A clone of one module would not do: it renumbers debug information and reorders uses, which
         // changes the hash and can sway LLVM's passes.
         let llvm = Context::default();
-        let mut module = self.program.link(&llvm, pipeline)?;
-        let mut context = self.program.context(self.machine);
+        let source = self.programs.iter().find(|(flags, _)| *flags == flags_for(machine));
+        let (_, source) = source.expect("there is one for each machine");
+        let mut module = source.link(&llvm, pipeline)?;
+        let mut context = source.context(machine);
         let transformed = transform(&mut module, pipeline, &mut context);
         *remarks = context.remarks;
         transformed?;
         let mut hasher = DefaultHasher::new();
         hasher.write(&module.to_text());
         let code = hasher.finish();
-        if let Some(earlier) = self.observations.iter().find(|earlier| earlier.code == code) {
+        if let Some((_, earlier)) =
+            self.versions.iter().find(|(on, version)| version.code == code && *on == machine)
+        {
             self.timing.compile += start.elapsed();
             return Ok(earlier.clone());
         }
         let spare = self.limits.filter(|_| run.max_cycles.is_none()).map(|_| module.clone());
-        let prepared = run.prepare(module, program, self.machine)?;
+        let prepared = match self.compilations.remove(&code).filter(|prepared| prepared.suits(machine)) {
+            Some(prepared) => prepared,
+            None => run.prepare(module, program, machine)?,
+        };
         self.timing.compile += start.elapsed();
 
         let start = Instant::now();
-        let observation = Rc::new(match self.limits {
-            None => self.run_original(&prepared, code)?,
-            Some(limits) => self.run_within(limits, prepared, spare, code)?,
+        let seen = Rc::new(match self.limits {
+            None => self.run_original(&prepared, machine)?,
+            Some(limits) => self.run_within(limits, &prepared, spare, machine)?,
         });
         self.timing.run += start.elapsed();
-        self.observations.push(observation.clone());
-        Ok(observation)
+        if !grid.vary.is_empty() {
+            self.compilations.insert(code, prepared);
+        }
+        self.versions.push((machine, Version { code, seen: seen.clone() }));
+        Ok(Version { code, seen })
     }
 
-    fn run_original(&mut self, prepared: &Prepared, code: u64) -> Result<Observation> {
+    fn run_original(&mut self, prepared: &Prepared, machine: &Machine) -> Result<Observation> {
         let launch =
             |stdin| Launch { stdin: Some(stdin), ..self.comparison.run.launch(self.comparison.machine.seed) };
-        let observe = |stdin| observe(&self.workspace, prepared, code, launch(stdin));
+        let observe = |stdin| self.observe(prepared, machine, launch(stdin));
         self.input.complete(|stdin| observe(stdin).map(drop))?;
         let start = Instant::now();
         let original = observe(self.input.replay()?)?;
@@ -133,51 +149,66 @@ impl<'a> Runner<'a> {
         Ok(original)
     }
 
+    fn observe(&self, prepared: &Prepared, machine: &Machine, launch: Launch) -> Result<Observation> {
+        let folder = self.workspace.new_folder().context("cannot make a folder for the program's files")?;
+        observe(folder, prepared, machine, launch)
+    }
+
     /// `spare` is the module again, unless the user has limited the cycles. The host's clock decides only
     /// whether a second run is needed, and never what is observed.
     fn run_within(
         &self,
         limits: Limits,
-        mut prepared: Prepared,
+        prepared: &Prepared,
         spare: Option<Module>,
-        code: u64,
+        machine: &Machine,
     ) -> Result<Observation> {
-        let Comparison { program, run, machine, .. } = self.comparison;
+        let Comparison { program, run, machine: MachineArgs { seed, .. }, .. } = self.comparison;
         let attempt = |prepared: &Prepared, max_host_seconds, max_file_bytes| {
             let stdin = Some(self.input.replay()?);
-            let launch = Launch { stdin, max_host_seconds, max_file_bytes, ..run.launch(machine.seed) };
-            observe(&self.workspace, prepared, code, launch)
+            let launch = Launch { stdin, max_host_seconds, max_file_bytes, ..run.launch(*seed) };
+            self.observe(prepared, machine, launch)
         };
         let most_bytes = Some(limits.output_bytes);
+        let mut counting = None;
         if let Some(module) = spare {
-            let quick = attempt(&prepared, Some(limits.host_seconds), most_bytes)?;
+            let quick = attempt(prepared, Some(limits.host_seconds), most_bytes)?;
             if quick.failure().is_none() && quick.run.cycles <= limits.cycles {
                 return Ok(quick);
             }
-            prepared = run.limited_to(limits.cycles).prepare(module, program, self.machine)?;
+            counting = Some(run.limited_to(limits.cycles).prepare(module, program, machine)?);
         }
-        let counted = attempt(&prepared, None, most_bytes)?;
+        let prepared = counting.as_ref().unwrap_or(prepared);
+        let counted = attempt(prepared, None, most_bytes)?;
         // The limit on bytes holds for every file, and the original may have written large ones too.
         if counted.failure() == Some(FailureKind::MaxFileSize)
             && counted.longest_stream()? < limits.output_bytes
         {
-            return attempt(&prepared, None, None);
+            return attempt(prepared, None, None);
         }
         Ok(counted)
     }
 }
 
-fn observe(workspace: &Workspace, prepared: &Prepared, code: u64, launch: Launch) -> Result<Observation> {
-    let folder = workspace.new_folder().context("cannot make a folder for the program's files")?;
+/// Runs a program with its output and its changes to files kept in `folder`.
+pub fn observe(
+    folder: TempDir,
+    prepared: &Prepared,
+    machine: &Machine,
+    launch: Launch,
+) -> Result<Observation> {
     let private_files = folder.path().join("files");
     fs::create_dir(&private_files)?;
     // Appending keeps the order of what the program writes through /dev/stdout as well.
     let capture = |name| File::options().create_new(true).append(true).open(folder.path().join(name));
-    let run = prepared.run(&Launch {
-        stdout: Some(capture(STDOUT)?),
-        stderr: Some(capture(STDERR)?),
-        private_files: Some(private_files),
-        ..launch
-    })?;
-    Ok(Observation { code, run: Rc::new(run), reads_clock: prepared.reads_clock(), folder })
+    let run = prepared.run_on(
+        machine,
+        &Launch {
+            stdout: Some(capture(STDOUT)?),
+            stderr: Some(capture(STDERR)?),
+            private_files: Some(private_files),
+            ..launch
+        },
+    )?;
+    Ok(Observation { run: Rc::new(run), reads_clock: prepared.reads_clock(), folder })
 }

@@ -21,7 +21,7 @@ const PORTION: usize = 64 << 10;
 pub struct SharedInput {
     file: File,
     start: u64,
-    /// The stream that `file` records, until the recording is complete.
+    /// The stream that `file` records, unless it has ended.
     unfinished: Option<File>,
 }
 
@@ -51,9 +51,9 @@ impl SharedInput {
         Ok(Self { file, start: 0, unfinished: (!ended).then_some(source) })
     }
 
-    /// Completes the recording, if need be by having `rehearse` run the program on a pipe.
-    pub fn complete(&mut self, rehearse: impl FnOnce(File) -> Result<()>) -> Result<()> {
-        let Some(mut source) = self.unfinished.take() else { return Ok(()) };
+    /// Completes the recording for a program, if need be by having `rehearse` run it on a pipe.
+    pub fn complete(&self, rehearse: impl FnOnce(File) -> Result<()>) -> Result<()> {
+        let Some(mut source) = self.unfinished.as_ref() else { return Ok(()) };
         let (mut recorded, mut recording) = (self.replay()?, &self.file);
         let (mut pipe, mut feed) = io::pipe()?;
         let program_end = File::from(OwnedFd::from(pipe.try_clone()?));

@@ -3,6 +3,7 @@
 mod ir;
 mod source;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -54,6 +55,14 @@ impl ProgramArgs {
             Some(compiler) => Ok((input.as_path(), Input::Source { compiler, ir: Default::default() })),
             None => ir::read_bytes(input).map(|(name, bytes)| (name, Input::Ir(bytes))),
         });
+        Ok(Compiled { files: files.collect::<Result<_>>()?, args: self, machine: machine.clone() })
+    }
+
+    /// What [`Compiled::save`] left in `folder`.
+    pub fn restore(&self, folder: &Path, machine: &Machine) -> Result<Compiled<'_>> {
+        let file =
+            |(index, name): (usize, _)| Ok((name, Input::Ir(fs::read(folder.join(index.to_string()))?)));
+        let files = self.inputs.iter().map(PathBuf::as_path).enumerate().map(file);
         Ok(Compiled { files: files.collect::<Result<_>>()?, args: self, machine: machine.clone() })
     }
 }
@@ -117,6 +126,18 @@ impl Compiled<'_> {
             llvm.take_warnings().iter().for_each(|warning| warn(warning.trim_end()));
         }
         Ok(program)
+    }
+
+    /// Makes `folder` and leaves each input's IR there, as `pipeline` expects it, for another process.
+    pub fn save(&self, folder: &Path, pipeline: &Pipeline) -> Result<()> {
+        fs::create_dir(folder)?;
+        for (index, (name, input)) in self.files.iter().enumerate() {
+            fs::write(
+                folder.join(index.to_string()),
+                self.ir_of(name, input, pipeline.starts_at_front_end())?,
+            )?;
+        }
+        Ok(())
     }
 
     fn ir_of<'i>(&self, name: &Path, input: &'i Input, front_end_only: bool) -> Result<&'i [u8]> {

@@ -117,6 +117,12 @@ impl CompilerArgs {
         }
         let headers = runtime::headers(Lifetime::ThisCommand)?;
         command.args([KERF_MACRO, "-idirafter"]).arg(headers.path());
+        // The folder's name differs each time, and must not reach the IR.
+        command.arg(OsString::from_iter([
+            "-ffile-prefix-map=".as_ref(),
+            headers.path().as_os_str(),
+            "=kerf".as_ref(),
+        ]));
         if front_end_only {
             command.args(["-Xclang", "-disable-llvm-passes"]);
         }

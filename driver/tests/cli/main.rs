@@ -13,4 +13,5 @@ mod remarks;
 mod sim;
 mod sim_command;
 mod support;
+mod sweep;
 mod tracer;

@@ -32,12 +32,16 @@ fn is_among(key: &str, groups: &[&str]) -> bool {
 impl Machine {
     /// Whether the two differ only in keys that need no new compilation for the simulator.
     pub fn compiles_like(&self, other: &Self) -> bool {
-        let fixed = |machine: &Self| {
-            let settings = Table::try_from(machine).expect("a machine is made from a table");
-            let keys = leaves(&settings).into_iter().map(|(key, value)| (key.join("."), value.clone()));
-            keys.filter(|(key, _)| !is_among(key, RUN_ONLY)).collect::<Vec<_>>()
-        };
-        fixed(self) == fixed(other)
+        self.compiled_keys() == other.compiled_keys()
+    }
+
+    /// The keys that a compilation for the simulator depends on, each as `KEY=VALUE`.
+    pub fn compiled_keys(&self) -> Vec<String> {
+        let settings = Table::try_from(self).expect("a machine is made from a table");
+        let keys = leaves(&settings).into_iter().map(|(key, value)| (key.join("."), value));
+        keys.filter(|(key, _)| !is_among(key, RUN_ONLY))
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect()
     }
 
     /// Says why, if no value of `key` would change a run on this machine.

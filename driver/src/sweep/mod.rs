@@ -1,0 +1,168 @@
+//! Runs a grid of programs, pipelines, machines and seeds.
+//!
+//! A run forks, and LLVM may end a process, so runs happen in `worker` processes that a `pool` feeds.
+//! Each good run leaves a record in the `store`, named by a hash of all that decides it. That is the
+//! whole state of a sweep: to resume one is to run it again, and stores can be merged by copying.
+
+mod csv_files;
+mod fingerprint;
+mod plan;
+mod plot;
+mod pool;
+mod programs;
+mod results;
+mod statistics;
+mod store;
+pub mod worker;
+
+use std::fs::File;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+use kerf_ir::llvm::Context;
+use kerf_sim::Launch;
+use kerf_transforms::Pipeline;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::comparison::{SharedInput, Workspace, observe};
+use crate::grid::GridArgs;
+use crate::input::ProgramArgs;
+use crate::options::MachineArgs;
+use crate::report::{Timing, lossy_path};
+use crate::simulate::RunArgs;
+use crate::transform::transform;
+pub use csv_files::{runs_csv, summary_csv};
+pub use plan::Plan;
+pub use plot::plot;
+use programs::ProgramChoice;
+pub use results::Results;
+use worker::Job;
+
+/// Everything that decides the results of a sweep.
+#[derive(clap::Args, Serialize)]
+pub struct Sweep {
+    /// A pipeline to run, or '' for none; may be repeated
+    #[arg(short, long, value_name = "PIPELINE")]
+    passes: Vec<String>,
+
+    /// Run each configuration with this many seeds, counting up from --seed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: u32,
+
+    /// Add each run's speed-up over the run that has this value instead; KEY is varied, or `passes`
+    #[arg(long, value_name = "KEY=VALUE")]
+    baseline: Option<String>,
+
+    /// A figure to print and plot; may be repeated [default: cycles, and speedup if there is a baseline]
+    #[arg(long = "figure", value_name = "NAME")]
+    figures: Vec<String>,
+
+    /// What the plots have along the bottom: a varied key, `passes` or `program` [default: the first varied key]
+    #[arg(long, value_name = "KEY")]
+    across: Option<String>,
+
+    /// The exit status of a good run
+    #[arg(long, value_name = "STATUS", default_value_t, help_heading = "Running")]
+    expect_status: u8,
+
+    /// Give every run this file as its standard input, instead of kerf's own
+    #[arg(long, value_name = "FILE", help_heading = "Running")]
+    #[serde(serialize_with = "lossy_path")]
+    stdin: Option<PathBuf>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    choice: ProgramChoice,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    program: ProgramArgs,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    run: RunArgs,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    machine: MachineArgs,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    grid: GridArgs,
+}
+
+/// Where the workers find what the sweep has made for them.
+struct Handover<'a>(&'a Path);
+
+impl Handover<'_> {
+    fn stdin(&self) -> PathBuf {
+        self.0.join("stdin")
+    }
+
+    fn source(&self, index: usize) -> PathBuf {
+        self.0.join(format!("source-{index}"))
+    }
+}
+
+impl Sweep {
+    /// The files that the sweep may read, as far as its settings show.
+    pub fn files<'a>(&'a self, plan: &'a Plan) -> Vec<&'a Path> {
+        let programs = plan.programs.iter().flat_map(|program| {
+            self.machine.files_with(&program.code.inputs).into_iter().chain(program.run.possible_inputs())
+        });
+        programs.chain(self.grid.files()).chain(self.stdin.as_deref()).collect()
+    }
+
+    /// Runs what the store in `folder` lacks, on `jobs` processes. The time taken is added to `timing`.
+    pub fn run<'a>(
+        &self,
+        plan: &'a Plan,
+        folder: &Path,
+        jobs: NonZeroUsize,
+        timing: &mut Timing,
+    ) -> Result<Results<'a>> {
+        let start = Instant::now();
+        let workspace = Workspace::new().context("cannot make a folder for the programs' files")?;
+        workspace.start("the sweep; the same command resumes it");
+        let handover = workspace.new_folder()?;
+        self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
+        timing.compile += start.elapsed();
+
+        let start = Instant::now();
+        store::create(folder)?;
+        let outcomes = pool::run(plan, jobs, handover.path())?;
+        timing.run += start.elapsed();
+        Ok(Results::new(plan, outcomes))
+    }
+
+    /// Compiles the sources and records standard input, so that no edit during the sweep reaches a run.
+    fn hand_over(&self, plan: &Plan, jobs: NonZeroUsize, workspace: &Workspace, to: &Handover) -> Result<()> {
+        let sources: Vec<_> = plan.sources.iter().map(|&first| plan.job(first, self.machine.seed)).collect();
+        let compile = |job: &Job| {
+            let compiled = plan.programs[job.program].code.compile(&job.machine)?;
+            compiled.save(&to.source(job.source), &Pipeline::parse(&job.passes)?)
+        };
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(sources.len())).build()?;
+        let compiled: Vec<_> = threads.install(|| sources.par_iter().map(compile).collect());
+        compiled.into_iter().collect::<Result<()>>()?;
+
+        let input = SharedInput::open(self.stdin.as_deref())?;
+        for job in &sources {
+            let (program, llvm, plain) =
+                (&plan.programs[job.program], Context::default(), Pipeline::default());
+            let source = program.code.restore(&to.source(job.source), &job.machine)?;
+            let mut module = source.link(&llvm, &plain).with_context(|| format!("in {}", program.name))?;
+            input.complete(|stdin| {
+                transform(&mut module, &plain, &mut source.context(&job.machine))?;
+                let prepared = program.run.prepare(module, &program.code, &job.machine)?;
+                let launch = Launch { stdin: Some(stdin), ..program.run.launch(job.seed) };
+                observe(workspace.new_folder()?, &prepared, &job.machine, launch).map(drop)
+            })?;
+        }
+        std::io::copy(&mut input.replay()?, &mut File::create(to.stdin())?)?;
+        Ok(())
+    }
+}
