@@ -14,12 +14,12 @@ use crate::exit::SUCCESS;
 use crate::input::ensure_entry;
 use crate::transform::transform;
 
-/// The stages of one job, which pass bitcode through two files.
+/// The stages of one job.
 struct Stages<'a> {
     job: &'a Job,
     build: &'a Build<'a>,
+    /// Where a stage leaves its bitcode.
     to_kerf: PathBuf,
-    to_compiler: PathBuf,
     /// A round that is left to the process that generates the code.
     closing_round: Cell<Option<Round>>,
 }
@@ -41,7 +41,6 @@ impl Build<'_> {
             job,
             build: self,
             to_kerf: self.temporary.join("to-kerf.bc"),
-            to_compiler: self.temporary.join("to-compiler.bc"),
             closing_round: Cell::new(None),
         };
         let opening = match self.pipeline.starts_at_front_end() {
@@ -49,7 +48,8 @@ impl Build<'_> {
             false => job.clone().writing(&stages.to_kerf),
         };
         let status = self.launcher.run_stage(&opening)?;
-        if status != SUCCESS {
+        // An action given with -Xclang, such as -ast-dump, takes the place of compiling.
+        if status != SUCCESS || !stages.to_kerf.exists() {
             return Ok(status);
         }
 
@@ -72,10 +72,9 @@ impl Build<'_> {
 
         let source = job.value("-main-file-name").or(Path::new(job.input()).file_name()).unwrap_or_default();
         record::add(&mut module, &source.to_string_lossy(), pipeline, machine, &context.remarks)?;
-        fs::write(&stages.to_compiler, module.to_bitcode())?;
         let closing = match stages.closing_round.get() {
-            Some(round) => job.optimising(&stages.to_compiler, round),
-            None => job.clone().reading(&stages.to_compiler).generating(),
+            Some(round) => job.optimising(&module, round),
+            None => job.clone().reading(&module).generating(),
         };
         self.launcher.run(&closing)
     }
@@ -83,15 +82,13 @@ impl Build<'_> {
 
 impl Stages<'_> {
     fn read<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
-        Ok(llvm.parse(&fs::read(&self.to_kerf)?, &self.job.input().to_string_lossy())?)
+        let bitcode = fs::read(&self.to_kerf)?;
+        fs::remove_file(&self.to_kerf)?;
+        Ok(llvm.parse(&bitcode, &self.job.input().to_string_lossy())?)
     }
 
     fn run_round(&self, module: &mut Module, round: Round) -> Result<()> {
-        fs::write(&self.to_compiler, module.to_bitcode())?;
-        if self
-            .build
-            .launcher
-            .run_stage(&self.job.optimising(&self.to_compiler, round).writing(&self.to_kerf))?
+        if self.build.launcher.run_stage(&self.job.optimising(module, round).writing(&self.to_kerf))?
             != SUCCESS
         {
             bail!("the compiler could not optimise {}", self.job.input().display());
@@ -103,7 +100,8 @@ impl Stages<'_> {
 
 impl Compiler for Stages<'_> {
     fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error> {
-        if round.ends_pipeline {
+        // flang cannot assemble the record, so clang generates its code.
+        if round.ends_pipeline && !self.job.is_fortran() {
             self.closing_round.set(Some(round));
             return Ok(());
         }

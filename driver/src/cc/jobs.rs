@@ -5,7 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Child, Stdio};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
@@ -31,6 +32,8 @@ pub const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"
 pub struct Job {
     pub program: OsString,
     pub arguments: Vec<OsString>,
+    /// Replaces kerf's own standard input.
+    pub stdin: Option<Rc<[u8]>>,
 }
 
 pub struct Plan {
@@ -52,7 +55,7 @@ impl Plan {
         while !rest.is_empty() {
             if rest.starts_with(b" \"") {
                 let mut arguments = take_line(&mut rest);
-                plan.jobs.push(Job { program: arguments.remove(0), arguments });
+                plan.jobs.push(Job::new(arguments.remove(0), arguments));
                 continue;
             }
             let line = rest.split_inclusive(|&byte| byte == b'\n').next().expect("it is not empty");
@@ -75,6 +78,10 @@ impl Plan {
 }
 
 impl Job {
+    pub fn new(program: impl Into<OsString>, arguments: Vec<OsString>) -> Self {
+        Self { program: program.into(), arguments, stdin: None }
+    }
+
     pub fn has(&self, word: &str) -> bool {
         self.arguments.iter().any(|argument| argument == word)
     }
@@ -114,18 +121,26 @@ impl Job {
         earlier.output().is_some_and(|file| file != "-" && reads(file))
     }
 
-    /// Runs with kerf's streams, and returns the exit status as a shell would.
+    /// Runs and returns the exit status as a shell would.
     pub fn run(&self) -> Result<u8> {
         let (mut command, _file) = words::command(&self.program, &self.arguments)?;
-        Ok(self.exit_status(command.status().with_context(|| self.cannot_run())?))
+        if self.stdin.is_some() {
+            command.stdin(Stdio::piped());
+        }
+        self.finish(&mut command.spawn().with_context(|| self.cannot_run())?)
     }
 
-    pub fn exit_status(&self, status: ExitStatus) -> u8 {
+    /// Feeds the job's process, and waits for it.
+    pub fn finish(&self, process: &mut Child) -> Result<u8> {
+        if let Some((mut pipe, bytes)) = process.stdin.take().zip(self.stdin.as_ref()) {
+            pipe.write_all(bytes)?;
+        }
+        let status = process.wait()?;
         if let Some(signal) = status.signal().filter(|&signal| signal != signal_hook::consts::SIGPIPE) {
             say(format_args!("kerf: error: {} was ended by signal {signal}", self.program.display()));
         }
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        code.map_or(SUCCESS, |code| code as u8)
+        Ok(code.map_or(SUCCESS, |code| code as u8))
     }
 
     pub fn show(&self) {

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::Result;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -62,9 +62,9 @@ impl Launcher {
             meanwhile();
             return job.run();
         };
-        standby.arguments.take().expect("it has not run").write_all(&words::join(&job.arguments))?;
+        standby.arguments.take().expect("it has not run").write_all(&words::join(&job.arguments[1..]))?;
         meanwhile();
-        Ok(job.exit_status(standby.process.wait()?))
+        job.finish(&mut standby.process)
     }
 }
 
@@ -74,14 +74,17 @@ impl Standby {
         fcntl_setfd(&reader, FdFlags::empty())?;
         let file = format!("/proc/self/fd/{}", reader.as_raw_fd());
         std::fs::metadata(&file)?;
-        let process = Command::new(&program).arg(words::glued("@", file)).spawn()?;
+        // Should kerf die first, it checks an empty input and ends quietly.
+        let process =
+            Command::new(&program).arg("-cc1").arg(words::glued("@", file)).stdin(Stdio::piped()).spawn()?;
         Ok(Self { program, process, arguments: Some(writer) })
     }
 
-    /// A response file cannot hold an empty argument.
+    /// A response file cannot hold an empty argument, and the process does not have kerf's standard input.
     fn suits(&self, job: &Job) -> bool {
         let is_same = Path::new(&job.program).canonicalize().is_ok_and(|program| program == self.program);
-        is_same && job.compiles() && !job.has("")
+        let is_plain_file = || !words::starts_with_any(job.input(), &["-", "/dev/", "/proc/"]);
+        is_same && job.compiles() && !job.has("") && (job.stdin.is_some() || is_plain_file())
     }
 }
 

@@ -94,7 +94,7 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
         args.shared.machine.machine.iter().filter(|name| PRESETS.iter().all(|preset| preset.0 != *name));
     let read: Vec<_> = machine_file.map(Path::new).chain(pipeline.files()).collect();
 
-    let mut driver = Job { program: language.driver().into(), arguments: args.words.clone() };
+    let mut driver = Job::new(language.driver(), args.words.clone());
     let headers = runtime::headers(Lifetime::ThisCommand)?;
     driver.arguments.splice(..0, added_flags(language, &pipeline, &machine, &headers, &read));
     let may_link = !NO_LINK.iter().any(|flag| driver.has(flag));

@@ -5,6 +5,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use kerf_ir::llvm::Module;
 use kerf_transforms::Round;
 
 use super::jobs::{ACTIONS, Job};
@@ -42,7 +43,7 @@ const LOOP_TRANSFORMS: [&str; 3] = ["-vectorize-", "-funroll-loops", "-floop-int
 const FRONT_END_FILES: [&str; 2] = ["-serialize-diagnostic-file", "-dependency-file"];
 
 /// The options of flang's that bear on code generation, and whether a value follows. clang knows them too.
-const FORTRAN_CODEGEN: [(&str, bool); 13] = [
+const FORTRAN_CODEGEN: [(&str, bool); 16] = [
     ("-triple", true),
     ("-target-cpu", true),
     ("-tune-cpu", true),
@@ -51,6 +52,9 @@ const FORTRAN_CODEGEN: [(&str, bool); 13] = [
     ("-mrelocation-model", true),
     ("-pic-level", true),
     ("-mllvm", true),
+    ("-split-dwarf-file", true),
+    ("-split-dwarf-output", true),
+    ("-fveclib=", false),
     ("-pic-is-pie", false),
     ("-mcmodel=", false),
     ("-mlarge-data-threshold=", false),
@@ -93,15 +97,17 @@ impl Job {
         job.with(["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"])
     }
 
-    /// From the bitcode in `input`, through one round, to what the job was asked for.
-    pub fn optimising(&self, input: &Path, round: Round) -> Self {
-        let mut job = self.clone().reading(input);
+    /// From `module`, through one round, to what the job was asked for.
+    pub fn optimising(&self, module: &Module, round: Round) -> Self {
+        let mut job = self.clone().reading(module);
         if !round.first {
             job = job.without(&PROFILING);
         }
         if !round.last {
             job = job.without(&FINISHING).without_pairs(&["-opt-record-file"]);
             job.arguments.retain(|word| word != "-fmemory-profile");
+            // It keeps out the call graph's profile, which a module may hold only once.
+            job = job.with((!self.is_fortran()).then_some("-no-integrated-as"));
         }
         if round.plain_loops {
             job = job.without(&LOOP_TRANSFORMS).with(["-fno-unroll-loops"]);
@@ -124,10 +130,11 @@ impl Job {
             }
         }
         arguments.extend(["-x".as_ref(), "ir".as_ref(), self.input()].map(OsStr::to_owned));
-        Self { program: CLANG.into(), arguments }.generating()
+        Self { program: CLANG.into(), arguments, stdin: self.stdin.clone() }.generating()
     }
 
-    pub fn reading(self, input: &Path) -> Self {
+    /// Through standard input, since the name of a temporary file would end up in the output.
+    pub fn reading(self, module: &Module) -> Self {
         let mut job = self.without_pairs(&FRONT_END_FILES).without(&[
             TRACK_LINES,
             "-fmodule-output",
@@ -135,8 +142,8 @@ impl Job {
         ]);
         // The driver ends with `-x LANGUAGE INPUT`.
         job.arguments.truncate(job.arguments.len() - 2);
-        job.arguments.extend(["ir".into(), input.into()]);
-        job
+        job.arguments.extend(["ir".into(), "-".into()]);
+        Self { stdin: Some(module.to_bitcode().into()), ..job }
     }
 
     pub fn writing(self, output: &Path) -> Self {

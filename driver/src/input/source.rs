@@ -137,6 +137,9 @@ impl CompilerArgs {
         input.write_all(&module.to_bitcode()).and_then(|()| input.rewind())?;
         let mut command = self.command(CLANG, machine);
         command.args(["-Qunused-arguments", "-Wno-override-module"]).args(&self.flags);
+        // A profile describes the front end's code, and a module may hold its call graph only once.
+        command.args((!round.first).then_some("-fno-profile-use"));
+        command.args((!round.last).then_some("-fno-integrated-as"));
         if round.plain_loops {
             command.args(PLAIN_LOOPS);
         }
