@@ -3,6 +3,7 @@
 mod audit;
 mod cc;
 mod check_file;
+mod cluster_summary;
 mod commands;
 mod comparison;
 mod dashes;
@@ -11,6 +12,7 @@ mod grid;
 mod input;
 mod options;
 mod output;
+mod progress;
 mod records;
 mod remarks;
 mod report;

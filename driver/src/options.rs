@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kerf_machine::Machine;
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use crate::remarks::RemarkArgs;
 use crate::report::ReportArgs;
 
 /// The default machine of the commands that run a program.
-pub const SIMULATED_MACHINE: &str = "mcu";
+pub const SIMULATED_MACHINE: &str = "cluster16";
 /// The default machine of the others.
 pub const NATIVE_MACHINE: &str = "native";
 
@@ -20,7 +20,7 @@ pub const DEFAULT_ENTRY: &str = "main";
 #[derive(clap::Args, Clone, Default, Serialize)]
 #[command(next_help_heading = "Machine")]
 pub struct MachineArgs {
-    /// A preset or a machine file [default: mcu where a program runs, otherwise native]
+    /// A preset or a machine file [default: cluster16 where a program runs, otherwise native]
     #[arg(long, value_name = "NAME|FILE.toml")]
     #[serde(skip)]
     pub machine: Option<String>,
@@ -37,6 +37,19 @@ pub struct MachineArgs {
 impl MachineArgs {
     pub fn load(&self, default: &str) -> Result<Machine> {
         Ok(Machine::load(self.machine.as_deref().unwrap_or(default), &self.set)?)
+    }
+
+    /// Refuses a `--set` that cannot change a run on `machine`. Switching variation off by name excuses its
+    /// keys, so that one list of settings can serve a run with it and a run without.
+    pub fn ensure_effect(&self, machine: &Machine) -> Result<()> {
+        let keys =
+            || self.set.iter().filter_map(|setting| Some((setting, setting.split_once('=')?.0.trim())));
+        let mut machine = machine.clone();
+        machine.variation.enabled |= keys().any(|(_, key)| key == "variation.enabled");
+        match keys().find_map(|(setting, key)| Some((setting, machine.without_effect(key)?))) {
+            Some((setting, cause)) => bail!("--set {setting}: {cause}"),
+            None => Ok(()),
+        }
     }
 
     /// The files that a command reads: `inputs`, and the machine's if it is not a preset.

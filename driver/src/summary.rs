@@ -4,11 +4,14 @@ use cpp_demangle::{DemangleOptions, Symbol};
 use kerf_machine::Machine;
 use kerf_sim::{Failure, Run};
 
-use crate::table::{grouped, table};
+use crate::cluster_summary;
+use crate::table::{grouped, table, top_rows};
 
-/// The totals, then the `top` costliest functions, loops and library functions.
+/// The totals and the cores, then the `top` costliest functions, loops and library functions.
 pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
-    let share = |cycles: u64| format!("{:.1}%", 100.0 * cycles as f64 / run.cycles.max(1) as f64);
+    let all = &run.activity.all_cores;
+    let worked = all.busy_cycles + all.replay_cycles + all.stall_cycles + all.runtime_cycles;
+    let share = |cycles: u64| format!("{:.1}%", 100.0 * cycles as f64 / worked.max(1) as f64);
     let milliseconds = run.cycles as f64 / machine.clock_mhz / 1000.0;
     let mut totals = vec![
         (
@@ -16,7 +19,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
             run.cycles,
             format!("{milliseconds:.3} ms on {} at {} MHz", machine.name, machine.clock_mhz),
         ),
-        ("instructions", run.instructions, String::new()),
+        ("instructions", run.instructions, cluster_summary::ipc(&run.activity)),
         ("library cycles", run.library_cycles, share(run.library_cycles)),
     ];
     if run.cuts > 0 {
@@ -25,6 +28,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
             ("cut cycles", run.cut_cycles, share(run.cut_cycles)),
         ]);
     }
+    totals.extend(cluster_summary::totals(run));
     let width = totals.iter().map(|&(_, number, _)| grouped(number).len()).max().unwrap_or_default();
     let totals = totals
         .into_iter()
@@ -57,7 +61,12 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
         ranking("loop", "iterations", cuts, loops, top),
         ranking("library function", "calls", None, library, top).map(|text| text + footnote),
     ];
-    [table(totals, 3)].into_iter().chain(rankings.into_iter().flatten()).collect::<Vec<_>>().join("\n\n")
+    [table(totals, 3)]
+        .into_iter()
+        .chain(cluster_summary::tables(run, top))
+        .chain(rankings.into_iter().flatten())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 /// The first `top` rows under a header, cut to the header's columns.
@@ -68,13 +77,10 @@ fn ranking(
     rows: impl ExactSizeIterator<Item = Vec<String>>,
     top: usize,
 ) -> Option<String> {
-    let total = rows.len();
     let header = [subject, "cycles", "share", "instructions", count].into_iter().chain(extra);
     let header: Vec<_> = header.map(str::to_owned).collect();
     let columns = header.len();
-    let text = table([header].into_iter().chain(rows.take(top).map(|row| row[..columns].to_vec())), 1);
-    let rest = if total > top { format!("\n({} more)", total - top) } else { String::new() };
-    (total.min(top) > 0).then(|| text + &rest)
+    top_rows(header, rows.map(|row| row[..columns].to_vec()), top)
 }
 
 /// A failure, with its function as the source names it.
@@ -91,7 +97,7 @@ pub fn demangled(symbol: &str) -> String {
 }
 
 /// A function's name, cut to fit a table. The report has the symbol itself.
-fn readable(symbol: &str) -> String {
+pub fn readable(symbol: &str) -> String {
     const LONGEST: usize = 48;
     let name = demangled(symbol);
     match name.char_indices().nth(LONGEST) {

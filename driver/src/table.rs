@@ -16,6 +16,17 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>, text_columns: usize) -
     table.trim_fmt()
 }
 
+/// The first `top` rows under a header, and how many are left; `None` if that is no rows.
+pub fn top_rows(
+    header: Vec<String>,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+    top: usize,
+) -> Option<String> {
+    let total = rows.len();
+    let rest = if total > top { format!("\n({} more)", total - top) } else { String::new() };
+    (total.min(top) > 0).then(|| table([header].into_iter().chain(rows.take(top)), 1) + &rest)
+}
+
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number / 1000 {

@@ -13,6 +13,7 @@ use crate::exit::{CLOSED_PIPE, say};
 use crate::input::{Compiled, ProgramArgs};
 use crate::options::{MachineArgs, SIMULATED_MACHINE, last_pipeline};
 use crate::output::Output;
+use crate::progress::progress_bar;
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PIPELINE")]
     passes: Vec<String>,
 
-    /// Print no summary
+    /// Print no summary and no progress bar
     #[arg(short, long)]
     quiet: bool,
 
@@ -46,7 +47,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
-    let mut simulation = args.simulation.open("sim", &args.remarks, None)?;
+    let mut simulation =
+        Simulation { quiet: args.quiet, ..args.simulation.open("sim", &args.remarks, None)? };
     let llvm = Context::default();
     let (run, findings) =
         simulation.run(simulation.link(&llvm, &pipeline)?, &pipeline, &args.checks, None)?;
@@ -86,6 +88,8 @@ pub(super) struct Simulation<'a> {
     machine: Machine,
     records: Records<'a>,
     program: Compiled<'a>,
+    /// Whether a long run shows no progress.
+    quiet: bool,
 }
 
 impl SimulationArgs {
@@ -102,13 +106,20 @@ impl SimulationArgs {
         output: Option<&Output>,
     ) -> Result<Simulation<'a>> {
         let machine = self.machine.load(SIMULATED_MACHINE)?;
+        self.machine.ensure_effect(&machine)?;
         let mut report = Report::new(command, &self.machine, &machine);
         report.configure(&self.program);
         report.configure(&self.run);
         let mut inputs = self.data_files();
         inputs.extend(self.program.inputs.iter().map(|input| input.as_path()));
         let records = Records::open(report, &self.report, remarks, &inputs, output)?;
-        Ok(Simulation { args: self, program: self.program.compile(&machine)?, machine, records })
+        Ok(Simulation {
+            args: self,
+            program: self.program.compile(&machine)?,
+            machine,
+            records,
+            quiet: false,
+        })
     }
 }
 
@@ -139,7 +150,11 @@ impl Simulation<'_> {
     ) -> Result<(Run, Option<Findings>)> {
         let (args, records) = (self.args, &mut self.records);
         records.transform(&mut module, pipeline, self.program.context(&self.machine))?;
-        let launch = Launch { stdout, ..args.run.launch(args.machine.seed) };
+        let launch = Launch {
+            stdout,
+            progress: progress_bar(args.run.max_cycles).filter(|_| !self.quiet),
+            ..args.run.launch(args.machine.seed)
+        };
         let (run, findings) = match checks.checks() {
             None => {
                 let prepared = args.run.prepare(module, &args.program, &self.machine)?;
@@ -152,6 +167,7 @@ impl Simulation<'_> {
                 (run, trace.map(|trace| checks.judge(&trace)))
             }
         };
+        drop(launch);
         records.report.add("run", &run);
         // Turning a large program's edges into JSON takes longer than finding them.
         if let Some(findings) = findings.as_ref().filter(|_| records.wants_report()) {

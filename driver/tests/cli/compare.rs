@@ -18,7 +18,7 @@ fn every_kind_of_difference_is_shown() {
         ["stdout", "stderr", "number", "status", "crash", "endless", "delete", "mode", "extra", "binary"];
     let messages = ways.map(|way| {
         let line = format!(
-            "umask 022; kerf compare differs.bc merged.bc -passes=constmerge --max-cycles 1000000 -- {way}"
+            "umask 022; kerf compare differs.bc merged.bc -passes=constmerge --machine mcu --max-cycles 1000000 -- {way}"
         );
         format!("{way}:\n{}", scratch.shell(&line).exits(1).stderr)
     });

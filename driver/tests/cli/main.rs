@@ -3,6 +3,7 @@
 mod analyze;
 mod bad_input;
 mod check;
+mod cluster;
 mod compare;
 mod corpus;
 mod idem;

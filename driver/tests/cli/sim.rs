@@ -29,8 +29,14 @@ fn check_against_native(compiler: &str, file: &str) {
     let (arguments, input) = (["-n", "5", "two words"], b"pear\napple\nfig\n");
     let native = scratch.run(scratch.path("native").to_str().unwrap(), arguments, input);
     assert!(!native.stdout.is_empty());
-    for options in [&["-O0"][..], &["-O2"], &["-O2", "--max-cycles=1000000000"]] {
-        let line = [&["sim", "--machine=mcu", file], options, &["--"], &arguments].concat();
+    for options in [
+        &["--machine=mcu", "-O0"][..],
+        &["--machine=mcu", "-O2"],
+        &["--machine=mcu", "-O2", "--max-cycles=1000000000"],
+        &["--machine=cluster16", "-O0"],
+        &["--machine=cluster16", "-O2", "--max-cycles=1000000000"],
+    ] {
+        let line = [&["sim", file], options, &["--"], &arguments].concat();
         let simulated = scratch.run(KERF, line, input);
         assert_eq!(simulated.exits(native.status.unwrap()).stdout, native.stdout, "{options:?}");
     }
@@ -86,11 +92,14 @@ fn failures_end_the_run_with_their_cause_and_line() {
         ("variable", "refused", "`undefined_variable` is undefined"),
     ] {
         let limits = "--max-cycles 100000000 --max-memory 64M";
-        let run = scratch.kerf(&format!("sim --machine mcu {limits} --report run.json failures.bc -- {way}"));
         let line = 1 + source.lines().position(|line| line.contains(&format!("\"{way}\""))).unwrap();
-        run.exits(FAILED).says(cause).says(&format!("failures.c:{line}:"));
-        assert_eq!(run.stdout, "flushed\n", "{way}");
-        assert_eq!(scratch.json("run.json")["run"]["failure"]["kind"], kind, "{way}");
+        for machine in ["mcu", "cluster16 --set clock_mhz=10"] {
+            let run = scratch
+                .kerf(&format!("sim --machine {machine} {limits} --report run.json failures.bc -- {way}"));
+            run.exits(FAILED).says(cause).says(&format!("failures.c:{line}:"));
+            assert_eq!(run.stdout, "flushed\n", "{way}");
+            assert_eq!(scratch.json("run.json")["run"]["failure"]["kind"], kind, "{way}");
+        }
     }
 }
 

@@ -67,7 +67,7 @@ fn a_program_can_call_a_library_of_the_users() {
 fn the_summary_shows_the_reports_figures() {
     let scratch = scratch();
     let run = scratch.kerf("sim branches.c -O0 --report run.json");
-    run.succeeds().says("on mcu").says("library cycles").says("printf").says("main branches.c:9");
+    run.succeeds().says("on cluster16").says("library cycles").says("printf").says("main branches.c:9");
     let cycles = scratch.json("run.json")["run"]["cycles"].to_string();
     let words = |start| {
         let line = run.stderr.lines().find(|line| line.starts_with(start)).unwrap();
@@ -99,7 +99,7 @@ fn passes_give_the_same_figures_as_opt_then_sim() {
     let unoptimised = figures(&scratch, "sum.bc");
     for passes in ["default:O2", "sroa,idem"] {
         scratch
-            .kerf(&format!("opt sum.bc --whole-program --machine mcu -passes={passes} -S -o out.ll"))
+            .kerf(&format!("opt sum.bc --whole-program --machine cluster16 -passes={passes} -S -o out.ll"))
             .succeeds();
         let direct = figures(&scratch, &format!("sum.bc -passes={passes}"));
         assert_eq!(direct, figures(&scratch, "out.ll"));

@@ -59,6 +59,18 @@ struct Tally<'a> {
     profile: Profile,
 }
 
+/// Those of a run that is still going.
+pub fn cycles(plan: &Plan, machine: &Machine, slots: &[u64], timing: &Timing) -> u64 {
+    match plan.detail {
+        Some(_) => makespan(&timing.cores.to_vec()),
+        None => Tally::of(plan, machine, slots, &[]).total.cost.cycles,
+    }
+}
+
+fn makespan(cores: &[Counters]) -> u64 {
+    cores.iter().map(|core| core.time).max().unwrap_or_default()
+}
+
 /// The run ends as `ending` says when it is given the total cycles.
 pub fn count(
     plan: &Plan,
@@ -88,7 +100,7 @@ pub fn count(
         let Cost { instructions, cycles } = total.cost;
         cores[0] = Counters { time: cycles, busy: cycles, instructions, ..Counters::default() };
     }
-    let cycles = cores.iter().map(|core| core.time).max().unwrap_or_default();
+    let cycles = makespan(&cores);
     let activity = Activity::new(machine, cycles, &cores);
     Run {
         ending: ending(cycles),

@@ -28,7 +28,7 @@ pub use cluster::{
     Measured, PlacedGlobal, PlacementFigures, RegionFigures, Vulnerability,
 };
 pub use observer::{Observer, event_function};
-pub use options::{Launch, Options};
+pub use options::{Launch, Options, Progress};
 pub use prepared::{Prepared, prepare, prepare_with};
 pub use run::*;
 

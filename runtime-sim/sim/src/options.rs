@@ -31,8 +31,11 @@ impl Default for Options {
     }
 }
 
+/// Is told the cycles so far, a few times a second once a run has taken one.
+pub type Progress = Box<dyn Fn(u64) + Send + Sync>;
+
 /// What may differ between runs of one prepared program.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Launch {
     /// `argv`, from the program's name on.
     pub args: Vec<OsString>,
@@ -50,4 +53,5 @@ pub struct Launch {
     pub max_host_seconds: Option<u64>,
     /// The run fails when it writes past this offset in any file.
     pub max_file_bytes: Option<u64>,
+    pub progress: Option<Progress>,
 }

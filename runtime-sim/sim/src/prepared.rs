@@ -103,6 +103,7 @@ impl Prepared {
             launch,
             &self.entry.words(&launch.args)?,
             observer,
+            |slots, timing| figures::cycles(&self.plan, machine, slots, timing),
         )?;
         let run = figures::count(&self.plan, machine, &remains.slots, &remains.timing, |cycles| {
             failure::ending(&self.image, &remains, cycles)

@@ -33,6 +33,9 @@ use std::process::ExitStatus;
 
 use kerf_machine::Machine;
 pub use libraries::is_built_in;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 pub use shared::{Cause, Loaded, Stop, Timing};
 use shared::{Message, Shared};
 pub use stepper::SEES_LIBRARIES;
@@ -107,6 +110,7 @@ pub fn execute(
     launch: &Launch,
     words: &[Word],
     observer: Option<&mut dyn Observer>,
+    cycles_so_far: impl Fn(&[u64], &Timing) -> u64,
 ) -> Result<Remains, Error> {
     let shared = Shared::new(image.slots)?;
     let timing = Timing::new(machine.cores as usize, sites.map_or(0, |sites| sites.owners.len()))?;
@@ -124,7 +128,10 @@ pub fn execute(
     if server.is_err() {
         unsafe { libc::kill(pid, libc::SIGKILL) };
     }
+    let watched =
+        launch.progress.as_ref().map(|show| watch(pid, || show(cycles_so_far(&shared.slots(), &timing))));
     let status = wait(pid)?;
+    watched.transpose()?;
     let files = server?.map(Server::finish).transpose();
 
     let (mut loaded, mut observed) = (None, None);
@@ -145,6 +152,17 @@ pub fn execute(
         observed,
         files: files?.unwrap_or_default(),
     })
+}
+
+/// Calls `tick` now and then, until the child has ended.
+fn watch(pid: libc::pid_t, tick: impl Fn()) -> io::Result<()> {
+    let child = pidfd_open(Pid::from_raw(pid).expect("it is a child's"), PidfdFlags::empty())?;
+    let mut pause = Timespec { tv_sec: 1, tv_nsec: 0 };
+    while retry_on_intr(|| poll(&mut [PollFd::new(&child, PollFlags::IN)], Some(&pause)))? == 0 {
+        tick();
+        pause = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+    }
+    Ok(())
 }
 
 fn wait(pid: libc::pid_t) -> io::Result<ExitStatus> {

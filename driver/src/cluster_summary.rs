@@ -1,0 +1,126 @@
+//! The parts of a run's summary that are about its cores, its memories and its timing errors.
+
+use kerf_sim::{Activity, CodeVulnerability, CoreFigures, CoreVulnerability, Level, PlacementFigures, Run};
+
+use crate::summary::readable;
+use crate::table::{grouped, table, top_rows};
+
+/// The lines that go with the totals: a name, a number and a note.
+pub fn totals(run: &Run) -> Vec<(&'static str, u64, String)> {
+    let mut lines = Vec::new();
+    let errant = |errant: u64, all: u64| format!("{:.3}%", 100.0 * errant as f64 / all.max(1) as f64);
+    if let Some(energy) = run.activity.energy_nj {
+        lines.push((
+            "errant instructions",
+            run.errant_instructions,
+            errant(run.errant_instructions, run.instructions),
+        ));
+        lines.push(("energy, nJ", energy.round() as u64, String::new()));
+    }
+    if let Some(region) = &run.region {
+        let entries =
+            if region.entries == 1 { "once".into() } else { format!("{} times", grouped(region.entries)) };
+        lines.push(("region cycles", region.cycles, format!("entered {entries}")));
+        lines.push(("region instructions", region.instructions, ipc(&region.activity)));
+        if let Some(energy) = region.activity.energy_nj {
+            let share = errant(region.errant_instructions, region.instructions);
+            lines.push(("region errant", region.errant_instructions, share));
+            lines.push(("region energy, nJ", energy.round() as u64, String::new()));
+        }
+    }
+    lines
+}
+
+pub fn ipc(activity: &Activity) -> String {
+    format!("{:.2} a cycle", activity.ipc)
+}
+
+/// The tables, each of which is left out when it has nothing to say.
+pub fn tables(run: &Run, top: usize) -> Vec<String> {
+    let mut tables = vec![cores("core", &run.activity)];
+    tables.push(run.region.as_ref().and_then(|region| cores("core, in the region", &region.activity)));
+    tables.push(run.placement.as_ref().map(|placement| memories(placement, &run.activity.all_cores, top)));
+    if let Some(levels) = &run.vulnerability {
+        tables.push(Some(instruction_level(&levels.instruction, &run.activity.cores)));
+        tables.push(code_level("sequence", &levels.sequence, top));
+        tables.push(code_level("procedure", &levels.procedure, top));
+    }
+    tables.into_iter().flatten().collect()
+}
+
+fn words(text: &[&str]) -> Vec<String> {
+    text.iter().map(|&word| word.to_owned()).collect()
+}
+
+fn cores(title: &str, activity: &Activity) -> Option<String> {
+    let row = |name: String, core: &CoreFigures| {
+        let cycles = [
+            core.busy_cycles,
+            core.replay_cycles,
+            core.bank_stall_cycles,
+            core.memory_stall_cycles,
+            core.fetch_stall_cycles,
+            core.runtime_cycles,
+            core.idle_cycles,
+        ];
+        [name].into_iter().chain(cycles.map(grouped)).collect::<Vec<_>>()
+    };
+    let used = activity.cores.iter().enumerate().filter(|(_, core)| core.instructions > 0);
+    let mut rows: Vec<_> = used.map(|(number, core)| row(number.to_string(), core)).collect();
+    let (all, unused) = (&activity.all_cores, activity.cores.len() - rows.len());
+    if rows.len() > 1 {
+        rows.push(row("all".into(), all));
+    } else if all.replay_cycles + all.stall_cycles + all.runtime_cycles == 0 {
+        return None;
+    }
+    let header =
+        words(&[title, "busy", "replay", "bank stall", "L3 stall", "fetch stall", "runtime", "idle"]);
+    let rest = if unused > 0 { format!("\n({unused} more ran nothing)") } else { String::new() };
+    Some(table([header].into_iter().chain(rows), 1) + &rest)
+}
+
+fn memories(placement: &PlacementFigures, all: &CoreFigures, top: usize) -> String {
+    let levels =
+        [("L1", Level::L1, placement.l1, all.l1_accesses), ("L3", Level::L3, placement.l3, all.l3_accesses)];
+    let rows = levels.map(|(name, level, held, accesses)| {
+        let globals = placement.globals.iter().filter(|global| global.level == level);
+        // The compiler's own have names such as `.str.1`.
+        let named = globals.filter(|global| !global.name.starts_with('.')).take(top.min(3));
+        let largest: Vec<_> = named.map(|global| readable(&global.name)).collect();
+        let numbers = [held.global_bytes, held.heap_blocks, held.heap_bytes, accesses].map(grouped);
+        [name.to_owned(), largest.join(", ")].into_iter().chain(numbers).collect()
+    });
+    let header =
+        words(&["memory", "largest globals", "global bytes", "heap blocks", "heap bytes", "accesses"]);
+    table([header].into_iter().chain(rows), 2)
+}
+
+fn instruction_level(levels: &[CoreVulnerability], cores: &[CoreFigures]) -> String {
+    let used = levels.iter().zip(cores).enumerate().filter(|(_, (_, core))| core.instructions > 0);
+    let rows = used.map(|(number, (level, core))| {
+        let conditions =
+            [level.frequency_limit_mhz, level.voltage, level.temperature].map(|value| value.to_string());
+        let classes = level.classes.iter().map(|class| format!("{:.5}", class.expected));
+        [number.to_string()]
+            .into_iter()
+            .chain(conditions)
+            .chain(classes)
+            .chain([grouped(core.errant_instructions)])
+            .collect()
+    });
+    let header = words(&["ILV of core", "limit, MHz", "V", "°C", "alu", "memory", "multiply", "errant"]);
+    table([header].into_iter().chain(rows), 1)
+}
+
+fn code_level(subject: &str, code: &[CodeVulnerability], top: usize) -> Option<String> {
+    let rows = code.iter().map(|each| {
+        let place = each.block.as_ref().map(|label| format!(" {}", each.location.as_ref().unwrap_or(label)));
+        vec![
+            readable(&each.function) + &place.unwrap_or_default(),
+            grouped(each.measured.errant_instructions),
+            grouped(each.measured.instructions),
+            format!("{:.5}", each.measured.vulnerability),
+        ]
+    });
+    top_rows(words(&[subject, "errant", "instructions", "vulnerability"]), rows, top)
+}
