@@ -1,6 +1,7 @@
 //! From the files on a command line to one verified module.
 
 mod ir;
+mod openmp;
 mod source;
 
 use std::fs;

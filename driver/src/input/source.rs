@@ -12,6 +12,7 @@ use kerf_machine::Machine;
 use kerf_transforms::Round;
 use serde::Serialize;
 
+use super::openmp;
 use crate::exit::warn;
 use crate::report::lossy;
 use crate::runtime::{self, Lifetime};
@@ -126,6 +127,8 @@ impl CompilerArgs {
         if front_end_only {
             command.args(["-Xclang", "-disable-llvm-passes"]);
         }
+        // An explicit -fno-openmp comes later, and wins.
+        command.args(openmp::is_used_by(source, &self.include_dirs).then_some("-fopenmp"));
         command.args((!warnings).then_some("-w"));
         command.args(&self.flags).args(["-o", "-", "--"]).arg(source);
         bitcode_from(command.stdin(Stdio::null()), source.display())

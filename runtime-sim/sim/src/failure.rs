@@ -2,10 +2,10 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::engine::{Cause, Image, Remains};
+use crate::engine::{Cause, Image, Remains, Stuck};
 use crate::layout::{self, REFUSED, REFUSED_STRIDE};
 use crate::locate::locate;
-use crate::{Ending, Failure, FailureKind};
+use crate::{Ending, Failure, FailureKind, StuckThread};
 
 const NULL_PAGE: u64 = 4096;
 
@@ -18,9 +18,23 @@ pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
         (None, Some(code)) => return Ending::Exit(code),
         (None, None) => signalled(remains.status.signal().unwrap_or_default(), 0),
     };
-    let place = remains.stop.and_then(|stop| locate(&image.object, &remains.loaded.code, stop.frames()));
-    let (function, location) = place.map_or((None, None), |place| (Some(place.function), place.location));
-    Ending::Failure(Failure { kind, message, function, location })
+    let place = |frames: &[u64]| {
+        let place = locate(&image.object, &remains.loaded.code, frames);
+        place.map_or((None, None), |place| (Some(place.function), place.location))
+    };
+    let stuck = |Stuck { thread, waits_for, frames }: &Stuck| {
+        let (function, location) = place(frames);
+        StuckThread { thread: *thread, waits_for: waits_for.clone(), function, location }
+    };
+    let stop = remains.stop.filter(|_| kind != FailureKind::Deadlock);
+    let (function, location) = stop.map_or((None, None), |stop| place(stop.frames()));
+    Ending::Failure(Failure {
+        kind,
+        message,
+        function,
+        location,
+        threads: remains.stuck.iter().map(stuck).collect(),
+    })
 }
 
 fn out_of_cycles(image: &Image) -> (FailureKind, String) {
@@ -38,6 +52,9 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
                 format!("the run passed its memory limit of {limit} bytes (--max-memory)"),
             )
         }
+        Cause::Deadlock => (FailureKind::Deadlock, "deadlock: no thread can go on".into()),
+        Cause::Mistake(message) => (FailureKind::Crash, message.into()),
+        Cause::Refused(message) => (FailureKind::Refused, message.into()),
         Cause::Alarm => (FailureKind::Refused, "cannot simulate `alarm`: its time has run out".into()),
         Cause::InvalidFree { address } => {
             (FailureKind::Crash, format!("freed {address:#x}, which is not an allocated block"))
@@ -68,6 +85,9 @@ fn signalled(number: i32, address: u64) -> (FailureKind, String) {
 
 fn describe_signal(number: i32, address: u64) -> String {
     match number {
+        libc::SIGSEGV if layout::THREAD_STACKS.contains(&address) => {
+            "stack overflow in a thread; ask for more than 8 MiB with its attributes or OMP_STACKSIZE".into()
+        }
         libc::SIGSEGV if (layout::STACK_AREA.start..layout::STACK.start).contains(&address) => {
             format!("stack overflow: the stack holds {} MiB", (layout::STACK.end - layout::STACK.start) >> 20)
         }

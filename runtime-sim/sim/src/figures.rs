@@ -122,6 +122,8 @@ pub fn count(
         library_calls,
         profile,
         files: Default::default(),
+        tasks: None,
+        timeline: Default::default(),
     }
 }
 

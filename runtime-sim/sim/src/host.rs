@@ -1,4 +1,4 @@
-//! Makes a module into an object file that runs on this host, alone, on one thread.
+//! Makes a module into an object file that runs on one thread of this host.
 //!
 //! The processor is the one that the IR names, or the architecture's first, and never the host's, so
 //! results do not depend on where they are computed.

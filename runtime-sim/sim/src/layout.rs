@@ -45,10 +45,17 @@ pub const STACK_AREA: Range<u64> = 0x10_0000_0000..0x20_0000_0000;
 pub const STACK: Range<u64> = SIGNAL_STACK.start - (64 << 20)..SIGNAL_STACK.start;
 pub const SIGNAL_STACK: Range<u64> = STACK_AREA.end - (1 << 20)..STACK_AREA.end;
 
+/// Where a threaded run decides who is next.
+pub const DISPATCHER_STACK: Range<u64> = STACK_AREA.start..STACK_AREA.start + (1 << 20);
+/// Those of the other threads, each above a guard.
+pub const THREAD_STACKS: Range<u64> = DISPATCHER_STACK.end..0x1e_0000_0000;
+
 /// The blocks of the heap that found room in L1.
 pub const L1_HEAP: Range<u64> = STACK_AREA.end..0x30_0000_0000;
+/// What the OpenMP runtime lends the program, such as task descriptors.
+pub const RUNTIME: Range<u64> = L1_HEAP.end..0x40_0000_0000;
 /// The stacks, those blocks and the data of the threads' runtime.
-const L1_AREAS: Range<u64> = STACK_AREA.start..0x40_0000_0000;
+const L1_AREAS: Range<u64> = STACK_AREA.start..RUNTIME.end;
 
 pub fn is_in_l1(address: u64) -> bool {
     L1_GLOBALS.contains(&address) | L1_AREAS.contains(&address)
@@ -80,8 +87,10 @@ impl Slot {
     pub const DISCARD: Self = Self(3);
     /// Where the next record goes.
     pub const CURSOR: Self = Self(4);
+    /// How far the running thread's thread-local variables are from the first thread's.
+    pub const THREAD_LOCALS: Self = Self(5);
     /// How many slots have the fixed meanings above.
-    pub const RESERVED: usize = 5;
+    pub const RESERVED: usize = 6;
 
     pub fn address(self) -> u64 {
         SLOTS + 8 * self.0 as u64

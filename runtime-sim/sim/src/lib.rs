@@ -15,12 +15,16 @@ mod instrument;
 mod layout;
 mod locate;
 mod observer;
+mod openmp;
 mod options;
 mod plan;
+mod policy;
 mod prepared;
 pub mod private_files;
 mod profile;
 mod run;
+mod tasking;
+mod threads;
 pub mod trace;
 
 pub use cluster::{
@@ -31,6 +35,7 @@ pub use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
 pub use prepared::{Prepared, prepare, prepare_with};
 pub use run::*;
+pub use tasking::*;
 
 /// Why a program could not be run at all. What goes wrong while it runs is a [`Failure`].
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +50,10 @@ pub enum Error {
     Placement { name: String, reason: String },
     #[error("the program was compiled for a machine with other costs")]
     OtherMachine,
+    #[error("unknown `scheduler.policy` \"{name}\"; the policies are {known}")]
+    Policy { name: String, known: String },
+    #[error("{name} must be {wanted}, not \"{value}\"")]
+    Variable { name: &'static str, value: String, wanted: &'static str },
     #[error("cannot load the program: {0}")]
     Load(String),
     #[error("cannot trace the program: {0}")]

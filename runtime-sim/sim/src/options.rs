@@ -54,4 +54,6 @@ pub struct Launch {
     /// The run fails when it writes past this offset in any file.
     pub max_file_bytes: Option<u64>,
     pub progress: Option<Progress>,
+    /// Whether a threaded run gets a [`Timeline`](crate::Timeline).
+    pub records_timeline: bool,
 }

@@ -132,6 +132,7 @@ impl Plan {
         let functions: Vec<_> = program.bodies().map(|id| planner.function(id)).collect();
         let pointed_to = library_functions_pointed_to(program)
             .into_iter()
+            .filter(|&id| !crate::openmp::owns(&program[id].name))
             .map(|id| (id, planner.through_pointer(id)))
             .collect();
 
@@ -220,7 +221,8 @@ impl Planner<'_> {
                 Charge { kind: ChargeKind::Cut, each: cut.cost, counter: None, units, recorded_as: None },
             ));
         }
-        for call in &cost.library_calls {
+        // The OpenMP runtime charges for itself.
+        for call in cost.library_calls.iter().filter(|call| !crate::openmp::owns(&call.name)) {
             sites.push((call.inst, self.library_call(call.inst, &call.name, call.cost)));
         }
         sites.retain(|&(inst, _)| cfg.is_reachable(program[inst].block));

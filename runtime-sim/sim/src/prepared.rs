@@ -7,8 +7,9 @@ use kerf_machine::Machine;
 use crate::engine::{self, Image};
 use crate::entry::Entry;
 use crate::host::Host;
+use crate::locate::locate;
 use crate::plan::{Plan, needs_detail};
-use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument};
+use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument, threads};
 
 /// A compiled program, which can be run any number of times.
 pub struct Prepared {
@@ -34,11 +35,16 @@ pub fn prepare_with<'c>(
     let host = Host::for_module(&module)?;
     let (program, handles) = module.read();
     let entry = Entry::find(&program, &options.entry)?;
-    let plan = Plan::new(&program, machine, options, false)?;
 
     add_code(&module, &program, &handles);
     let watches_libraries = module.function(engine::EVENT).is_some();
+    // An observer follows one stack, so for it a thread is refused when it is started.
+    let is_threaded = threads::is_threaded(&program) && !watches_libraries;
+    let plan = Plan::new(&program, machine, options, is_threaded)?;
     instrument::instrument(&module, &program, &handles, &plan, watches_libraries);
+    if is_threaded {
+        threads::rewrite::rewrite(&module, &program, &handles, &plan);
+    }
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
     let image = Image {
@@ -47,6 +53,8 @@ pub fn prepare_with<'c>(
         weak_symbols: adapted.weak_symbols,
         refusals: adapted.refusals,
         watches_libraries,
+        is_threaded,
+        uses_float_environment: threads::uses_float_environment(&program),
         l1_room: plan.placement.as_ref().map(|placement| placement.heap_room),
         options: options.clone(),
     };
@@ -108,6 +116,7 @@ impl Prepared {
         let run = figures::count(&self.plan, machine, &remains.slots, &remains.timing, |cycles| {
             failure::ending(&self.image, &remains, cycles)
         });
-        Ok((Run { files: remains.files, ..run }, remains.observed))
+        let tasks = remains.tasks.figures(|entry| locate(&self.image.object, &remains.loaded.code, &[entry]));
+        Ok((Run { files: remains.files, tasks, timeline: remains.timeline, ..run }, remains.observed))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::private_files::FileChanges;
-use crate::{Activity, PlacementFigures, RegionFigures, Vulnerability};
+use crate::{Activity, PlacementFigures, RegionFigures, TaskFigures, Timeline, Vulnerability};
 
 #[derive(Debug, Serialize)]
 pub struct Run {
@@ -33,6 +33,11 @@ pub struct Run {
     /// If the machine has data in both L1 and L3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<PlacementFigures>,
+    /// If the program made OpenMP tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskFigures>,
+    #[serde(skip)]
+    pub timeline: Timeline,
     /// The functions that ran. This list and the next two are sorted by cycles, most first.
     pub functions: Vec<FunctionFigures>,
     pub loops: Vec<LoopFigures>,
@@ -60,6 +65,19 @@ pub struct Failure {
     pub function: Option<String>,
     /// `file:line:column`, if the IR has debug information.
     pub location: Option<String>,
+    /// In a deadlock, where each thread is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<StuckThread>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StuckThread {
+    /// The first thread is 0.
+    pub thread: usize,
+    /// `None` if it spins.
+    pub waits_for: Option<String>,
+    pub function: Option<String>,
+    pub location: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -68,6 +86,8 @@ pub enum FailureKind {
     Crash,
     /// The reader of the program's output went away.
     ClosedPipe,
+    /// Every thread waits, or spins on memory that nothing can change.
+    Deadlock,
     MaxCycles,
     MaxMemory,
     MaxFileSize,
@@ -77,13 +97,15 @@ pub enum FailureKind {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let Some(location) = &self.location {
-            write!(f, "{location}: ")?;
-        }
-        if let Some(function) = &self.function {
-            write!(f, "in {function}: ")?;
-        }
-        f.write_str(&self.message)
+        let place = |function: &Option<String>, location: &Option<String>| {
+            let function = function.iter().map(|function| format!("in {function}: "));
+            location.iter().map(|location| format!("{location}: ")).chain(function).collect::<String>()
+        };
+        write!(f, "{}{}", place(&self.function, &self.location), self.message)?;
+        self.threads.iter().try_for_each(|StuckThread { thread, waits_for, function, location }| {
+            let state = waits_for.as_ref().map_or("spins".into(), |what| format!("waits for {what}"));
+            write!(f, "\n  {}thread {thread} {state}", place(function, location))
+        })
     }
 }
 

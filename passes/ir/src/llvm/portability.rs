@@ -1,9 +1,22 @@
 //! The edits that free a module from its linker and its processor, so that it can run elsewhere.
 
 use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMValueRef;
 use llvm_sys::{LLVMInlineAsmDialect, LLVMTailCallKind};
 
 use super::{Module, Value};
+
+// The C API lacks it. Its first parameter is a pointer and a length.
+unsafe extern "C" {
+    #[link_name = "_ZN4llvm37convertUsersOfConstantsToInstructionsENS_8ArrayRefIPNS_8ConstantEEEPNS_8FunctionEbb"]
+    fn expand_expressions(
+        constants: &LLVMValueRef,
+        count: usize,
+        only_in: LLVMValueRef,
+        removes_dead: bool,
+        includes_self: bool,
+    ) -> bool;
+}
 
 impl Module<'_> {
     pub fn remove_assembly(&self) {
@@ -15,6 +28,20 @@ impl<'c> Value<'c> {
     /// Makes a thread-local variable an ordinary one.
     pub fn share_between_threads(self) {
         unsafe { LLVMSetThreadLocal(self.checked(LLVMIsAGlobalVariable), 0) }
+    }
+
+    pub fn make_writable(self) {
+        unsafe { LLVMSetGlobalConstant(self.checked(LLVMIsAGlobalVariable), 0) }
+    }
+
+    /// The instructions that use this constant. Expressions in between become instructions first.
+    pub fn instructions_using(self) -> Vec<Self> {
+        unsafe {
+            expand_expressions(&self.checked(LLVMIsAConstant), 1, std::ptr::null_mut(), true, false);
+            let uses = super::list(LLVMGetFirstUse(self.raw), LLVMGetNextUse);
+            let users = uses.into_iter().map(|place| Self::of(LLVMGetUser(place)));
+            users.filter(|user| user.is(LLVMIsAInstruction)).collect()
+        }
     }
 
     /// Deletes a global variable that nothing uses.
@@ -45,5 +72,13 @@ impl<'c> Value<'c> {
 
     pub fn make_volatile(self) {
         unsafe { LLVMSetVolatile(self.checked(LLVMIsALoadInst), 1) }
+    }
+}
+
+impl<'c> super::Builder<'c> {
+    pub fn load_unaligned(&self, ty: super::Type<'c>, pointer: Value<'c>) -> Value<'c> {
+        let load = self.load(ty, pointer);
+        unsafe { LLVMSetAlignment(load.raw, 1) };
+        load
     }
 }

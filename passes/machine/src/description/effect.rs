@@ -17,7 +17,10 @@ const RUN_ONLY: &[&str] = &[
     "memory.l1.bank_bytes",
     "memory.l3",
     "memory.semaphore_cycles",
+    "openmp",
+    "scheduler",
     "simulation",
+    "threads",
     "variation",
 ];
 

@@ -138,6 +138,7 @@ fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String
             &[VOLTAGES, TEMPERATURES, ANY_AMOUNT, FRACTIONS, FRACTIONS, FRACTIONS],
             "[volts, degrees, nanoseconds, alu, memory, multiply], the last three from 0 to 1",
         ),
+        (["scheduler", "policy"], _) => accept(value.is_str(), "the name of a policy"),
         (_, Value::Boolean(_)) => accept(value.is_bool(), "true or false"),
         (_, Value::Integer(_)) => {
             let range = whole_numbers(key);

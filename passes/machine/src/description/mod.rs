@@ -4,6 +4,7 @@ mod cluster;
 mod effect;
 mod keys;
 mod load;
+mod threading;
 mod variation;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 pub use cluster::*;
 pub use load::{Error, PRESETS};
 use serde::{Deserialize, Serialize};
+pub use threading::*;
 pub use variation::*;
 
 use crate::Cost;
@@ -34,6 +36,9 @@ pub struct Machine {
     pub icache: InstructionCache,
     pub variation: Variation,
     pub energy: Energy,
+    pub scheduler: Scheduler,
+    pub threads: Threads,
+    pub openmp: OpenMp,
     pub library: Library,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsString, c_char, c_int, c_void};
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,7 +17,8 @@ use super::memory::{self, Region};
 use super::shared::{Loaded, Message, Shared, Timing};
 use super::symbols::Symbols;
 use super::{
-    ChildState, Image, Word, checked, cores, entropy, fault, heap, redirect, stepper, support, time,
+    ChildState, Image, Word, checked, cores, entropy, fault, heap, processors, redirect, stepper, support,
+    threads, time,
 };
 use crate::cluster::Sites;
 use crate::layout::{self, STREAM_BUFFER_BYTES, Slot};
@@ -40,6 +42,7 @@ pub struct Job<'a> {
     /// Those of a detailed run.
     pub sites: Option<&'a Sites>,
     pub launch: &'a Launch,
+    pub openmp: &'a crate::openmp::Setup,
     pub words: &'a [Word],
     pub shared: &'a Shared,
     pub timing: &'a Timing,
@@ -73,7 +76,7 @@ pub fn give_up(reason: String) -> ! {
     unsafe { libc::_exit(1) }
 }
 
-fn send(message: &Message) {
+pub fn send(message: &Message) {
     SHARED.with(|&mut shared| unsafe { &*shared }.send(message));
 }
 
@@ -87,6 +90,10 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     job.sites.map(|sites| cores::start(machine, sites, launch.seed, timing)).transpose()?;
     time::start(image, machine);
     entropy::start(launch.seed);
+    processors::start(machine.cores);
+    if image.is_threaded {
+        threads::start(&job);
+    }
     // Registered first, so it runs after the program's handlers and before those of kerf's libraries.
     unsafe { on_exit(finish, null_mut()) };
 
@@ -103,13 +110,24 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     fault::install(shared)?;
     heap::start(image, linked.data_bytes, timing);
     redirect::start(image.refusals.len())?;
+    if image.is_threaded {
+        threads::adopt_variables(&libraries, image.uses_float_environment);
+    }
     PROGRAM.set((linked, startup));
     LIBRARIES.set(libraries);
     view.map(PrivateFiles::enter).transpose()?;
     close_other_descriptors()?;
     lower_limit(Resource::Cpu, launch.max_host_seconds)?;
     lower_limit(Resource::Fsize, launch.max_file_bytes)?;
-    start_program()
+    memory::map(layout::STACK)?;
+    if !image.is_threaded {
+        return move_to(layout::STACK, run_program);
+    }
+    extern "C" fn dispatch() {
+        threads::fibers::dispatch(run_program)
+    }
+    memory::map(layout::DISPATCHER_STACK)?;
+    move_to(layout::DISPATCHER_STACK, dispatch)
 }
 
 fn lower_limit(resource: Resource, limit: Option<u64>) -> io::Result<()> {
@@ -179,15 +197,14 @@ fn place_strings(region: &mut Region, strings: &[OsString]) -> io::Result<Vec<u6
     strings.iter().map(|string| region.store(&[string.as_bytes(), &[0]].concat())).collect()
 }
 
-/// Moves to the program's stack for good.
-fn start_program() -> io::Result<()> {
-    memory::map(layout::STACK)?;
+/// Moves to another stack for good. An exception finds none of kerf's handlers there.
+fn move_to(stack: Range<u64>, function: extern "C" fn()) -> io::Result<()> {
     unsafe {
         let mut context: libc::ucontext_t = std::mem::zeroed();
         checked(libc::getcontext(&mut context))?;
-        context.uc_stack.ss_sp = layout::STACK.start as *mut _;
-        context.uc_stack.ss_size = (layout::STACK.end - layout::STACK.start) as usize;
-        libc::makecontext(&mut context, run_program, 0);
+        context.uc_stack.ss_sp = stack.start as *mut _;
+        context.uc_stack.ss_size = (stack.end - stack.start) as usize;
+        libc::makecontext(&mut context, function, 0);
         checked(libc::setcontext(&context)).map(drop)
     }
 }
@@ -201,7 +218,8 @@ extern "C" fn run_program() {
             let constructor = std::mem::transmute::<u64, extern "C" fn(c_int, u64, u64)>(constructor);
             constructor(startup.argc, startup.argv, startup.environment);
         }
-        libc::exit(std::mem::transmute::<u64, extern "C" fn(u64) -> c_int>(start)(startup.words))
+        let start = std::mem::transmute::<u64, extern "C" fn(u64) -> u64>(start);
+        libc::exit(threads::call_outermost(start, startup.words) as c_int)
     }
 }
 
@@ -217,8 +235,17 @@ pub extern "C" fn finish(status: c_int, _: *mut c_void) {
     exit_now(status)
 }
 
+/// Tells the parent what the threads and tasks did.
+pub fn send_tasking() {
+    if crate::threads::are_simulated() {
+        send(&Message::Tasks(crate::openmp::finish()));
+        crate::threads::timeline::finish().map(Message::Timeline).inspect(send);
+    }
+}
+
 pub extern "C" fn exit_now(status: c_int) -> ! {
     cores::finish();
+    send_tasking();
     if let Some(result) = support::finish_observer() {
         send(&Message::Observed(result));
     }

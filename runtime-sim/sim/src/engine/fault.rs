@@ -13,7 +13,8 @@ use super::shared::Shared;
 use super::{Cause, ChildState, Stop, checked, memory, stand_ins, time};
 use crate::layout;
 
-const FATAL: [c_int; 6] = [SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGABRT];
+pub const FATAL: [c_int; 6] =
+    [SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGABRT];
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void)
@@ -53,8 +54,8 @@ pub fn install(shared: &Shared) -> io::Result<()> {
     }
 }
 
-/// Ends the child without flushing the program's streams, as a fatal signal does natively.
-pub fn stop(cause: Cause) -> ! {
+/// Adds the running thread's calls to `stop`.
+pub fn find_frames(stop: &mut Stop) {
     extern "C" fn visit(frame: *mut c_void, stop: *mut c_void) -> c_int {
         let stop = unsafe { &mut *stop.cast::<Stop>() };
         let mut interrupted = 0;
@@ -62,11 +63,19 @@ pub fn stop(cause: Cause) -> ! {
         // A return address is just past its call.
         (!stop.push_frame(address.saturating_sub((interrupted == 0).into()))).into()
     }
+    unsafe { _Unwind_Backtrace(visit, std::ptr::from_mut(stop).cast()) };
+}
+
+/// Ends the child without flushing the program's streams, as a fatal signal does natively.
+pub fn stop(cause: Cause) -> ! {
     let record = unsafe { &mut *RECORD.with(|record| *record) };
     // Unwinding a wrecked stack may fault again. The frames found until then are kept.
     if record.is_none() {
-        unsafe { _Unwind_Backtrace(visit, std::ptr::from_mut(record.insert(Stop::new(cause))).cast()) };
+        find_frames(record.insert(Stop::new(cause)));
         super::cores::finish();
+        if matches!(cause, Cause::Deadlock | Cause::MaxCycles) {
+            super::child::send_tasking();
+        }
     }
     unsafe { libc::_exit(1) }
 }
@@ -108,7 +117,7 @@ fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
     let registers = &mut context.uc_mcontext.gregs;
     let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|register| register as usize);
     registers[pc] = super::stepper::original_address(registers[pc] as u64) as i64;
-    if registers[pc] as u64 == address && layout::STACK.contains(&(registers[sp] as u64)) {
+    if registers[pc] as u64 == address && layout::STACK_AREA.contains(&(registers[sp] as u64)) {
         registers[pc] = unsafe { *(registers[sp] as *const i64) }.wrapping_sub(1);
         registers[sp] += 8;
     }

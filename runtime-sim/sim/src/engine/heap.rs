@@ -135,7 +135,7 @@ pub fn start(image: &Image, globals: u64, timing: &Timing) {
     claim(globals as usize);
 }
 
-fn claim(bytes: usize) {
+pub fn claim(bytes: usize) {
     match HEAP.with(|heap| heap.room.checked_sub(bytes as u64)) {
         Some(room) => HEAP.with(|heap| heap.room = room),
         None => fault::stop(Cause::MaxMemory),
@@ -191,7 +191,7 @@ fn is_simulated(block: *mut u8) -> bool {
     (1..layout::HEAP.end).contains(&(block as u64))
 }
 
-extern "C" fn memalign(alignment: usize, bytes: usize) -> *mut u8 {
+pub extern "C" fn memalign(alignment: usize, bytes: usize) -> *mut u8 {
     if bytes.max(alignment) >= IMPOSSIBLE {
         return out_of_memory();
     }
@@ -233,7 +233,7 @@ extern "C" fn calloc(count: usize, each: usize) -> *mut u8 {
     block
 }
 
-extern "C" fn free(block: *mut u8) {
+pub extern "C" fn free(block: *mut u8) {
     if is_simulated(block) {
         let chunk = take_back(block);
         HEAP.with(|heap| unsafe { heap.allocators[level_of(chunk)].c_free(chunk) });

@@ -13,7 +13,9 @@ const STANDARD: [&CStr; 4] = [c"libc.so.6", c"libm.so.6", c"libstdc++.so.6", c"l
 
 /// Whether `-lNAME` asks for something that every program already has.
 pub fn is_built_in(name: &OsStr) -> bool {
-    ["c", "m", "dl", "rt", "util", "pthread", "stdc++", "gcc", "gcc_s"].iter().any(|known| name == *known)
+    ["c", "m", "dl", "rt", "util", "pthread", "stdc++", "gcc", "gcc_s", "omp", "gomp"]
+        .iter()
+        .any(|known| name == *known)
 }
 
 pub struct Libraries {
@@ -52,6 +54,18 @@ impl Libraries {
         // The program must not find this search's error waiting.
         unsafe { libc::dlerror() };
         address
+    }
+
+    /// The loader's numbers for those whose thread-local variables are the program's. The C library's are also
+    /// kerf's.
+    pub fn with_thread_locals(&self) -> Vec<usize> {
+        let c_library = self.handles[self.handles.len() - STANDARD.len()];
+        let number = |&handle: &*mut c_void| {
+            let mut number = 0usize;
+            unsafe { libc::dlinfo(handle, libc::RTLD_DI_TLS_MODID, (&raw mut number).cast()) };
+            number
+        };
+        self.handles.iter().filter(|&&handle| handle != c_library).map(number).collect()
     }
 
     /// Does what the libraries do when a process exits.

@@ -118,9 +118,9 @@ pub fn link(object: &[u8], archives: &[CString], symbols: &mut Symbols, has_l1: 
 }
 
 /// Where a section of the object that is being linked has been put.
-pub fn section_address(name: &str) -> Option<u64> {
+pub fn section(name: &str) -> Option<Range<u64>> {
     LOADER.with(|loader| {
-        loader.sections.iter().find(|section| section.0 == name).map(|section| section.1.start)
+        loader.sections.iter().find(|section| section.0 == name).map(|section| section.1.clone())
     })
 }
 
@@ -230,7 +230,11 @@ extern "C" fn create_layer(
         name: *const c_char,
         read_only: LLVMBool,
     ) -> *mut u8 {
-        let in_l1 = unsafe { CStr::from_ptr(name) }.to_bytes() == layout::L1_SECTION.as_bytes();
+        let is = |section: &str| unsafe { CStr::from_ptr(name) }.to_bytes() == section.as_bytes();
+        // The other threads' variables are in L1 with their stacks. Half the region is spare.
+        let has_room =
+            || LOADER.with(|loader| loader.l1_data.room()) >= bytes as u64 + kerf_machine::MOST_L1_BYTES;
+        let in_l1 = is(layout::L1_SECTION) || is(crate::threads::rewrite::LOCALS_SECTION) && has_room();
         let region: fn(&mut Loader) -> &mut Region = match (read_only, in_l1) {
             (0, false) => |loader| &mut loader.data,
             (0, true) => |loader| &mut loader.l1_data,

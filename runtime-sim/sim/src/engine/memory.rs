@@ -35,6 +35,10 @@ impl Region {
         self.range.start..self.next
     }
 
+    pub fn room(&self) -> u64 {
+        self.range.end - self.next
+    }
+
     pub fn take(&mut self, bytes: u64, alignment: u64) -> io::Result<u64> {
         let start = self.next.next_multiple_of(alignment.max(1));
         let end = start.saturating_add(bytes.max(1));

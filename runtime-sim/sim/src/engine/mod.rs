@@ -11,11 +11,13 @@ mod child;
 pub mod cores;
 mod entropy;
 mod fault;
-mod heap;
+pub mod heap;
 mod libraries;
 mod link;
 mod memory;
 mod process;
+mod processors;
+pub mod program;
 mod redirect;
 pub mod seccomp;
 mod shared;
@@ -24,7 +26,8 @@ mod stepper;
 mod support;
 mod symbols;
 mod temporary;
-mod time;
+pub mod threads;
+pub mod time;
 
 use std::cell::UnsafeCell;
 use std::io;
@@ -36,15 +39,16 @@ pub use libraries::is_built_in;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-pub use shared::{Cause, Loaded, Stop, Timing};
+pub use shared::{Cause, Loaded, Stop, Stuck, Timing};
 use shared::{Message, Shared};
 pub use stepper::SEES_LIBRARIES;
 pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, SEARCHED_LENGTH, STRING_LENGTH};
 pub use time::may_read_clock;
 
 use crate::cluster::Sites;
+use crate::openmp::{self, Record};
 use crate::private_files::{FileChanges, PrivateFiles, Server};
-use crate::{Error, Launch, Observer, Options};
+use crate::{Error, Launch, Observer, Options, Timeline};
 
 /// The function through which the program is entered: `int (const uint64_t *words)`.
 pub const START: &str = "kerf.start";
@@ -59,6 +63,8 @@ pub struct Image {
     pub refusals: Vec<String>,
     /// Library calls go through the stepper.
     pub watches_libraries: bool,
+    pub is_threaded: bool,
+    pub uses_float_environment: bool,
     /// The bytes of L1 that the heap may take; `None` if all data lies in one memory.
     pub l1_room: Option<u64>,
     pub options: Options,
@@ -89,6 +95,9 @@ pub struct Remains {
     pub loaded: Loaded,
     pub observed: Option<serde_json::Value>,
     pub files: FileChanges,
+    pub tasks: Record,
+    pub timeline: Timeline,
+    pub stuck: Vec<Stuck>,
 }
 
 /// Compiling leaves much freed memory behind, which every child would have to copy and sort out.
@@ -112,6 +121,7 @@ pub fn execute(
     observer: Option<&mut dyn Observer>,
     cycles_so_far: impl Fn(&[u64], &Timing) -> u64,
 ) -> Result<Remains, Error> {
+    let openmp = &openmp::Setup::new(machine, launch, image.is_threaded)?;
     let shared = Shared::new(image.slots)?;
     let timing = Timing::new(machine.cores as usize, sites.map_or(0, |sites| sites.owners.len()))?;
     let view = launch.private_files.as_deref().map(PrivateFiles::new).transpose()?;
@@ -119,7 +129,17 @@ pub fn execute(
     let pid = checked(unsafe { libc::fork() })?;
     if pid == 0 {
         child::run(
-            child::Job { image, machine, sites, launch, words, shared: &shared, timing: &timing, parent },
+            child::Job {
+                image,
+                machine,
+                sites,
+                launch,
+                openmp,
+                words,
+                shared: &shared,
+                timing: &timing,
+                parent,
+            },
             view,
             observer,
         );
@@ -135,10 +155,14 @@ pub fn execute(
     let files = server?.map(Server::finish).transpose();
 
     let (mut loaded, mut observed) = (None, None);
+    let (mut tasks, mut timeline, mut stuck) = (Record::default(), Timeline::default(), Vec::new());
     for message in shared.messages() {
         match message {
             Message::Loaded(facts) => loaded = Some(facts),
             Message::Observed(value) => observed = Some(value),
+            Message::Tasks(record) => tasks = record,
+            Message::Timeline(slices) => timeline = slices,
+            Message::Stuck(thread) => stuck.push(thread),
             Message::CannotStart(reason) => return Err(Error::Load(reason)),
         }
     }
@@ -150,6 +174,9 @@ pub fn execute(
         stop: shared.stop(),
         loaded,
         observed,
+        tasks,
+        timeline,
+        stuck,
         files: files?.unwrap_or_default(),
     })
 }
@@ -188,27 +215,35 @@ fn set_errno(code: i32) {
     unsafe { *libc::__errno_location() = code }
 }
 
+/// Turns an error number, or 0, into the result of a function that sets `errno`.
+fn as_errno(code: i32) -> i32 {
+    if code != 0 {
+        set_errno(code);
+    }
+    -i32::from(code != 0)
+}
+
 /// State of the child, for the C functions that have no argument to carry it.
-struct ChildState<T>(UnsafeCell<Option<T>>);
+pub struct ChildState<T>(UnsafeCell<Option<T>>);
 
 // Only the child's one thread touches it.
 unsafe impl<T> Sync for ChildState<T> {}
 
 impl<T> ChildState<T> {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self(UnsafeCell::new(None))
     }
 
-    fn set(&self, value: T) {
+    pub fn set(&self, value: T) {
         unsafe { *self.0.get() = Some(value) }
     }
 
-    fn is_set(&self) -> bool {
+    pub fn is_set(&self) -> bool {
         unsafe { &*self.0.get() }.is_some()
     }
 
     /// `action` must not reach this same state again.
-    fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         action(unsafe { &mut *self.0.get() }.as_mut().expect("set before the program starts"))
     }
 }
@@ -222,4 +257,4 @@ macro_rules! stand_ins {
         }
     };
 }
-use stand_ins;
+pub(crate) use stand_ins;

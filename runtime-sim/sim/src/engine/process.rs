@@ -1,14 +1,17 @@
-//! The program as a process: its identity, its ways to end, and what one simulated core cannot do.
+//! The program as a process: its identity, its ways to end, and what cannot be simulated.
 
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr::null_mut;
 
-use super::{child, entropy, heap, redirect, set_errno, stand_ins, time};
+use super::{child, entropy, heap, processors, redirect, set_errno, stand_ins, time};
+use crate::threads::{self, ThreadId};
 
 /// Above the largest id that Linux gives out, so no real process has it.
 const PID: c_int = 5_000_000;
 
 static NO_FEATURES: [u32; 4] = [0; 4];
+
+pub const STARTS_THREAD: &str = "a library may start threads only if the program itself does";
 
 const REFUSED: [(&[&str], &str); 5] = [
     (
@@ -31,7 +34,7 @@ const REFUSED: [(&[&str], &str); 5] = [
         &["execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe", "fexecve"],
         "it runs another program",
     ),
-    (&["pthread_create", "thrd_create"], "it starts a thread"),
+    (&["pthread_create", "thrd_create"], STARTS_THREAD),
     (&["ualarm", "setitimer", "timer_create", "timerfd_create"], "it needs a real-time timer"),
     (&["pause"], "it waits for a signal that nothing can send"),
 ];
@@ -43,7 +46,8 @@ pub fn refused() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
-        "getpid" | "gettid" => pid,
+        "getpid" => pid,
+        "gettid" => thread_id,
         "getppid" => parent_pid,
         "kill" => kill,
         "syscall" => syscall,
@@ -69,6 +73,16 @@ extern "C" fn pid() -> c_int {
     PID
 }
 
+extern "C" fn thread_id() -> c_int {
+    PID + if threads::are_simulated() { threads::current() as c_int } else { 0 }
+}
+
+/// 0 means the running one.
+pub fn thread_with_id(id: c_int) -> Option<ThreadId> {
+    let thread = usize::try_from(if id == 0 { thread_id() } else { id }.checked_sub(PID)?).ok()?;
+    (thread == threads::MAIN || threads::are_simulated() && threads::is_live(thread)).then_some(thread)
+}
+
 extern "C" fn parent_pid() -> c_int {
     PID - 1
 }
@@ -85,7 +99,17 @@ extern "C" fn kill(target: c_int, signal: c_int) -> c_int {
 /// The host passes variadic integers as it does fixed ones.
 extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     match number {
-        libc::SYS_getpid | libc::SYS_gettid => PID.into(),
+        libc::SYS_getpid => PID.into(),
+        libc::SYS_gettid => thread_id().into(),
+        libc::SYS_futex if threads::are_simulated() => {
+            super::threads::futex(unsafe { &*(a as *const _) }, b as c_int, c as u32, d, e as u64, f as u32)
+        }
+        libc::SYS_sched_yield => processors::give_way().into(),
+        libc::SYS_sched_getaffinity => match processors::get_affinity(a as c_int, b, c as u64) {
+            0 => b as c_long,
+            failed => failed.into(),
+        },
+        libc::SYS_sched_setaffinity => processors::set_affinity(a as c_int, b, c as u64).into(),
         libc::SYS_getrandom => entropy::getrandom(a as *mut u8, b) as c_long,
         libc::SYS_clock_gettime => {
             time::clock_gettime(a as _, unsafe { (b as *mut libc::timespec).as_mut() }).into()
@@ -118,6 +142,6 @@ extern "C" fn at_quick_exit(handler: *const c_void) -> c_int {
     unsafe { __cxa_at_quick_exit(handler, null_mut()) }
 }
 
-extern "C" fn do_nothing() -> c_int {
+pub extern "C" fn do_nothing() -> c_int {
     0
 }

@@ -46,9 +46,12 @@ fn redirect_all() -> io::Result<()> {
 
 unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
     // kerf itself and the kernel's vDSO have no path.
-    if !unsafe { CStr::from_ptr(library.dlpi_name) }.to_bytes().contains(&b'/') {
+    let path = unsafe { CStr::from_ptr(library.dlpi_name) }.to_string_lossy();
+    if !path.contains('/') {
         return Ok(());
     }
+    // The unwinder also works for the engine, and runs none of the program's code under its lock.
+    let is_kept = |name: &str| path.contains("/libgcc_s.") && name.contains("pthread_");
     let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
     let Some(dynamic) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) else {
         return Ok(());
@@ -72,7 +75,8 @@ unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
             }
             let symbol = unsafe { &*symbols.add((relocation.r_info >> 32) as usize) };
             let name = unsafe { CStr::from_ptr((names + u64::from(symbol.st_name)) as *const c_char) };
-            if let Some(address) = symbols::replacement(&name.to_string_lossy(), first_refusal) {
+            let name = name.to_string_lossy();
+            if let Some(address) = symbols::replacement(&name, first_refusal).filter(|_| !is_kept(&name)) {
                 let entry = library.dlpi_addr + relocation.r_offset;
                 memory::protect(entry..entry + 8, libc::PROT_READ | libc::PROT_WRITE)?;
                 unsafe { *(entry as *mut u64) = address };

@@ -7,7 +7,8 @@ use std::ptr::null_mut;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Counters, RegionClock, SiteCounts};
-use crate::{LevelFigures, layout};
+use crate::openmp::Record;
+use crate::{LevelFigures, Timeline, layout};
 
 const MOST_FRAMES: usize = 64;
 /// Pages that are never written cost nothing.
@@ -18,6 +19,17 @@ pub enum Message {
     CannotStart(String),
     Loaded(Loaded),
     Observed(serde_json::Value),
+    Tasks(Record),
+    Timeline(Timeline),
+    Stuck(Stuck),
+}
+
+/// A thread in a deadlock.
+#[derive(Serialize, Deserialize)]
+pub struct Stuck {
+    pub thread: usize,
+    pub waits_for: Option<String>,
+    pub frames: Vec<u64>,
 }
 
 /// What the parent needs to make sense of an address in the child.
@@ -40,6 +52,10 @@ pub enum Cause {
     MaxCycles,
     MaxMemory,
     Alarm,
+    Deadlock,
+    /// The texts are constants, which lie at the same address in the parent.
+    Mistake(&'static str),
+    Refused(&'static str),
     InvalidFree {
         address: u64,
     },

@@ -2,6 +2,7 @@
 
 use super::{ChildState, stand_ins, stepper, time};
 use crate::Observer;
+use crate::threads::spin;
 
 /// `i64 (ptr)`
 pub const STRING_LENGTH: &str = "kerf.string_length";
@@ -24,6 +25,9 @@ pub fn symbol(name: &str) -> Option<u64> {
         MATCH_LENGTH => match_length,
         SEARCHED_LENGTH => searched_length,
         CYCLES => time::cycles,
+        spin::ITERATION => spin::iteration,
+        spin::EXIT => spin::exit,
+        spin::WROTE => spin::wrote,
         EVENT => event,
         ROUTE => stepper::route,
         BEFORE_RETURN => stepper::before_return,

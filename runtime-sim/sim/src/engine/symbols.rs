@@ -5,21 +5,30 @@ use std::ffi::CStr;
 use object::{Object, ObjectSection};
 
 use super::libraries::Libraries;
-use super::{Image, entropy, fault, heap, link, process, support, temporary, time};
+use super::{Image, entropy, fault, heap, link, process, processors, support, temporary, threads, time};
 use crate::layout::refused_address;
+use crate::openmp;
 
 /// RuntimeDyld takes this to mean that references to the symbol are to stay zero.
 const LEAVE_NULL: u64 = u64::MAX;
 
+const ONE_THREAD: &str = "the tracer follows one thread";
+
 /// What the program and its libraries get instead of the C library's `name`. The addresses of
 /// [`process::refused`] begin at index `first_refusal`.
 pub fn replacement(name: &str, first_refusal: usize) -> Option<u64> {
+    if crate::threads::are_simulated()
+        && let Some(address) = threads::stand_in(name)
+    {
+        return Some(address);
+    }
     let stand_ins = [
         heap::stand_in,
         time::stand_in,
         entropy::stand_in,
         temporary::stand_in,
         process::stand_in,
+        processors::stand_in,
         fault::stand_in,
     ];
     stand_ins.iter().find_map(|stand_in| stand_in(name)).or_else(|| {
@@ -36,12 +45,20 @@ pub struct Symbols<'a> {
 
 impl<'a> Symbols<'a> {
     pub fn new(image: &'a Image, libraries: &'a Libraries) -> Self {
-        let functions = process::refused().map(|(name, why)| format!("cannot simulate `{name}`: {why}"));
+        let functions = process::refused().map(|(name, why)| match why {
+            process::STARTS_THREAD if image.watches_libraries => {
+                format!("cannot trace `{name}`: {ONE_THREAD}")
+            }
+            _ => format!("cannot simulate `{name}`: {why}"),
+        });
         Self { image, libraries, refusals: image.refusals.iter().cloned().chain(functions).collect() }
     }
 
     pub fn defined(&self, name: &CStr) -> Option<u64> {
         let text = name.to_string_lossy();
+        if openmp::owns(&text) {
+            return openmp::stand_in(&text).filter(|_| self.image.is_threaded);
+        }
         support::symbol(&text)
             .or_else(|| super::cores::symbol(&text))
             .or_else(|| replacement(&text, self.image.refusals.len()))
@@ -52,11 +69,11 @@ impl<'a> Symbols<'a> {
     /// `__start_NAME` and `__stop_NAME`, which a linker defines around the section `NAME`.
     fn section_bound(&self, symbol: &str) -> Option<u64> {
         if let Some(name) = symbol.strip_prefix("__start_") {
-            return link::section_address(name);
+            return link::section(name).map(|section| section.start);
         }
         let name = symbol.strip_prefix("__stop_")?;
         let file = object::File::parse(&self.image.object[..]).ok()?;
-        Some(link::section_address(name)? + file.section_by_name(name)?.size())
+        Some(link::section(name)?.start + file.section_by_name(name)?.size())
     }
 
     /// An address for what nothing defines. That is an error only if the program comes to use it.
@@ -65,7 +82,13 @@ impl<'a> Symbols<'a> {
         if self.image.weak_symbols.iter().any(|weak| *weak == name) {
             return LEAVE_NULL;
         }
-        self.refusals.push(format!("`{name}` is undefined; {}", remedy(&name)));
+        self.refusals.push(match openmp::owns(&name) {
+            false => format!("`{name}` is undefined; {}", remedy(&name)),
+            true if self.image.is_threaded => {
+                format!("cannot simulate `{name}`: the OpenMP runtime lacks it")
+            }
+            true => format!("cannot trace `{name}`: {ONE_THREAD}; compile the program with -fno-openmp"),
+        });
         refused_address(self.refusals.len() - 1)
     }
 

@@ -7,6 +7,7 @@ use libc::{clockid_t, timespec, timeval};
 
 use super::{Cause, ChildState, Image, cores, fault, stand_ins};
 use crate::layout::Slot;
+use crate::threads;
 
 const NANOS: i64 = 1_000_000_000;
 /// Every run begins on 1 January 2000, at midnight UTC.
@@ -85,8 +86,15 @@ pub extern "C" fn cycles() -> u64 {
 }
 
 /// In nanoseconds.
-fn now(id: clockid_t) -> i64 {
-    let cycles = cycles() as f64;
+pub fn now(id: clockid_t) -> i64 {
+    let cycles = cycles();
+    let cycles = match id {
+        libc::CLOCK_THREAD_CPUTIME_ID if threads::have_started() => threads::counters().cycles,
+        libc::CLOCK_PROCESS_CPUTIME_ID if threads::have_started() => {
+            (0..cores::count()).map(cores::counters).map(|core| core.time - core.idle).sum()
+        }
+        _ => cycles,
+    } as f64;
     let (busy, slept) = CLOCK.with(|clock| ((cycles * clock.nanos_a_cycle) as i64, clock.slept));
     match id {
         libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => busy,
@@ -97,7 +105,36 @@ fn now(id: clockid_t) -> i64 {
     }
 }
 
+pub fn nanos_a_cycle() -> f64 {
+    CLOCK.with(|clock| clock.nanos_a_cycle)
+}
+
+/// A time in cycles by which the clocks have surely advanced by `nanos`.
+pub fn cycle_after(nanos: i64) -> u64 {
+    /// A later time is as good as never, and could overflow.
+    const LONGEST: u64 = 1 << 61;
+    let span = if nanos > 0 { ((nanos as f64 + 1.0) / nanos_a_cycle()).ceil() as u64 } else { 0 };
+    cycles() + span.min(LONGEST)
+}
+
+/// Calls `wait` with the cycle at which `clock` reaches `limit`, and returns its error number.
+pub fn with_deadline(
+    clock: clockid_t,
+    limit: Option<&timespec>,
+    wait: impl FnOnce(Option<u64>) -> c_int,
+) -> c_int {
+    match limit {
+        Some(limit) if !(0..NANOS).contains(&limit.tv_nsec) => libc::EINVAL,
+        _ => wait(limit.map(|limit| cycle_after(nanos_in(limit).saturating_sub(now(clock))))),
+    }
+}
+
+/// Other threads go on meanwhile, so once there have been any, a sleep takes cycles.
 fn pass(nanos: i64) {
+    if threads::have_started() {
+        super::threads::sleep_until(cycle_after(nanos));
+        return check_limits(cycles());
+    }
     CLOCK.with(|clock| clock.slept = clock.slept.saturating_add(nanos.max(0)));
     watch_alarm();
 }
@@ -130,7 +167,7 @@ pub fn alarm_comes_first() -> bool {
     CLOCK.with(|clock| clock.withheld > 0)
 }
 
-fn nanos_in(time: &timespec) -> i64 {
+pub fn nanos_in(time: &timespec) -> i64 {
     time.tv_sec.saturating_mul(NANOS).saturating_add(time.tv_nsec)
 }
 
@@ -185,22 +222,22 @@ extern "C" fn getrusage(_: c_int, result: Option<&mut libc::rusage>) -> c_int {
     0
 }
 
-extern "C" fn sleep(seconds: c_uint) -> c_uint {
+extern "C-unwind" fn sleep(seconds: c_uint) -> c_uint {
     pass(i64::from(seconds) * NANOS);
     0
 }
 
-extern "C" fn usleep(micros: c_uint) -> c_int {
+extern "C-unwind" fn usleep(micros: c_uint) -> c_int {
     pass(i64::from(micros) * 1000);
     0
 }
 
-extern "C" fn nanosleep(span: &timespec, _: *mut c_void) -> c_int {
+extern "C-unwind" fn nanosleep(span: &timespec, _: *mut c_void) -> c_int {
     pass(nanos_in(span));
     0
 }
 
-extern "C" fn clock_nanosleep(id: clockid_t, flags: c_int, time: &timespec, _: *mut c_void) -> c_int {
+extern "C-unwind" fn clock_nanosleep(id: clockid_t, flags: c_int, time: &timespec, _: *mut c_void) -> c_int {
     pass(nanos_in(time).saturating_sub(if flags & libc::TIMER_ABSTIME == 0 { 0 } else { now(id) }));
     0
 }

@@ -1,0 +1,128 @@
+//! Scheduling policies: which of the ready tasks a core takes.
+//!
+//! The OpenMP runtime owns the tasks, and offers a core only those that it may run, so no policy can break
+//! a program. A policy learns only from [`Sample`]s, which a core's counters give, and pays for its own
+//! bookkeeping through [`Core`]. To add one, write a file and list it in [`POLICIES`].
+
+mod fifo;
+mod steal;
+
+use kerf_machine::Machine;
+
+use crate::Error;
+pub use crate::openmp::Offer;
+use crate::threads::{Word, cost};
+
+pub type Constructor = fn(&Machine) -> Box<dyn Policy>;
+
+/// The values of `scheduler.policy`.
+const POLICIES: &[(&str, Constructor)] = &[("fifo", fifo::new), ("steal", steal::new)];
+
+/// One instance serves a whole run. Its methods are called in the order of simulated time, and only for
+/// teams of several threads.
+pub trait Policy {
+    /// `core` has made `task` ready.
+    fn queued(&mut self, core: &Core, task: &Ready);
+
+    /// `core` has nothing to do, and `offer` holds at least one task.
+    fn choose(&mut self, core: &Core, offer: &Offer) -> Choice;
+
+    /// `core` has finished a task of type `kind`. There is a sample for each core that ran a part of it.
+    /// A task that ran at once, without being queued, is reported too.
+    fn finished(&mut self, _core: &Core, _kind: usize, _samples: &[Sample]) {}
+}
+
+/// A task that can start, or an untied one that can go on.
+#[derive(Clone, Copy, Debug)]
+pub struct Ready {
+    /// Rises in the order of queueing, within a team.
+    pub ticket: u64,
+    /// Its directive. Types are numbered from 0 as they first appear.
+    pub kind: usize,
+    /// The core that queued it.
+    pub origin: usize,
+    /// How often cores have passed it over with [`Choice::Escape`].
+    pub escapes: u32,
+}
+
+pub enum Choice {
+    Take(Ready),
+    /// Leaves a task to the others. The core is asked again when the ready tasks change, and at the latest
+    /// after `retry_after` cycles. A policy must take every task in the end.
+    Escape {
+        task: Ready,
+        retry_after: u64,
+    },
+}
+
+/// What a core's counters advanced by while it ran a task, without the tasks that ran within its waits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    pub core: usize,
+    pub cycles: u64,
+    pub instructions: u64,
+    pub errant_instructions: u64,
+}
+
+/// The core on which the policy's code is running. Each [`Word`] that it touches is charged to it too.
+pub struct Core {
+    pub number: usize,
+}
+
+impl Core {
+    pub fn work(&self, cycles: u32) {
+        cost::work(cycles);
+    }
+}
+
+/// The price of a double-ended queue in L1: a semaphore, an index and a ring of tasks.
+pub struct Queue {
+    index: Word,
+    entry: Word,
+    cycles: u32,
+}
+
+impl Queue {
+    pub fn new(machine: &Machine) -> Self {
+        Self { index: Word::new(), entry: Word::new(), cycles: machine.scheduler.queue }
+    }
+
+    /// Looks whether it is empty, without the semaphore.
+    pub fn peek(&self) {
+        self.index.touch();
+    }
+
+    /// Adds or removes a task.
+    pub fn update(&self, core: &Core) {
+        self.index.locked(|| {
+            self.index.update();
+            self.entry.touch();
+            core.work(self.cycles);
+        });
+    }
+}
+
+pub fn named(name: &str) -> Result<Constructor, Error> {
+    let found = POLICIES.iter().find(|policy| policy.0 == name);
+    let known = || POLICIES.iter().map(|policy| policy.0).collect::<Vec<_>>().join(", ");
+    found.map(|policy| policy.1).ok_or_else(|| Error::Policy { name: name.into(), known: known() })
+}
+
+impl Sample {
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        self.combined(earlier, u64::wrapping_sub)
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        self.combined(other, u64::wrapping_add)
+    }
+
+    fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            core: self.core,
+            cycles: combine(self.cycles, other.cycles),
+            instructions: combine(self.instructions, other.instructions),
+            errant_instructions: combine(self.errant_instructions, other.errant_instructions),
+        }
+    }
+}

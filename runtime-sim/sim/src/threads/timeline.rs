@@ -1,0 +1,50 @@
+//! Records what each thread did when, if the launch asks for that.
+
+use rustc_hash::FxHashMap;
+
+use crate::engine::{ChildState, cores};
+use crate::{Slice, Timeline};
+
+/// Keeps the trace within what a viewer can open.
+const MOST_SLICES: usize = 2_000_000;
+
+#[derive(Default)]
+struct Recorder {
+    timeline: Timeline,
+    names: FxHashMap<&'static str, usize>,
+}
+
+static RECORDER: ChildState<Option<Recorder>> = ChildState::new();
+
+pub(super) fn start(is_wanted: bool) {
+    RECORDER.set(is_wanted.then(Recorder::default));
+}
+
+pub fn finish() -> Option<Timeline> {
+    RECORDER.with(Option::take).map(|recorder| recorder.timeline)
+}
+
+fn record(start: u64, occupation: impl FnOnce(&mut Recorder) -> crate::Occupation) {
+    RECORDER.with(|recorder| {
+        let Some(recorder) = recorder.as_mut().filter(|_| cores::now() > start) else { return };
+        if recorder.timeline.slices.len() == MOST_SLICES {
+            return recorder.timeline.left_out += 1;
+        }
+        let (thread, core, occupation) = (super::current(), cores::current(), occupation(recorder));
+        recorder.timeline.slices.push(Slice { thread, core, start, end: cores::now(), occupation });
+    });
+}
+
+/// The running thread has run a part of a task, from `start` until now.
+pub fn ran_task(kind: usize, number: u64, start: u64) {
+    record(start, |_| crate::Occupation::Task { kind, number });
+}
+
+pub(super) fn waited(what: &'static str, start: u64) {
+    record(start, |Recorder { timeline, names }| {
+        crate::Occupation::Wait(*names.entry(what).or_insert_with(|| {
+            timeline.waits.push(what.into());
+            timeline.waits.len() - 1
+        }))
+    });
+}
