@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use kerf_ir::llvm::Context;
 use kerf_ir::memory::Analysis;
+use kerf_transforms::modsched::Settings;
 use kerf_transforms::{Error, PassContext, Pipeline};
 
 use crate::audit::Audit;
@@ -14,7 +15,9 @@ use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
 use crate::report::Report;
-use crate::views::{Format, Selection, What, render};
+use crate::views::{Format, Selection, What, read_graphs, render, render_schedules};
+
+const VLIW_MACHINE: &str = "vliw4";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,10 +51,17 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
-    let (pipeline, machine) = (
+    let schedules = matches!(args.what, What::Schedule | What::Graph);
+    let (mut pipeline, machine) = (
         Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?,
-        args.shared.machine.load(NATIVE_MACHINE)?,
+        args.shared.machine.load(if schedules { VLIW_MACHINE } else { NATIVE_MACHINE })?,
     );
+    if schedules {
+        ensure!(machine.is_vliw(), "'{}' is not a VLIW; give a machine such as {VLIW_MACHINE}", machine.name);
+        if !pipeline.kerf_passes().any(|pass| pass == "modsched") {
+            pipeline = Pipeline::parse(format!("{pipeline},modsched").trim_start_matches(','))?;
+        }
+    }
     if args.program.has_source() {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
     }
@@ -67,6 +77,14 @@ pub fn run(mut args: Args) -> Result<u8> {
     let mut records =
         Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
 
+    let is_json = |input: &PathBuf| input.extension().is_some_and(|extension| extension == "json");
+    if schedules && args.program.inputs.iter().any(is_json) {
+        let graphs: Result<Vec<_>> = args.program.inputs.iter().map(|input| read_graphs(input)).collect();
+        records.report.remarks = Settings::of(&pipeline)?.schedule_graphs(&machine, graphs?.concat())?;
+        let text = render_schedules(&records.report.remarks, args.what, &args.selection, format)?;
+        return finish(&records, &output, &text);
+    }
+
     let llvm = Context::default();
     let compiled = args.program.compile(&machine)?;
     let mut module = compiled.link_part(&llvm, &pipeline)?;
@@ -74,9 +92,19 @@ pub fn run(mut args: Args) -> Result<u8> {
     if whole_program {
         ensure_entry(&module, entry)?;
     }
-    records.transform(&mut module, &pipeline, PassContext { whole_program, ..compiled.context(&machine) })?;
-    let program = module.read().0;
-    let text = render(&Analysis::new(&program), args.what, &args.selection, format)?;
+    records.transform(
+        &mut module,
+        &pipeline,
+        PassContext { whole_program, explains: schedules, ..compiled.context(&machine) },
+    )?;
+    let text = match schedules {
+        true => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
+        false => render(&Analysis::new(&module.read().0), args.what, &args.selection, format)?,
+    };
+    finish(&records, &output, &text)
+}
+
+fn finish(records: &Records, output: &Output, text: &str) -> Result<u8> {
     records.write()?;
     output.write(text.as_bytes())?;
     Ok(SUCCESS)

@@ -9,6 +9,7 @@ mod picture;
 mod places;
 mod regions;
 mod sccs;
+mod schedule;
 mod selection;
 
 use std::path::Path;
@@ -22,6 +23,7 @@ use serde::Serialize;
 use crate::summary::demangled;
 use picture::Picture;
 use places::LoopName;
+pub use schedule::{read_graphs, render_schedules};
 pub use selection::Selection;
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
@@ -39,6 +41,10 @@ pub enum What {
     Sccs,
     /// The cuts, the regions between them, and cycles with no cut
     Regions,
+    /// Each innermost loop's software pipeline on a VLIW; also of graphs in a JSON file
+    Schedule,
+    /// Each innermost loop's graph of machine operations, as `schedule` reads it from JSON
+    Graph,
     /// How a linked program, a library or an object was built, and its code that lacks one of -passes
     Audit,
 }
@@ -181,6 +187,7 @@ impl<V: View> Document<V> {
 pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Format) -> Result<String> {
     match what {
         What::Audit => unreachable!("an audit reads no IR"),
+        What::Schedule | What::Graph => unreachable!("schedules are shown from their remarks"),
         What::Cfg => Document::new(analysis, what, selection, cfg::Blocks::new)?.print(format, "functions"),
         What::Loops => Document::new(analysis, what, selection, loops::Loops::new)?.print(format, "loops"),
         What::Alias => {

@@ -59,6 +59,14 @@ impl Picture {
         self.groups += 1;
     }
 
+    /// Frames the nodes that `draw` adds, within the open group.
+    pub fn frame(&mut self, title: &str, draw: impl FnOnce(&mut Self)) {
+        let name = format!("cluster_{}_at_{}", self.groups, self.text.len());
+        self.text += &format!("    subgraph {name} {{\n    label={}\n", quoted(title));
+        draw(self);
+        self.text += "    }\n";
+    }
+
     /// Adds the node known by `key`, unless it is there already, and returns its name.
     pub fn node(&mut self, key: &str, label: &str, style: Style) -> String {
         let count = self.nodes.len();

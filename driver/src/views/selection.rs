@@ -7,6 +7,7 @@ use kerf_ir::FuncId;
 use kerf_ir::Program;
 use kerf_ir::control::{LoopForest, LoopId};
 use kerf_ir::memory::Analysis;
+use kerf_transforms::Remark;
 
 use crate::summary::demangled;
 
@@ -32,6 +33,11 @@ fn loop_place(program: &Program, loops: &LoopForest, id: LoopId) -> String {
     }
 }
 
+fn is_wanted(wanted: &str, place: &str, header: &str) -> bool {
+    let same_place = Path::new(place).ends_with(wanted) || Path::new(wanted).ends_with(place);
+    same_place && !wanted.is_empty() || wanted.strip_prefix('%') == Some(header)
+}
+
 fn choices(mut names: Vec<String>) -> String {
     let more = if names.len() > MOST_CHOICES { ", ..." } else { "" };
     names.truncate(MOST_CHOICES);
@@ -39,6 +45,36 @@ fn choices(mut names: Vec<String>) -> String {
 }
 
 impl Selection {
+    /// Keeps the chosen ones of remarks that are one for each loop.
+    pub(super) fn keep_remarks(&self, remarks: &mut Vec<&Remark>) -> Result<()> {
+        let is_named =
+            |remark: &Remark, name: &String| remark.function == *name || demangled(&remark.function) == *name;
+        if let Some(name) =
+            self.functions.iter().find(|name| !remarks.iter().any(|remark| is_named(remark, name)))
+        {
+            let mut known: Vec<_> = remarks.iter().map(|remark| demangled(&remark.function)).collect();
+            known.dedup();
+            bail!("no function '{name}' has a loop, though it may have been inlined; {}", choices(known));
+        }
+        remarks.retain(|remark| {
+            self.functions.is_empty() || self.functions.iter().any(|name| is_named(remark, name))
+        });
+        let Some(wanted) = &self.wanted_loop else { return Ok(()) };
+        let header = |remark: &Remark| {
+            remark.args.get("header").and_then(|name| name.as_str()).unwrap_or_default().to_owned()
+        };
+        let place = |remark: &Remark| {
+            remark
+                .location
+                .as_ref()
+                .map_or(format!("%{}", header(remark)), |at| format!("{}:{}", at.file, at.line))
+        };
+        let places = remarks.iter().map(|remark| place(remark)).collect();
+        remarks.retain(|remark| is_wanted(wanted, &place(remark), &header(remark)));
+        ensure!(!remarks.is_empty(), "no innermost loop begins at '{wanted}'; {}", choices(places));
+        Ok(())
+    }
+
     pub(super) fn find(&self, analysis: &Analysis) -> Result<Vec<(FuncId, Option<LoopId>)>> {
         let program = analysis.program;
         let is_named =
@@ -58,8 +94,7 @@ impl Selection {
             let loops = &analysis.evolution(function).control.loops;
             for id in loops.loops.ids() {
                 let (place, header) = (loop_place(program, loops, id), program.block_label(loops[id].header));
-                let same_place = Path::new(&place).ends_with(wanted) || Path::new(wanted).ends_with(&place);
-                if same_place && !wanted.is_empty() || wanted.strip_prefix('%') == Some(&header) {
+                if is_wanted(wanted, &place, &header) {
                     found.push((function, Some(id)));
                 } else {
                     others.push(place);

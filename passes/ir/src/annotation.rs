@@ -10,5 +10,18 @@ pub const HOOK: &str = "kerf-hook";
 /// move an access across a cut.
 pub const NOALIAS: &str = "kerf-noalias";
 
-/// The value of each attribute above.
+/// Metadata on the branch of a software-pipelined kernel: its interval, and what it was scheduled for.
+pub const KERNEL: &str = "kerf.kernel";
+
+/// Metadata on each operation of a kernel: its unit, cycle, cluster and stage.
+pub const SLOT: &str = "kerf.slot";
+
+/// Metadata of the form `!{!"label", numbers...}`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub label: String,
+    pub numbers: Vec<u64>,
+}
+
+/// The value of each attribute above, and the label of a kernel.
 pub const VERSION: &str = "1";

@@ -16,6 +16,7 @@ mod prune;
 mod region;
 mod schedule;
 mod select;
+pub mod vliw;
 
 pub use cost::*;
 pub use description::*;

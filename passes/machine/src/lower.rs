@@ -10,6 +10,7 @@ use crate::layout::charge_jumps;
 use crate::prune::prune;
 use crate::schedule::schedule;
 use crate::select::select;
+use crate::vliw::{Prices, Webs};
 use crate::{BlockCost, Cost, EdgeCost, FunctionCost, Machine};
 
 /// What each part of `function` costs on `machine`. Declarations and unreachable blocks cost nothing.
@@ -22,14 +23,17 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
     let mut code = Code::new(&control, &frequencies);
     let library_calls = select(machine, program, function, &control, &mut code);
     prune(&mut code);
+    let webs = machine.is_vliw().then(|| Webs::new(&code));
     let allocation = allocate(machine, &control, &frequencies, &mut code);
+    let vliw = webs.map(|webs| Prices::new(machine, program, function, &mut code, webs));
 
     let mut blocks = Table::filled(control.cfg.blocks, BlockCost::default());
     let mut issues = Table::filled(control.cfg.blocks, Vec::new());
     for id in code.nodes.ids() {
         let node = &code.nodes[id];
-        let (block, stack_writes, (cost, issued)) =
+        let (block, stack_writes, scalar) =
             (node.block, node.stack_writes, schedule(machine, &node.operations));
+        let (cost, issued) = if let Some(prices) = &vliw { prices.of(id, scalar) } else { scalar };
         if !node.is_preheader {
             (blocks[block].cost, issues[block]) = (cost, issued);
             blocks[block].stack_writes += stack_writes;

@@ -1,6 +1,7 @@
 //! The passes, their pipeline and their remarks.
 
 mod idem;
+pub mod modsched;
 mod options;
 mod pass;
 mod pipeline;
@@ -14,4 +15,4 @@ pub use pipeline::{Compiler, Pipeline, Round};
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.
-pub const PASSES: &[PassInfo] = &[idem::IDEM, idem::VERIFY_IDEM];
+pub const PASSES: &[PassInfo] = &[modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];

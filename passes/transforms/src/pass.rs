@@ -93,6 +93,8 @@ pub struct PassContext<'a> {
     pub verify_each: bool,
     /// Present if the module comes from sources, compiled as [`crate::Pipeline::starts_at_front_end`] asks.
     pub compiler: Option<&'a dyn Compiler>,
+    /// Whether remarks are to carry their details.
+    pub explains: bool,
     pub remarks: Vec<Remark>,
 }
 
@@ -105,6 +107,7 @@ impl<'a> PassContext<'a> {
             entry: "main",
             verify_each: false,
             compiler: None,
+            explains: false,
             remarks: Vec::new(),
         }
     }

@@ -52,6 +52,9 @@ pub struct Remark {
     /// Whether the user sees the remark without asking, because it limits what a pass guarantees.
     #[serde(skip)]
     pub unasked: bool,
+    /// What a view needs to show it in full, if [`crate::PassContext::explains`].
+    #[serde(skip)]
+    pub details: Option<Value>,
 }
 
 impl Remark {
@@ -63,7 +66,17 @@ impl Remark {
         message: impl Into<String>,
     ) -> Self {
         let (function, message) = (function.into(), message.into());
-        Self { pass, kind, name, function, location: None, message, args: Map::new(), unasked: false }
+        Self {
+            pass,
+            kind,
+            name,
+            function,
+            location: None,
+            message,
+            args: Map::new(),
+            unasked: false,
+            details: None,
+        }
     }
 
     pub fn at(mut self, program: &Program, location: Option<Location>) -> Self {

@@ -54,6 +54,8 @@ pub enum Error {
     Policy { name: String, known: String },
     #[error("{name} must be {wanted}, not \"{value}\"")]
     Variable { name: &'static str, value: String, wanted: &'static str },
+    #[error("{0}")]
+    Schedule(String),
     #[error("cannot load the program: {0}")]
     Load(String),
     #[error("cannot trace the program: {0}")]

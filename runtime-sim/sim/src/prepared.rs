@@ -35,6 +35,7 @@ pub fn prepare_with<'c>(
     let host = Host::for_module(&module)?;
     let (program, handles) = module.read();
     let entry = Entry::find(&program, &options.entry)?;
+    kerf_machine::vliw::check_program(machine, &program).map_err(Error::Schedule)?;
 
     add_code(&module, &program, &handles);
     let watches_libraries = module.function(engine::EVENT).is_some();

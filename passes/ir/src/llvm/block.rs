@@ -35,6 +35,11 @@ impl<'c> Block<'c> {
         std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.raw) }), |inst| inst.next())
     }
 
+    /// `None` while the block is empty.
+    pub fn first_instruction(self) -> Option<Value<'c>> {
+        self.walk().next()
+    }
+
     pub fn terminator(self) -> Value<'c> {
         Value::of(unsafe { LLVMGetBasicBlockTerminator(self.raw) })
     }

@@ -153,6 +153,11 @@ impl<'c> Builder<'c> {
         })
     }
 
+    /// Like [`Self::element`], for an address that may lie outside its object.
+    pub fn wrapping_element(&self, element: Type<'c>, pointer: Value<'c>, mut index: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildGEP2(self.raw, element.raw, pointer.raw, &mut index.raw, 1, UNNAMED) })
+    }
+
     pub fn memcpy(&self, to: Value<'c>, from: Value<'c>, bytes: Value<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildMemCpy(self.raw, to.raw, 1, from.raw, 1, bytes.raw) })
     }

@@ -162,6 +162,23 @@ impl<'c> Value<'c> {
         unsafe { LLVMSetMetadata(self.checked(LLVMIsAInstruction), kind, std::ptr::null_mut()) }
     }
 
+    /// For a load, a store or an `alloca`.
+    pub fn set_alignment(self, bytes: u32) {
+        assert!(matches!(self.opcode(), Opcode::LLVMLoad | Opcode::LLVMStore | Opcode::LLVMAlloca));
+        unsafe { LLVMSetAlignment(self.raw, bytes) }
+    }
+
+    pub fn has_metadata(self, kind: &str) -> bool {
+        let kind = metadata_kind(self.raw_context(), kind);
+        !unsafe { LLVMGetMetadata(self.checked(LLVMIsAInstruction), kind) }.is_null()
+    }
+
+    pub fn set_mark(self, kind: &str, mark: &crate::annotation::Mark) {
+        let word = Type::of(unsafe { LLVMInt64TypeInContext(self.raw_context()) });
+        let numbers: Vec<_> = mark.numbers.iter().map(|&number| word.int(number)).collect();
+        self.set_labelled_metadata(kind, &mark.label, &numbers);
+    }
+
     /// Sets the metadata `kind` of an instruction or function to `!{!"label", numbers...}`.
     pub fn set_labelled_metadata(self, kind: &str, label: &str, numbers: &[Self]) {
         let context = self.raw_context();

@@ -13,6 +13,7 @@ pub use instruction::*;
 pub use metadata::*;
 pub use types::*;
 
+use crate::annotation::Mark;
 use crate::{IdRange, Table, ids};
 
 ids! {
@@ -42,6 +43,9 @@ pub struct Program {
     pub metadata: Metadata,
     /// The type of the elements of each `alloca`.
     pub local_types: rustc_hash::FxHashMap<InstId, TypeId>,
+    /// The blocks that are marked as kernels, and the marks on their instructions.
+    pub kernels: std::collections::BTreeMap<BlockId, Mark>,
+    pub slots: rustc_hash::FxHashMap<InstId, Mark>,
     /// The type of a plain pointer.
     pub(crate) pointer_type: Option<TypeId>,
 }

@@ -83,7 +83,7 @@ pub fn allocate(
         code,
         webs: &webs,
         pressure: [Bank::Integer, Bank::Float]
-            .map(|bank| Pressure::new(machine.registers.of(bank), calls.clone())),
+            .map(|bank| Pressure::new(machine.allocatable(bank), calls.clone())),
         homes: Table::filled(code.registers.ids(), Home::Register),
         inserted: Vec::new(),
         budget: Budget(BASE_STEPS + STEPS_PER_SLOT * slots.len()),
@@ -117,7 +117,7 @@ impl Allocator<'_> {
     }
 
     fn bank(&self, reg: Reg) -> usize {
-        self.code.registers[reg].bank as usize
+        if self.machine.is_vliw() { 0 } else { self.code.registers[reg].bank as usize }
     }
 
     fn slot(&self, mention: &Mention) -> usize {

@@ -57,6 +57,21 @@ impl Machine {
                 !variation.enabled && key != "variation.enabled",
                 "`variation.enabled` is false",
             ),
+            (
+                &["vliw", "latency.double", "latency.double_multiply"],
+                !self.is_vliw() && key != "vliw.clusters",
+                "`vliw.clusters` is 0",
+            ),
+            (
+                &[
+                    "issue_width",
+                    "pipeline.blocking_divide",
+                    "registers.integer.count",
+                    "registers.float.count",
+                ],
+                self.is_vliw(),
+                "the machine is a VLIW, whose `vliw.units` and `vliw.registers` apply",
+            ),
             (&hierarchy, !memory.hierarchy, "`memory.hierarchy` is false"),
             (
                 &["memory.l1.bytes", "memory.l1.reserved_bytes", "memory.l3", "energy.l3_access_nj"],

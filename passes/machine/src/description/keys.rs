@@ -32,7 +32,7 @@ pub(super) fn assign(settings: &mut Table, key: &[String], value: &Value) -> Res
     let path: Vec<&str> = key.iter().map(String::as_str).collect();
     let name = path.join(".");
     let example = match path[..] {
-        ["library", "call", _] => Value::Integer(0),
+        ["library", "call", _] | ["vliw", "units", _] => Value::Integer(0),
         ["library", "unit", function] if Size::of_function(function).is_some() => Value::Float(0.0),
         ["library", "unit", function] => {
             return Err(format!(
@@ -92,6 +92,11 @@ fn words(key: &[&str]) -> Option<&'static [&'static str]> {
 fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
     match key {
         ["cores"] => 1..=256,
+        ["latency", "double" | "double_multiply"] => 0..=LARGEST,
+        ["vliw", "clusters"] => 0..=crate::vliw::MOST_CLUSTERS as i64,
+        ["vliw", "registers"] => 4..=1024,
+        ["vliw", "bus_latency"] | ["vliw", "occupancy", _] => 1..=64,
+        ["vliw", ..] => 0..=64,
         ["issue_width"] | ["isa", "instruction_bytes"] | ["icache", "ways"] => 1..=16,
         ["latency", _] | ["icache", "miss_cycles"] | ["memory", "l3", _] => 1..=LARGEST,
         ["memory", "semaphore_cycles"] | ["variation", "droop", "cycles"] => 1..=LARGEST,
@@ -139,6 +144,9 @@ fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String
             "[volts, degrees, nanoseconds, alu, memory, multiply], the last three from 0 to 1",
         ),
         (["scheduler", "policy"], _) => accept(value.is_str(), "the name of a policy"),
+        (["vliw", "runs_on", _], _) => {
+            accept(value.is_str(), "names of units in one string, such as \"l, s\"")
+        }
         (_, Value::Boolean(_)) => accept(value.is_bool(), "true or false"),
         (_, Value::Integer(_)) => {
             let range = whole_numbers(key);
@@ -186,6 +194,9 @@ fn rows(value: &Value, columns: &[RangeInclusive<f64>], form: &str) -> Result<Va
 
 /// The group of keys that contradict each other, and how.
 pub(super) fn contradiction(machine: &Machine) -> Option<(String, String)> {
+    if let Some(found) = machine.vliw_conflict() {
+        return Some(found);
+    }
     let (group, how) = registers_conflict(machine).or_else(|| cluster_conflict(machine))?;
     Some((group.to_owned(), format!("`{group}`: {how}")))
 }

@@ -11,10 +11,14 @@ use super::keys::{self, Key};
 use crate::Machine;
 
 /// Each preset's name and file. The first gives every key; the others name it as their base.
-pub const PRESETS: [(&str, &str); 3] = [
+pub const PRESETS: [(&str, &str); 7] = [
     ("mcu", include_str!("../../presets/mcu.toml")),
     ("native", include_str!("../../presets/native.toml")),
     ("cluster16", include_str!("../../presets/cluster16.toml")),
+    ("vliw1", include_str!("../../presets/vliw1.toml")),
+    ("vliw2", include_str!("../../presets/vliw2.toml")),
+    ("vliw4", include_str!("../../presets/vliw4.toml")),
+    ("c6x", include_str!("../../presets/c6x.toml")),
 ];
 
 const FORMAT: i64 = 1;

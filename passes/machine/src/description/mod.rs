@@ -17,6 +17,7 @@ pub use variation::*;
 
 use crate::Cost;
 use crate::code::Bank;
+use crate::vliw::Vliw;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -30,6 +31,7 @@ pub struct Machine {
     pub registers: Registers,
     pub latency: Latencies,
     pub pipeline: Pipeline,
+    pub vliw: Vliw,
     pub cut: Cut,
     pub simulation: Simulation,
     pub memory: Memory,
@@ -66,6 +68,15 @@ pub struct Registers {
     pub float: RegisterFile,
 }
 
+impl Machine {
+    /// A VLIW keeps values of both banks in its clusters' registers, of which a call preserves at most half.
+    pub(crate) fn allocatable(&self, bank: Bank) -> RegisterFile {
+        let (file, count) = (self.registers.of(bank), self.vliw.clusters * self.vliw.registers);
+        let saved = (self.registers.integer.saved + self.registers.float.saved).min(count / 2);
+        if self.is_vliw() { RegisterFile { count, saved, ..file } } else { file }
+    }
+}
+
 impl Registers {
     pub(crate) fn of(&self, bank: Bank) -> RegisterFile {
         match bank {
@@ -86,7 +97,8 @@ pub struct RegisterFile {
 }
 
 /// The kinds of machine operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Class {
     Alu,
     Multiply,
@@ -98,6 +110,19 @@ pub enum Class {
     FloatMultiply,
     FloatDivide,
     Branch,
+    /// Only a VLIW tells these two from `Float` and `FloatMultiply`.
+    Double,
+    DoubleMultiply,
+}
+
+impl Class {
+    /// As machine files spell it.
+    pub fn name(self) -> String {
+        toml::Value::try_from(self)
+            .ok()
+            .and_then(|name| name.as_str().map(str::to_owned))
+            .expect("a class is a word")
+    }
 }
 
 /// For each [`Class`], the cycles from issue until the result can be used.
@@ -113,6 +138,9 @@ pub struct Latencies {
     pub float_multiply: u32,
     pub float_divide: u32,
     pub branch: u32,
+    /// 0 for the same as in single precision.
+    pub double: u32,
+    pub double_multiply: u32,
 }
 
 impl Latencies {
@@ -128,6 +156,10 @@ impl Latencies {
             Class::FloatMultiply => self.float_multiply,
             Class::FloatDivide => self.float_divide,
             Class::Branch => self.branch,
+            Class::Double if self.double > 0 => self.double,
+            Class::Double => self.float,
+            Class::DoubleMultiply if self.double_multiply > 0 => self.double_multiply,
+            Class::DoubleMultiply => self.float_multiply,
         }
     }
 }

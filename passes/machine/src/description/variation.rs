@@ -102,9 +102,13 @@ impl Exposure {
 
     pub fn of(class: Class) -> Self {
         match class {
-            Class::Alu | Class::Float | Class::Branch => Self::Alu,
+            Class::Alu | Class::Float | Class::Double | Class::Branch => Self::Alu,
             Class::Load | Class::Store | Class::Atomic => Self::Memory,
-            Class::Multiply | Class::Divide | Class::FloatMultiply | Class::FloatDivide => Self::Multiply,
+            Class::Multiply
+            | Class::Divide
+            | Class::FloatMultiply
+            | Class::DoubleMultiply
+            | Class::FloatDivide => Self::Multiply,
         }
     }
 }

@@ -47,7 +47,8 @@ impl Selector<'_> {
         let suits =
             |&id: &LoopId| loops.is_innermost(id) && loops[id].reducible && !self.function.attributes.optnone;
         let inductions = &mut self.inductions;
-        inductions.current = loops.headed_by(header).filter(suits);
+        inductions.current =
+            loops.headed_by(header).filter(suits).filter(|_| !self.program.kernels.contains_key(&header));
         inductions.evolution =
             inductions.current.map(|id| Evolution::new(self.program, &loops[id])).unwrap_or_default();
         inductions.variables.extend(inductions.evolution.steps.keys());

@@ -23,7 +23,7 @@ impl Selector<'_> {
 
     pub fn extend(&mut self, value: Value, bits: u32, signed: bool) -> Value {
         let reg = match value {
-            Value::Reg(reg) if bits < self.word => reg,
+            Value::Reg(reg) if bits < self.word && !self.machine.is_vliw() => reg,
             Value::Int(number) if signed => return Value::Int(sign_extend(number, bits)),
             Value::Int(number) if bits < self.word => return Value::Int(zero_extend(number, bits)),
             _ => return value,

@@ -9,7 +9,7 @@ use crate::Class;
 use crate::code::Bank;
 
 /// These leave no code, and give back their first argument if anything.
-const FREE: &[&str] = &[
+pub const FREE: &[&str] = &[
     "allow",
     "annotation",
     "arithmetic",
@@ -37,7 +37,7 @@ const FREE: &[&str] = &[
 ];
 
 /// These become calls of the libm function of the same name.
-const MATH: &[&str] = &[
+pub const MATH: &[&str] = &[
     "acos", "asin", "atan", "atan2", "cos", "cosh", "exp", "exp10", "exp2", "frexp", "ldexp", "log", "log10",
     "log2", "modf", "pow", "powi", "sin", "sincos", "sinh", "tan", "tanh",
 ];

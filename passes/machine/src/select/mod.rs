@@ -15,6 +15,7 @@ mod intrinsics;
 mod memory;
 mod shapes;
 mod values;
+mod vliw;
 mod wide;
 
 use kerf_ir::control::Control;
@@ -22,6 +23,7 @@ use kerf_ir::{FuncId, Function, InstId, Op, Operand, Program, Table, TypeId};
 use rustc_hash::FxHashMap;
 
 use self::induction::Inductions;
+pub use self::intrinsics::{FREE, MATH};
 use self::shapes::Shape;
 use self::values::{Facts, Parts, Shared, Value};
 use crate::code::{Code, Input, NodeId, Phi, Reg};
@@ -106,6 +108,9 @@ impl Selector<'_> {
 
     fn instruction(&mut self, id: InstId) -> Parts {
         let inst = &self.program[id];
+        if let Some(parts) = self.on_vliw(id) {
+            return parts;
+        }
         match &inst.op {
             Op::Phi(_) => return self.phi(id),
             Op::Call(call) => return self.call(id, call),

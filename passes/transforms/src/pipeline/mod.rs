@@ -12,7 +12,7 @@ use std::rc::Rc;
 use kerf_ir::annotation::DEFAULT_HOOK;
 use kerf_ir::llvm::Module;
 
-use crate::{Error, PASSES, Pass, PassContext, PassInfo, Sees};
+use crate::{Error, PASSES, Pass, PassContext, PassInfo, Sees, modsched};
 use placement::Action;
 pub use placement::{Compiler, Round};
 
@@ -132,9 +132,12 @@ impl Pipeline {
     fn run_step(&self, step: &Step, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         match &step.pass {
             Some(pass) => {
+                modsched::review(module, context, None)?;
                 pass.prepare(module, context)?;
+                modsched::review(module, context, Some(&step.text))?;
                 if !self.baseline {
                     pass.run(module, context)?;
+                    modsched::review(module, context, Some(&step.text))?;
                 }
             }
             None => context.run_llvm(module, &step.text)?,

@@ -8,10 +8,14 @@ use llvm_sys::debuginfo::*;
 use llvm_sys::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Reader;
+use super::{Handles, Reader};
+use crate::annotation::{KERNEL, Mark, SLOT};
 use crate::llvm::context::metadata_kind;
 use crate::llvm::{Module, Value, counted_text};
-use crate::{AliasTags, FileId, Id, Location, Scope, ScopeId, ScopeListId, TbaaTag, TbaaType, TbaaTypeId};
+use crate::{
+    AliasTags, BlockId, FileId, Id, IdRange, InstId, Location, Scope, ScopeId, ScopeListId, TbaaTag,
+    TbaaType, TbaaTypeId,
+};
 
 /// The metadata read so far.
 pub(super) struct Seen {
@@ -21,6 +25,8 @@ pub(super) struct Seen {
     noalias_kind: u32,
     profile_kind: u32,
     loop_kind: u32,
+    kernel_kind: u32,
+    slot_kind: u32,
     /// By the address of the name, which LLVM keeps unique.
     files: FxHashMap<*const c_char, FileId>,
     tbaa_types: FxHashMap<LLVMValueRef, TbaaTypeId>,
@@ -37,6 +43,8 @@ impl Seen {
             noalias_kind: metadata_kind(context, "noalias"),
             profile_kind: metadata_kind(context, "prof"),
             loop_kind: metadata_kind(context, "llvm.loop"),
+            kernel_kind: metadata_kind(context, KERNEL),
+            slot_kind: metadata_kind(context, SLOT),
             files: FxHashMap::default(),
             tbaa_types: FxHashMap::default(),
             scope_lists: FxHashMap::default(),
@@ -123,6 +131,19 @@ impl Reader {
             unsafe { LLVMGetMetadata(terminator.raw, self.metadata.profile_kind) },
             "branch_weights",
         )
+    }
+
+    pub(super) fn kernel_marks(&mut self, block: BlockId, insts: IdRange<InstId>, handles: &Handles) {
+        let mark = |inst: InstId, kind| {
+            let operands = operands(unsafe { LLVMGetMetadata(handles.insts[inst].raw, kind) });
+            let label = text(*operands.first()?).unwrap_or_default();
+            Some(Mark { label, numbers: operands.into_iter().filter_map(number).collect() })
+        };
+        if let Some(kernel) = mark(insts.last(), self.metadata.kernel_kind) {
+            self.program.kernels.insert(block, kernel);
+            let slots = insts.iter().filter_map(|inst| Some((inst, mark(inst, self.metadata.slot_kind)?)));
+            self.program.slots.extend(slots);
+        }
     }
 
     pub(super) fn entry_count(&self, function: Value) -> Option<u64> {

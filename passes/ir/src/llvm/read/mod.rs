@@ -196,6 +196,7 @@ impl Reader {
             let inst = self.instruction(handles.insts[inst], id);
             self.program.insts.push(inst);
         }
+        self.kernel_marks(id, insts, handles);
         let successors: Vec<_> =
             block.successors().iter().map(|successor| self.blocks[&successor.raw]).collect();
         let end = block.terminator();

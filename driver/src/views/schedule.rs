@@ -1,0 +1,199 @@
+//! What `modsched` found for each loop, and the dependence graphs that it reads and writes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use kerf_transforms::Remark;
+use kerf_transforms::modsched::Graph;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::picture::{Picture, Style};
+use super::{Format, Selection, What};
+use crate::summary::demangled;
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// The graphs of a file that `kerf analyze graph` wrote, or the one graph that a file is, each with a name.
+pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
+    let read = || {
+        ensure!(path.metadata()?.len() <= LARGEST_FILE, "it has more than {LARGEST_FILE} bytes");
+        let file: Value =
+            serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+        if let Some(schema) = file.get("schema").filter(|&schema| schema != 1) {
+            bail!("this kerf reads graphs of schema 1, not {schema}");
+        }
+        let loops =
+            file.get("loops").and_then(Value::as_array).map_or(std::slice::from_ref(&file), Vec::as_slice);
+        let graph = |(at, entry): (usize, &Value)| {
+            let name = ["function", "location"]
+                .map(|key| entry[key].as_str())
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>();
+            let name = if name.is_empty() { format!("graph {at}") } else { name.join(" at ") };
+            Ok((name.clone(), Graph::deserialize(entry).context(name)?))
+        };
+        loops.iter().enumerate().map(graph).collect::<Result<_>>()
+    };
+    read().with_context(|| format!("cannot read the graphs of {}", path.display()))
+}
+
+fn title(remark: &Remark) -> String {
+    let place = remark.location.as_ref().map(ToString::to_string);
+    let place = place.or_else(|| Some(format!("%{}", remark.args.get("header")?.as_str()?)));
+    let function = demangled(&remark.function);
+    place.map_or(function.clone(), |place| format!("loop at {place} in {function}"))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn label(operation: &Value) -> String {
+    ["name", "location"]
+        .map(|key| operation[key].as_str())
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn distance(distance: &Value) -> String {
+    distance
+        .as_u64()
+        .filter(|&distance| distance > 0)
+        .map_or(String::new(), |distance| format!("distance {distance}"))
+}
+
+/// Each dependence as its source, its target, its distance, and whether it is only an order.
+fn edges(graph: &Value) -> Vec<(String, String, String, bool)> {
+    let values = items(&graph["operations"]).enumerate().flat_map(|(to, operation)| {
+        let inputs = items(&operation["inputs"]).filter(|input| input.get("from").is_some());
+        inputs.map(move |input| {
+            (input["from"].to_string(), to.to_string(), distance(&input["distance"]), false)
+        })
+    });
+    let orders = items(&graph["orders"]).map(|order| {
+        (order["from"].to_string(), order["to"].to_string(), distance(&order["distance"]), true)
+    });
+    values.chain(orders).collect()
+}
+
+fn graph_text(graph: &Value) -> String {
+    let edges = edges(graph);
+    let row = |(at, operation): (usize, &Value)| {
+        let sources =
+            edges.iter().filter(|edge| edge.1 == at.to_string()).map(|(from, _, distance, orders)| {
+                format!("{}{from} {distance}", if *orders { "after " } else { "" }).trim_end().to_owned()
+            });
+        let class = operation["class"].as_str().unwrap_or_default();
+        vec![
+            at.to_string(),
+            label(operation).replace('\n', " at "),
+            class.to_owned(),
+            sources.collect::<Vec<_>>().join(", "),
+        ]
+    };
+    crate::table::table(items(&graph["operations"]).enumerate().map(row), 4)
+}
+
+fn draw_graph(graph: &Value, picture: &mut Picture) {
+    for (at, operation) in items(&graph["operations"]).enumerate() {
+        picture.node(&at.to_string(), &label(operation), Style::Plain);
+    }
+    for (from, to, distance, orders) in edges(graph) {
+        picture.edge(&from, &to, &distance, if orders { Style::Faint } else { Style::Plain });
+    }
+}
+
+/// A frame for each cluster, with the transfers between the frames.
+fn draw_partition(kernel: &Value, picture: &mut Picture) {
+    let slots: Vec<_> = items(&kernel["slots"]).collect();
+    let node = |picture: &mut Picture, at: usize| {
+        let slot = slots[at];
+        let style = match (slot["role"].as_str(), slot["critical"] == true) {
+            (Some("compute"), true) => Style::Strong,
+            (Some("compute"), false) => Style::Plain,
+            _ => Style::Dashed,
+        };
+        picture.node(
+            &at.to_string(),
+            &format!("{}\ncycle {}, stage {}", label(slot), slot["cycle"], slot["stage"]),
+            style,
+        );
+    };
+    for cluster in 0..items(&kernel["registers"]).count() {
+        let members =
+            (0..slots.len()).filter(|&at| slots[at]["cluster"] == cluster && slots[at]["role"] != "transfer");
+        picture.frame(&format!("cluster {cluster}"), |picture| members.for_each(|at| node(picture, at)));
+    }
+    (0..slots.len()).for_each(|at| node(picture, at));
+    for (to, slot) in slots.iter().enumerate() {
+        for (from, carried) in items(&slot["inputs"]).zip(items(&slot["distances"])) {
+            let Some(source) = from.as_u64().map(|from| slots[from as usize]) else { continue };
+            let style = if source["cluster"] == slot["cluster"] { Style::Plain } else { Style::Dashed };
+            picture.edge(&from.to_string(), &to.to_string(), &distance(carried), style);
+        }
+    }
+}
+
+pub fn render_schedules(
+    remarks: &[Remark],
+    what: What,
+    selection: &Selection,
+    format: Format,
+) -> Result<String> {
+    // A loop that got as far as a graph has a report, which repeats its verdict.
+    let mut loops: Vec<_> = remarks
+        .iter()
+        .filter(|remark| remark.pass == "modsched" && !remark.args.contains_key("mii"))
+        .collect();
+    selection.keep_remarks(&mut loops)?;
+    loops.retain(|remark| what == What::Schedule || remark.details.is_some());
+    let graph =
+        |remark: &Remark| remark.details.as_ref().map_or(Value::Null, |details| details["graph"].clone());
+    Ok(match format {
+        Format::Text if loops.is_empty() => "no loops\n".into(),
+        Format::Text => {
+            let section = |remark: &&Remark| {
+                let body =
+                    if what == What::Schedule { remark.message.clone() } else { graph_text(&graph(remark)) };
+                body.lines().fold(title(remark) + "\n", |text, line| format!("{text}  {line}\n"))
+            };
+            loops.iter().map(section).collect::<Vec<_>>().join("\n")
+        }
+        Format::Json => {
+            let entry = |remark: &&Remark| {
+                let refusal = || json!({ "refusal": { "name": remark.name, "message": remark.message } });
+                let body = if what == What::Schedule {
+                    remark.details.clone().unwrap_or_else(refusal)
+                } else {
+                    graph(remark)
+                };
+                let mut entry = Map::from_iter([
+                    ("function".into(), json!(remark.function)),
+                    ("location".into(), json!(remark.location)),
+                ]);
+                entry.extend(body.as_object().cloned().unwrap_or_default());
+                entry
+            };
+            let document = json!({ "schema": 1, "analysis": what, "loops": loops.iter().map(entry).collect::<Vec<_>>() });
+            serde_json::to_string_pretty(&document)? + "\n"
+        }
+        Format::Dot => {
+            let mut picture = Picture::new("");
+            for remark in loops {
+                let kernel = remark.details.as_ref().map(|details| &details["kernel"]);
+                match kernel.filter(|kernel| what == What::Schedule && kernel.is_object()) {
+                    Some(kernel) => picture
+                        .group(&format!("{}\nII {}", title(remark), kernel["ii"]), |picture| {
+                            draw_partition(kernel, picture)
+                        }),
+                    None => picture.group(&title(remark), |picture| draw_graph(&graph(remark), picture)),
+                }
+            }
+            picture.finish()
+        }
+    })
+}

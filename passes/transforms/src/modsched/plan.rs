@@ -1,0 +1,228 @@
+//! Decides everything for a module before any of it is edited: each loop's graphs, the search among them, and
+//! whether the result is worth having.
+
+use kerf_ir::control::{Frequencies, LoopId};
+use kerf_ir::guard::Guard;
+use kerf_ir::memory::FunctionMemory;
+use kerf_ir::{BlockId, Table};
+use kerf_machine::{FunctionCost, Machine};
+
+use super::Settings;
+use super::body::{Body, Kind, convert};
+use super::dependences::{Dependence, Layout, dependences, graph, version};
+use super::graph::Schedule;
+use super::shape::{Refusal, Shape};
+use super::solver::{Algorithm, Problem, Search, Unrolled};
+
+/// A loop whose trip count is unknown must be no slower than it was at this many iterations.
+const SHORT_RUN: f64 = 100.0;
+/// Unrolling must pay for its remainder within this many.
+const LONG_RUN: f64 = 250.0;
+/// No body is unrolled beyond this many operations, nor to fewer than this many iterations.
+const MOST_UNROLLED: usize = 128;
+const FEWEST_GROUPS: f64 = 16.0;
+/// The instructions that an overlap test takes.
+const TEST_INSTRUCTIONS: f64 = 24.0;
+/// Effort doubles with each round, so this bounds what one loop can take of a large budget.
+const MOST_ROUNDS: u32 = 12;
+
+/// A loop that can be pipelined.
+pub struct Candidate<'m> {
+    pub shape: Shape,
+    pub guard: Guard,
+    /// One for each unroll factor of the search.
+    pub bodies: Vec<(Body, Layout)>,
+    pub search: Search<'m>,
+    /// The most iterations, if that is known.
+    pub most_trips: Option<u64>,
+    /// The cycles of the shortest iteration as the loop stands.
+    pub baseline: u64,
+    /// The iterations at which it is compared with that.
+    trips: f64,
+    /// How often its header is expected to run for each call of its function.
+    pub heat: f64,
+}
+
+/// The cycles of the shortest way round the loop as it stands, and of the longest.
+fn iteration_cycles(memory: &FunctionMemory, cost: &FunctionCost, id: LoopId, shape: &Shape) -> (u64, u64) {
+    let control = memory.control;
+    let edge = |from: BlockId, to: BlockId| {
+        let found = cost.edges.binary_search_by_key(&(to, from), |edge| (edge.to, edge.from));
+        found.map_or(0, |at| cost.edges[at].cost.cycles)
+    };
+    let mut ends = Table::filled(control.cfg.blocks, (0, 0));
+    for &block in &control.loops[id].blocks {
+        let before = control.cfg.predecessors[block].iter().filter(|_| block != shape.header);
+        let ways = before.map(|&from| (ends[from].0 + edge(from, block), ends[from].1 + edge(from, block)));
+        let (least, most) =
+            ways.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))).unwrap_or((0, 0));
+        ends[block] = (least + cost.blocks[block].cost.cycles, most + cost.blocks[block].cost.cycles);
+    }
+    let back = edge(shape.latch, shape.header);
+    (ends[shape.latch].0 + back, ends[shape.latch].1 + back)
+}
+
+fn guard_cycles(machine: &Machine, guard: &Guard) -> f64 {
+    let width = machine
+        .timing(kerf_machine::vliw::Action::MOVE)
+        .each_kind()
+        .map(|kind| machine.vliw.units.values().nth(kind).copied().unwrap_or(0))
+        .sum::<u32>()
+        * machine.vliw.clusters;
+    if guard.is_empty() {
+        0.0
+    } else {
+        TEST_INSTRUCTIONS * (1.0 + guard.len() as f64 / f64::from(width).min(2.0))
+    }
+}
+
+impl<'m> Candidate<'m> {
+    pub fn new(
+        machine: &'m Machine,
+        settings: &Settings,
+        memory: &FunctionMemory,
+        (cost, frequencies): &(FunctionCost, Frequencies),
+        id: LoopId,
+        shape: Shape,
+    ) -> Result<Self, Refusal> {
+        let (program, evolution) = (memory.program, memory.evolution);
+        let most_trips = evolution.trips(id).most_iterations();
+        let heat = frequencies.block(shape.header);
+        let profiled = shape.exits.iter().any(|exit| program[exit.0].weights.is_some())
+            && program[memory.function].entry_count.is_some();
+        let expected =
+            profiled.then(|| heat / frequencies.block(shape.preheader)).filter(|trips| trips.is_finite());
+        let expected = expected.unwrap_or(LONG_RUN).min(most_trips.map_or(f64::MAX, |most| most as f64));
+        let trips = expected.min(SHORT_RUN);
+        let (baseline, longest) = iteration_cycles(memory, cost, id, &shape);
+
+        let body = convert(machine, evolution, id, &shape, 1).expect("only unrolling can fail");
+        let all = dependences(memory, id);
+        let problem = |body: &Body, left: &[&Dependence], unroll| {
+            graph(machine, program, body, left, unroll)
+                .map(|(graph, layout)| (Problem::new(machine, graph), layout))
+        };
+        let (mut guard, mut left) = (Guard::default(), all.iter().collect::<Vec<_>>());
+        let (mut source, layout) = problem(&body, &left, 1).ok_or_else(Refusal::too_large)?;
+        if let Some((tests, fewer)) =
+            (source.bounds.recurrence() > source.bounds.resources).then(|| version(&all)).flatten()
+            && let Some((freer, _)) = problem(&body, &fewer, 1)
+            && f64::from(source.bounds.mii() - freer.bounds.mii()) * trips
+                > if settings.force { 0.0 } else { guard_cycles(machine, &tests) }
+        {
+            (guard, left, source) = (tests, fewer, freer);
+        }
+
+        let limit = if settings.force {
+            source.serial_length().max(source.bounds.mii() as u32)
+        } else {
+            baseline as u32
+        };
+        let size = source.len();
+        let mut unrolled = vec![Unrolled { problem: source, factor: 1, overhead: 0.0 }];
+        let mut bodies = vec![(body, layout)];
+        let allowed = |&factor: &u32| {
+            let fits =
+                size * factor as usize <= MOST_UNROLLED && expected >= FEWEST_GROUPS * f64::from(factor);
+            settings.algorithm == Algorithm::Full && u64::from(factor) <= settings.unroll && fits
+        };
+        for factor in (1..).map(|power| 1 << power).take_while(allowed) {
+            let Some(body) = convert(machine, evolution, id, &shape, factor) else { break };
+            let Some((problem, layout)) = problem(&body, &left, factor) else { break };
+            // Half of the factor is left over on average, and setting up takes about another iteration.
+            let exact = most_trips.filter(|&most| most < 1 << 24 && evolution.trips(id).exact);
+            let left_over =
+                exact.map_or(f64::from(factor - 1) / 2.0, |most| (most % u64::from(factor)) as f64);
+            let overhead = (left_over + 1.0) * longest as f64 / exact.map_or(expected, |most| most as f64);
+            unrolled.push(Unrolled { problem, factor, overhead });
+            bodies.push((body, layout));
+        }
+        let search = Search::new(unrolled, settings.algorithm, limit);
+        Ok(Self { shape, guard, bodies, search, most_trips, baseline, trips, heat })
+    }
+
+    /// The body to emit and its schedule, or why the loop stays as it is.
+    pub fn choice(&self, force: bool) -> Result<(&(Body, Layout), &Unrolled<'m>, &Schedule), Refusal> {
+        let (source, baseline) = (self.search.source(), self.baseline);
+        let Some((at, unrolled, schedule)) = self.search.best() else {
+            let mii = source.bounds.mii();
+            return Err(match self.search.attempts.is_empty() {
+                true => Refusal::new(
+                    "Unprofitable",
+                    format!("its MII is {mii}, and its shortest path takes only {baseline} cycles as it is"),
+                ),
+                false => Refusal::no_schedule(&self.search),
+            });
+        };
+        let (machine, graph) = (source.machine, &unrolled.problem.graph);
+        let stages = schedule.stages(graph, machine.latency.branch);
+        let count = schedule.stage_count(graph, machine.latency.branch);
+        let (body, factor) = (&self.bodies[at].0, f64::from(unrolled.factor));
+        let branch = schedule.branch(graph);
+        let filling = i64::from(count) - stages[branch.expect("the branch is scheduled")];
+        if let Some(most) = self.most_trips.filter(|&most| most < filling as u64 * u64::from(unrolled.factor))
+        {
+            let message = format!(
+                "it runs at most {most} times, and its pipeline needs {filling} iterations to fill; unroll it fully"
+            );
+            return Err(Refusal::new("TooFewIterations", message));
+        }
+        // From its first cycle to the last result of its last iteration, with a wait at each exit of the prologue.
+        let ends = schedule
+            .slots
+            .iter()
+            .map(|slot| slot.time + i64::from(machine.timing(slot.action(graph)).latency));
+        let length = ends.max().unwrap_or(0).max(i64::from(count * schedule.ii)) as f64;
+        let slowest = unrolled.problem.timings.iter().map(|timing| timing.latency).max().unwrap_or(0);
+        let waits = if body.count.is_some() { 1 } else { filling - 1 } + i64::from(count > 1);
+        let cycles = (self.trips / factor - 1.0) * f64::from(schedule.ii)
+            + length
+            + (waits * i64::from(slowest)) as f64
+            + setup_cycles(machine, body)
+            + guard_cycles(machine, &self.guard)
+            + (factor - 1.0) * 2.0 * baseline as f64;
+        if !force && cycles > self.trips * baseline as f64 {
+            let (trips, ii) = (self.trips.ceil(), schedule.ii);
+            let message = format!(
+                "{trips} iterations would take about {cycles:.0} cycles at II {ii}, and may take only {baseline} each as it is"
+            );
+            return Err(Refusal::new("Unprofitable", message));
+        }
+        Ok((&self.bodies[at], unrolled, schedule))
+    }
+}
+
+/// About what the code before and after the pipeline adds.
+fn setup_cycles(machine: &Machine, body: &Body) -> f64 {
+    let live = body.live();
+    let mut depths = Table::filled(body.nodes.ids(), 0);
+    for (id, node) in body.nodes.iter().filter(|(id, node)| live[*id] && node.invariant) {
+        let own = node.form.map_or(0, |form| machine.latency.of(form.class) * form.count);
+        depths[id] = own + node.inputs().map(|input| depths[input]).max().unwrap_or(0);
+    }
+    let guarded = body
+        .nodes
+        .iter()
+        .any(|(id, node)| live[id] && matches!(node.kind, Kind::Effect { .. }) && node.guard.is_some());
+    let branches = body.exits.len() as u32 - 1 + 2 * u32::from(body.count.is_some());
+    // A guarded access needs a place in the frame.
+    f64::from(
+        depths.values().copied().max().unwrap_or(0)
+            + branches * (1 + machine.latency.branch)
+            + 2 * u32::from(guarded),
+    )
+}
+
+/// Shares `budget` among the searches, round after round, the hottest first.
+pub fn improve(searches: &mut [&mut Search], budget: u64) {
+    let mut left = budget.saturating_sub(searches.iter().map(|search| search.work).sum());
+    for _ in 0..MOST_ROUNDS {
+        let mut open: Vec<_> = searches.iter_mut().filter(|search| search.is_open()).collect();
+        for (behind, search) in (0..open.len() as u64).rev().zip(&mut open) {
+            let before = search.work;
+            // Most need less than their share, so each may take a few shares.
+            search.improve(left.min(left.saturating_mul(3) / (behind + 1)));
+            left = left.saturating_sub(search.work - before);
+        }
+    }
+}
