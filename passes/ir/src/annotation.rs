@@ -10,6 +10,9 @@ pub const HOOK: &str = "kerf-hook";
 /// move an access across a cut.
 pub const NOALIAS: &str = "kerf-noalias";
 
+/// Function attribute: its sums have been rewritten, so what additions remain are to be left as they are.
+pub const SUMS: &str = "kerf-sums";
+
 /// Metadata on the branch of a software-pipelined kernel: its interval, and what it was scheduled for.
 pub const KERNEL: &str = "kerf.kernel";
 

@@ -5,6 +5,7 @@ pub mod modsched;
 mod options;
 mod pass;
 mod pipeline;
+mod reduce;
 mod remark;
 pub mod runtime;
 mod suggest;
@@ -15,4 +16,4 @@ pub use pipeline::{Compiler, Pipeline, Round};
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.
-pub const PASSES: &[PassInfo] = &[modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];
+pub const PASSES: &[PassInfo] = &[reduce::REDUCE, modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];

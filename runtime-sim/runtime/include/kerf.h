@@ -5,6 +5,18 @@
 #ifndef KERF_H
 #define KERF_H
 
+/* Marks the next loop or parallel construct for the reduce pass, which then rewrites its sums whatever the
+ * scope, and warns if it cannot. It goes before the statement, and before its OpenMP directive:
+ *
+ *     KERF_PRECISE_REDUCTION
+ *     for (i = 0; i < n; i++) sum += a[i];
+ */
+#if defined(__clang__)
+#define KERF_PRECISE_REDUCTION switch (__builtin_annotation(0, "kerf.precise_reduction")) default:
+#else
+#define KERF_PRECISE_REDUCTION
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -8,6 +8,8 @@
 #![cfg_attr(not(test), no_std)]
 #![allow(unsafe_code)]
 
+pub mod sums;
+
 pub const HEADER: &str = include_str!("../include/kerf.h");
 
 /// A folder of this crate as LLVM IR, fit for any 64-bit little-endian target.

@@ -7,7 +7,7 @@ use llvm_sys::prelude::*;
 
 use super::{Builder, Context, Opcode, Value, list};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Block<'c> {
     pub(super) raw: LLVMBasicBlockRef,
     context: PhantomData<&'c Context>,
@@ -73,5 +73,34 @@ impl<'c> Block<'c> {
         builder.locate_like(end);
         builder.jump(target);
         middle
+    }
+}
+
+impl<'c> Builder<'c> {
+    /// Splits the block of `anchor` before it, so that what `then` builds, before the instruction that it is given,
+    /// runs there only if `condition` holds.
+    /// The part before `anchor` keeps the block's handle, and new instructions then go before `anchor` again.
+    pub fn only_if(&self, condition: Value<'c>, anchor: Value<'c>, then: impl FnOnce(Value<'c>)) {
+        let head = anchor.block();
+        let [body, tail] = ["", ""].map(|name| head.function().append_block(name));
+        unsafe {
+            LLVMMoveBasicBlockAfter(body.raw, head.raw);
+            LLVMMoveBasicBlockAfter(tail.raw, body.raw);
+        }
+        self.position_at_end(tail);
+        let end = self.unreachable();
+        let moved: Vec<_> = std::iter::successors(Some(anchor), |inst| inst.next()).collect();
+        moved.into_iter().for_each(|inst| self.move_before(inst, end));
+        end.erase();
+        tail.successors().into_iter().for_each(|successor| successor.rename_predecessor(head, tail));
+        self.position_at_end(head);
+        self.locate_like(anchor);
+        self.branch(condition, body, tail);
+        self.position_at_end(body);
+        self.locate_like(anchor);
+        let jump = self.jump(tail);
+        self.position_before(jump);
+        then(jump);
+        self.position_before(anchor);
     }
 }

@@ -69,6 +69,20 @@ impl<'c> Value<'c> {
         !unsafe { LLVMGetFirstUse(self.raw) }.is_null()
     }
 
+    /// With repeats. The order depends on the history of the module.
+    pub fn used_by(self) -> Vec<Self> {
+        let uses = unsafe { list(LLVMGetFirstUse(self.raw), LLVMGetNextUse) };
+        uses.into_iter().map(|used| Self::of(unsafe { LLVMGetUser(used) })).collect()
+    }
+
+    /// Of an access, a local or a global, in bytes.
+    pub fn aligned(self, bytes: u64) -> Self {
+        let kinds = [LLVMIsALoadInst, LLVMIsAStoreInst, LLVMIsAAllocaInst, LLVMIsAGlobalVariable];
+        assert!(kinds.iter().any(|&kind| self.is(kind)));
+        unsafe { LLVMSetAlignment(self.raw, bytes as u32) };
+        self
+    }
+
     pub fn replace_uses_with(self, new: Self) {
         assert_eq!(self.ty(), new.ty());
         unsafe { LLVMReplaceAllUsesWith(self.raw, new.raw) }

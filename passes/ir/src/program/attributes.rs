@@ -24,6 +24,9 @@ impl Default for MemoryEffects {
 }
 
 impl MemoryEffects {
+    /// Reads and writes through its arguments, and nothing else.
+    pub const ARGUMENTS: Self = Self(3);
+
     fn bits(self, slots: &[u32]) -> ReadWrite {
         let bits = slots.iter().fold(0, |bits, slot| bits | self.0 >> (2 * slot));
         ReadWrite { read: bits & 1 != 0, write: bits & 2 != 0 }

@@ -1,0 +1,133 @@
+//! What is known of the whole module's threads.
+
+use std::collections::BTreeSet;
+
+use kerf_ir::llvm::Handles;
+use kerf_ir::memory::{Analysis, Behaviour, Callee};
+use kerf_ir::{FuncId, InstId, Op};
+
+use super::variation::Variation;
+use crate::reduce::survey::{Code, Regions, Survey, callee_name};
+
+pub struct Facts<'a> {
+    pub analysis: &'a Analysis<'a>,
+    /// The functions that may exchange memory with another thread, or leave by unwinding.
+    synchronising: BTreeSet<FuncId>,
+    /// Those that several threads are known to run at once.
+    pub parallel: BTreeSet<FuncId>,
+    pub variation: Variation,
+}
+
+/// Functions of numbers alone, which the table of the C library lacks.
+fn is_mathematics(name: &str) -> bool {
+    const NAMES: &str = "cabs cacos cacosh carg casin casinh catan catanh ccos ccosh cexp clog cpow csin csinh csqrt \
+                         ctan ctanh j0 j1 jn y0 y1 yn lgamma";
+    let is_listed = |name| NAMES.split_whitespace().any(|listed| listed == name);
+    is_listed(name) || name.strip_suffix(['f', 'l']).is_some_and(is_listed)
+}
+
+/// The bodies that a call may run.
+pub fn bodies(analysis: &Analysis, site: InstId) -> Vec<FuncId> {
+    match analysis.program[site].call().and_then(|_| analysis.bodies_called(site)) {
+        Some(Callee::Function(function)) => vec![function],
+        Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.clone(),
+        None => Vec::new(),
+    }
+}
+
+/// Whether a call may run code of which nothing is known, and which may use memory beyond its arguments.
+pub fn runs_unseen_code(analysis: &Analysis, site: InstId) -> bool {
+    let program = analysis.program;
+    let Some(call) = program[site].call() else { return false };
+    let is_opaque = match program.callee(site) {
+        Some(callee) => {
+            let function = &program[callee];
+            matches!(analysis.behaviour(callee), Behaviour::Opaque)
+                && function.intrinsic().is_none()
+                && !is_mathematics(&function.name)
+        }
+        None => analysis.may_run_no_body(site),
+    };
+    is_opaque && call.attributes.memory.other().any()
+}
+
+/// Whether a call is of a function of the C library that touches nothing of the program's.
+pub fn only_computes(analysis: &Analysis, site: InstId) -> bool {
+    let program = analysis.program;
+    let Some(callee) = program.callee(site) else { return false };
+    let is_known = matches!(analysis.behaviour(callee), Behaviour::Library(model) if model.is_stateless())
+        || !program[callee].has_body() && is_mathematics(&program[callee].name);
+    is_known && program[site].arguments().iter().all(|&argument| !program.type_of(argument).is_pointer())
+}
+
+impl<'a> Facts<'a> {
+    pub fn new<'s, 'c: 's>(
+        analysis: &'a Analysis<'a>,
+        handles: &Handles,
+        regions: &Regions,
+        surveys: impl Iterator<Item = (&'s Code<'s, 'c>, &'s Survey)> + Clone,
+    ) -> Self {
+        let program = analysis.program;
+        let orphans = surveys
+            .clone()
+            .filter(|(_, survey)| !survey.constructs.loops.is_empty())
+            .map(|(code, _)| code.id);
+        let mut pending: Vec<_> = regions
+            .forks
+            .iter()
+            .map(|fork| fork.1)
+            .chain(regions.others.iter().copied())
+            .chain(orphans)
+            .collect();
+        let mut parallel = BTreeSet::new();
+        while let Some(function) = pending.pop() {
+            if parallel.insert(function) {
+                pending.extend(program[function].insts.iter().flat_map(|inst| bodies(analysis, inst)));
+            }
+        }
+        let variation = Variation::new(analysis, regions, &parallel, surveys);
+        let mut facts = Self { analysis, synchronising: BTreeSet::new(), parallel, variation };
+        // Callees come first, and the members of a cycle all do what one does.
+        for component in &analysis.calls.components {
+            let members = component.members.iter().filter_map(|&member| match member {
+                Callee::Function(function) => Some(function),
+                Callee::Set(_) => None,
+            });
+            if members
+                .clone()
+                .flat_map(|function| program[function].insts)
+                .any(|inst| facts.synchronises(handles, inst))
+            {
+                facts.synchronising.extend(members);
+            }
+        }
+        facts
+    }
+
+    /// Whether another thread's accesses could be ordered before or after this thread's by the instruction.
+    pub fn synchronises(&self, handles: &Handles, inst: InstId) -> bool {
+        const FAMILIES: [&str; 10] = [
+            "__kmpc_barrier",
+            "__kmpc_critical",
+            "__kmpc_end_critical",
+            "__kmpc_flush",
+            "__kmpc_ordered",
+            "__kmpc_end_ordered",
+            "omp_set_lock",
+            "omp_unset_",
+            "omp_set_nest_lock",
+            "__atomic_",
+        ];
+        let program = self.analysis.program;
+        match &program[inst].op {
+            Op::Call(call) => {
+                call.attributes.returns_twice
+                    || callee_name(program, inst).contains("longjmp")
+                    || FAMILIES.iter().any(|family| callee_name(program, inst).starts_with(family))
+                    || runs_unseen_code(self.analysis, inst)
+                    || bodies(self.analysis, inst).iter().any(|body| self.synchronising.contains(body))
+            }
+            _ => program[inst].flags.volatile || handles.insts[inst].orders_memory(),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Proves that an update of shared memory can wait for the next barrier.
+//!
+//! Running it just before that barrier is an order that the threads could have taken, unless something between is
+//! ordered after it and touches the place. That is either the same thread's later code, which is tested at run
+//! time where an alias is merely possible, or code that another thread runs after synchronising, which is not.
+
+use std::collections::BTreeSet;
+
+use kerf_ir::memory::{Access, Object, Precision};
+use kerf_ir::{InstId, Op};
+
+use super::facts::only_computes;
+use super::pointers::bytes;
+use super::{Bytes, Planner};
+use crate::reduce::remarks::Refusal;
+use crate::reduce::survey::{Overlap, Update};
+
+#[derive(Default)]
+pub struct Wait {
+    /// The barriers and returns before which the update is to be settled.
+    pub ends: BTreeSet<InstId>,
+    pub guards: Vec<Bytes>,
+}
+
+impl Planner<'_, '_> {
+    /// `waiting` are the updates that are to wait too.
+    pub(super) fn wait_for_barrier(&self, update: &Update, waiting: &[&Update]) -> Result<Wait, Refusal> {
+        let (code, program, memory, facts) = (self.code, self.code.program, self.memory(), self.facts());
+        let is_barrier = |inst| code.callee(inst) == "__kmpc_barrier";
+        let is_return = |inst: InstId| matches!(program[inst].op, Op::Ret);
+        let is_region = self.regions.is_region(code.id);
+        // A clause's variables may not be touched while it runs, and its lock guards nothing else.
+        let clauses = || self.survey.constructs.sections.iter().filter(|section| section.is_clause);
+        let is_clause = |inst| clauses().any(|clause| clause.enter == inst || clause.inside.contains(&inst));
+        let synchronises =
+            |&inst: &InstId| !is_barrier(inst) && !is_clause(inst) && facts.synchronises(code.handles, inst);
+
+        let target = self.target(update).ok_or(Refusal::Irregular)?;
+        let later = code.reach([update.store], |inst| !is_barrier(inst));
+        let mut wait = Wait {
+            ends: later.iter().copied().filter(|&inst| is_barrier(inst)).collect(),
+            guards: Vec::new(),
+        };
+        let returns = later.iter().any(|&inst| is_return(inst));
+        if returns && !is_region
+            || !returns && wait.ends.is_empty()
+            || self.may_be_own(target)
+            || memory.jumps_back
+        {
+            return Err(Refusal::NoBarrier);
+        }
+        if returns {
+            wait.ends.extend(code.insts().filter(|&inst| is_return(inst)));
+        }
+        let mut acquired = BTreeSet::new();
+        if let Some(&release) = later.iter().find(|inst| synchronises(inst)) {
+            let earlier = code.reach_back([update.store], |inst| !is_barrier(inst));
+            if !is_region && earlier.contains(&program[code.id].insts.first()) {
+                return Err(Refusal::Touched(release));
+            }
+            let phase = code.reach(earlier.iter().copied(), |inst| !is_barrier(inst));
+            acquired = code.reach_from(phase.into_iter().filter(synchronises), |inst| !is_barrier(inst));
+        }
+        for &inst in later.union(&acquired) {
+            let ends_program = program[inst]
+                .call()
+                .is_some_and(|call| call.attributes.no_return && call.attributes.no_unwind);
+            let is_harmless = ends_program
+                || is_clause(inst)
+                || code.is_modest(inst)
+                || only_computes(facts.analysis, inst)
+                || waiting.iter().any(|other| other.owns(inst));
+            let mut accesses = memory
+                .accesses(inst)
+                .iter()
+                .filter(|access| memory.may_conflict(target, access, Precision::Full));
+            let Some(access) = accesses.next().filter(|_| !is_harmless) else { continue };
+            let is_ordered = acquired.contains(&inst)
+                || program[inst].flags.atomic
+                || matches!(program[inst].op, Op::AtomicRmw | Op::CmpXchg);
+            match code.overlap(update.store, inst) {
+                Overlap::Never => continue,
+                Overlap::Evident => return Err(Refusal::Touched(inst)),
+                Overlap::Unknown
+                    if is_one_object(target, access) || is_ordered && self.may_hold(update, inst) =>
+                {
+                    return Err(Refusal::Touched(inst));
+                }
+                Overlap::Unknown => {}
+            }
+            let guards = bytes(code, inst).ok_or(Refusal::Touched(inst))?;
+            if later.contains(&inst) {
+                wait.guards.extend(guards);
+            }
+        }
+        Ok(wait)
+    }
+
+    /// Whether the type of an access allows it to be to the update's place.
+    fn may_hold(&self, update: &Update, inst: InstId) -> bool {
+        let (code, program) = (self.code, self.code.program);
+        let Some((_, value)) = code.access(inst) else { return true };
+        let width = if update.narrow { 32 } else { 64 };
+        // An atomic access to a real is written as one to an integer.
+        let is_disguised = program[inst].flags.atomic && !matches!(program[inst].op, Op::AtomicRmw)
+            || matches!(program[inst].op, Op::CmpXchg);
+        match (code.real_bits(value), program.type_of(value).int_bits()) {
+            (Some(bits), _) => bits == width,
+            (_, Some(bits)) => bits == 8 || bits == width && is_disguised,
+            _ => !program.type_of(value).is_pointer(),
+        }
+    }
+
+    /// Whether an object is made by this very function.
+    fn is_own(&self, object: kerf_ir::memory::ObjectId) -> bool {
+        let object = self.facts().analysis.points_to.objects[object].object;
+        matches!(object, Object::Local(site) | Object::Heap(site) if self.code.program.function_of(site) == self.code.id)
+    }
+
+    /// Whether the access may be to a local, which could be gone by the barrier.
+    fn may_be_own(&self, access: &Access) -> bool {
+        let objects = &self.facts().analysis.points_to.objects;
+        access
+            .targets
+            .iter()
+            .any(|(object, _)| objects[object].object.frame(self.code.program) == Some(self.code.id))
+    }
+
+    /// Whether the access is to memory that this call made and no other thread is given.
+    pub(super) fn is_private(&self, access: &Access) -> bool {
+        let objects = &self.facts().analysis.points_to.objects;
+        let is_local = |object| matches!(objects[object].object, Object::Local(_));
+        let base = access.place.as_ref().map(|place| self.code.address(place.pointer).base);
+        // An allocation that is reached through a shared pointer, as after `omp single`, is the whole team's.
+        let is_fetched = matches!(base, Some(kerf_ir::Operand::Inst(load)) if matches!(self.code.program[load].op, Op::Load(_))
+            && !self.memory().accesses(load).iter().all(|holder| self.memory().is_to_own_frame(holder)));
+        access.targets.is_complete()
+            && access
+                .targets
+                .iter()
+                .all(|(object, _)| self.is_own(object) && (is_local(object) || !is_fetched))
+    }
+}
+
+fn is_one_object(first: &Access, second: &Access) -> bool {
+    let sole = |access: &Access| {
+        let mut objects = access.targets.iter().map(|(object, _)| object);
+        objects.next().filter(|_| objects.next().is_none() && access.targets.is_complete())
+    };
+    sole(first).is_some() && sole(first) == sole(second)
+}

@@ -1,0 +1,354 @@
+//! Which values may differ with the number of threads, or with which of them runs an iteration.
+//!
+//! A cause spreads through operands, branches, calls and memory, with no regard to order. Memory that the module
+//! can name carries it anywhere. Memory from outside carries it only within a function, its regions and its
+//! callers; to any other function that is input like the rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kerf_ir::control::ControlDependence;
+use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object, ObjectId, Targets};
+use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, TypeKind};
+use rustc_hash::FxHashMap;
+
+use super::carried::carried;
+use super::facts::{bodies, runs_unseen_code};
+use crate::reduce::remarks::Refusal;
+use crate::reduce::survey::{Code, Regions, Survey, callee_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// Code in another module, which may or may not ask about its thread.
+    Unseen,
+    /// What a thread keeps between the iterations that it happens to run.
+    Carried,
+    Thread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cause {
+    pub kind: Kind,
+    pub origin: InstId,
+}
+
+impl From<Cause> for Refusal {
+    fn from(Cause { kind, origin }: Cause) -> Self {
+        [Self::Unseen, Self::Carried, Self::ThreadDependent][kind as usize](origin)
+    }
+}
+
+const QUESTIONS: [&str; 13] = [
+    "omp_get_thread_num",
+    "omp_get_num_threads",
+    "omp_get_max_threads",
+    "omp_get_ancestor_thread_num",
+    "omp_get_team_size",
+    "omp_get_team_num",
+    "omp_get_num_teams",
+    "omp_get_num_procs",
+    "omp_get_place_num",
+    "omp_in_parallel",
+    "pthread_self",
+    "gettid",
+    "sched_getcpu",
+];
+/// These differ only where several threads call them.
+const GENERATORS: [&str; 8] = [
+    "rand",
+    "random",
+    "drand48",
+    "lrand48",
+    "mrand48",
+    "_FortranARandomNumber",
+    "__kmpc_threadprivate_cached",
+    "llvm.threadlocal.address.p0",
+];
+
+fn asks_about_threads(name: &str) -> bool {
+    QUESTIONS.contains(&name.trim_end_matches('_'))
+}
+
+pub fn has_threads(program: &Program) -> bool {
+    program.functions.values().any(|function| {
+        function.name.starts_with("__kmpc_")
+            || function.name.starts_with("omp_")
+            || function.name == "sched_getcpu"
+    })
+}
+
+/// A value is taken to be read back as the type that it was written as. `None` is any.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    Real,
+    Integer,
+    Pointer,
+}
+
+fn class(program: &Program, inst: InstId) -> Option<Class> {
+    let value = match program[inst].op {
+        Op::Load(_) => Operand::Inst(inst),
+        Op::Store(_) => program[inst].operands[0],
+        Op::AtomicRmw => program[inst].operands[1],
+        _ => return None,
+    };
+    match program.type_of(value).kind {
+        TypeKind::Float { .. } => Some(Class::Real),
+        TypeKind::Int { bits: 9.. } => Some(Class::Integer),
+        TypeKind::Pointer { .. } => Some(Class::Pointer),
+        _ => None,
+    }
+}
+
+fn agree(one: Option<Class>, other: Option<Class>) -> bool {
+    one.is_none() || other.is_none() || one == other
+}
+
+#[derive(Default)]
+pub struct Variation {
+    values: FxHashMap<Operand, Cause>,
+    results: FxHashMap<FuncId, Cause>,
+    /// The writes of varying values, by each object that they name.
+    objects: FxHashMap<ObjectId, Vec<(Access, Cause)>>,
+    /// The rest of them, by the function in which they count.
+    outside: FxHashMap<FuncId, BTreeMap<Option<Class>, Cause>>,
+    /// For each block, the branches on varying values that decide whether it runs.
+    controls: FxHashMap<BlockId, Vec<BlockId>>,
+    written: FxHashMap<InstId, Kind>,
+    spread: BTreeSet<BlockId>,
+    grew: bool,
+}
+
+impl Variation {
+    pub fn new<'s, 'c: 's>(
+        analysis: &Analysis,
+        regions: &Regions,
+        parallel: &BTreeSet<FuncId>,
+        surveys: impl Iterator<Item = (&'s Code<'s, 'c>, &'s Survey)>,
+    ) -> Self {
+        let (program, mut variation) = (analysis.program, Self::default());
+        if !has_threads(program) {
+            return variation;
+        }
+        for function in program.bodies() {
+            let is_parallel = parallel.contains(&function);
+            for inst in program[function].insts {
+                let name = callee_name(program, inst);
+                let is_foreign = || {
+                    !["__kmpc_", "_Fortran", "omp_", "__cxa_"].iter().any(|family| name.starts_with(family))
+                };
+                let is_fetch = matches!(program[inst].op, Op::AtomicRmw | Op::CmpXchg);
+                let kind = match () {
+                    () if asks_about_threads(name) || is_parallel && GENERATORS.contains(&name) => {
+                        Kind::Thread
+                    }
+                    () if is_parallel && is_fetch => Kind::Carried,
+                    () if is_parallel && runs_unseen_code(analysis, inst) && is_foreign() => Kind::Unseen,
+                    () => continue,
+                };
+                variation.values.insert(Operand::Inst(inst), Cause { kind, origin: inst });
+            }
+        }
+        for (code, survey) in surveys {
+            // What an update fetches only tells it to try again.
+            survey
+                .updates
+                .iter()
+                .for_each(|update| _ = variation.values.remove(&Operand::Inst(update.store)));
+            let carried = carried(code, survey, &analysis.function(code.id)).into_iter();
+            carried.for_each(|origin| {
+                variation.raise(Operand::Inst(origin), Some(Cause { kind: Kind::Carried, origin }))
+            });
+        }
+        let memories: Vec<_> = program.bodies().map(|function| analysis.function(function)).collect();
+        variation.grew = !variation.values.is_empty();
+        while std::mem::take(&mut variation.grew) {
+            for memory in &memories {
+                let is_parallel = parallel.contains(&memory.function);
+                memory.insts().for_each(|inst| variation.visit(memory, regions, is_parallel, inst));
+            }
+        }
+        variation
+    }
+
+    pub fn of(&self, value: Operand) -> Option<Cause> {
+        self.values.get(&value).copied()
+    }
+
+    /// The cause of each branch that decides whether the block runs.
+    pub fn deciding<'a>(
+        &'a self,
+        program: &'a Program,
+        block: BlockId,
+    ) -> impl Iterator<Item = (BlockId, Cause)> + 'a {
+        let branches = self.controls.get(&block).into_iter().flatten();
+        branches.filter_map(|&branch| Some((branch, self.of(Operand::Inst(program.terminator(branch)))?)))
+    }
+
+    fn raise(&mut self, value: Operand, cause: Option<Cause>) {
+        if let Some(cause) = cause.filter(|cause| self.of(value).is_none_or(|old| old.kind < cause.kind)) {
+            self.values.insert(value, cause);
+            self.grew = true;
+        }
+    }
+
+    fn visit(&mut self, memory: &FunctionMemory, regions: &Regions, is_parallel: bool, id: InstId) {
+        let (program, analysis, inst) = (memory.program, memory.analysis, &memory.program[id]);
+        let name = callee_name(program, id);
+        // What the runtime deals out are numbers of iterations, which mean the same to every thread.
+        if name.starts_with("__kmpc_") && !GENERATORS.contains(&name) {
+            return;
+        }
+        let called = bodies(analysis, id);
+        let mut cause = self.of(Operand::Inst(id));
+        for &body in &called {
+            for (param, &argument) in program[body].params.iter().zip(inst.arguments()) {
+                self.raise(Operand::Param(param), self.of(argument));
+            }
+            cause = cause.max(self.results.get(&body).copied());
+            self.share_outside(body, memory.function);
+            if regions.is_fork(id) {
+                self.share_outside(memory.function, body);
+            }
+        }
+        let is_body =
+            program.callee(id).is_some_and(|callee| matches!(analysis.behaviour(callee), Behaviour::Body));
+        if !is_body {
+            cause = cause.max(inst.operands.iter().filter_map(|&operand| self.of(operand)).max());
+            // A call that does I/O or may run anything is not taken to return all that it could read.
+            let accesses = memory.accesses(id).iter().filter(|access| access.place.is_some());
+            let (reads, writes): (Vec<_>, Vec<_>) = accesses.partition(|access| access.mode == Mode::Read);
+            cause = cause.max(reads.into_iter().filter_map(|access| self.read(memory, access)).max());
+            let decided = self
+                .deciding(program, inst.block)
+                .map(|(_, cause)| cause)
+                .filter(|cause| cause.kind == Kind::Thread);
+            let written = cause.max(decided.filter(|_| is_parallel).max());
+            if let Some(written) =
+                written.filter(|cause| self.written.get(&id).is_none_or(|&old| old < cause.kind))
+            {
+                self.written.insert(id, written.kind);
+                writes.into_iter().for_each(|access| self.write(memory, access, written));
+            }
+        }
+        match inst.op {
+            Op::Phi(_) => cause = cause.max(self.chosen(memory, id)),
+            Op::Br | Op::Switch(_) if cause.is_some() && self.spread.insert(inst.block) => {
+                self.spread_control(memory, inst.block)
+            }
+            Op::Ret => {
+                let decided = self.deciding(program, inst.block).map(|(_, cause)| cause).max();
+                if let Some(cause) = cause.max(decided).filter(|cause| {
+                    self.results.get(&memory.function).is_none_or(|old| old.kind < cause.kind)
+                }) {
+                    self.results.insert(memory.function, cause);
+                    self.grew = true;
+                }
+            }
+            _ => {}
+        }
+        self.raise(Operand::Inst(id), cause);
+    }
+
+    /// What decides among the edges into a phi, or when a loop is left.
+    fn chosen(&self, memory: &FunctionMemory, phi: InstId) -> Option<Cause> {
+        let (program, loops) = (memory.program, &memory.control.loops);
+        let block = program[phi].block;
+        let is_outer = |branch| self.controls.get(&block).is_some_and(|branches| branches.contains(&branch));
+        let is_left = |branch| loops.innermost(branch).is_some_and(|id| !loops.contains(id, block));
+        let causes = program[phi].incoming().flat_map(|(_, from)| {
+            let own = self
+                .of(Operand::Inst(program.terminator(from)))
+                .filter(|_| program[program.terminator(from)].call().is_none());
+            self.deciding(program, from).chain(own.map(|cause| (from, cause)))
+        });
+        let is_header = loops.headed_by(block).is_some();
+        causes
+            .filter(|&(branch, _)| !is_header && (!is_outer(branch) || is_left(branch)))
+            .map(|(_, cause)| cause)
+            .max()
+    }
+
+    fn spread_control(&mut self, memory: &FunctionMemory, branch: BlockId) {
+        let (cfg, loops) = (&memory.control.cfg, &memory.control.loops);
+        // A branch to a failure decides nothing about a run that has a result.
+        let fails = |&&block: &&BlockId| {
+            matches!(memory.program[memory.program.terminator(block)].op, Op::Unreachable)
+        };
+        if cfg.successors[branch].iter().filter(|block| !fails(block)).count() < 2 {
+            return;
+        }
+        let controllers = ControlDependence::new(cfg, loops).controllers;
+        let (mut decided, mut size) = (BTreeSet::new(), usize::MAX);
+        while std::mem::replace(&mut size, decided.len()) != decided.len() {
+            for &block in &cfg.order {
+                if controllers[block]
+                    .iter()
+                    .any(|above| above.branch == branch || decided.contains(&above.branch))
+                {
+                    decided.insert(block);
+                }
+            }
+        }
+        decided.into_iter().for_each(|block| self.controls.entry(block).or_default().push(branch));
+        self.grew = true;
+    }
+
+    fn write(&mut self, memory: &FunctionMemory, access: &Access, cause: Cause) {
+        let objects = &memory.analysis.points_to.objects;
+        // The lesser causes are reported where they arise, so they need not follow a sum's result.
+        let carries = |object: ObjectId| match objects[object].object {
+            Object::Local(local) => {
+                cause.kind == Kind::Thread
+                    || memory.program.function_of(local) == memory.function
+                    || memory.program[access.inst].call().is_some()
+            }
+            Object::Global(_) | Object::Heap(_) | Object::Copy(_) => cause.kind == Kind::Thread,
+            _ => false,
+        };
+        for (object, _) in access.targets.iter().filter(|&(object, _)| carries(object)) {
+            self.objects.entry(object).or_default().push((access.clone(), cause));
+        }
+        if cause.kind == Kind::Thread && !access.targets.is_complete() {
+            self.outside
+                .entry(memory.function)
+                .or_default()
+                .entry(class(memory.program, access.inst))
+                .or_insert(cause);
+        }
+        self.grew = true;
+    }
+
+    fn read(&self, memory: &FunctionMemory, access: &Access) -> Option<Cause> {
+        let (program, own) = (memory.program, class(memory.program, access.inst));
+        let meets = |write: &Targets, object| {
+            let spans = |targets: &Targets| {
+                targets.iter().find(|entry| entry.0 == object).map(|entry| entry.1.clone())
+            };
+            spans(write).zip(spans(&access.targets)).is_some_and(|(one, other)| one.overlaps(&other))
+        };
+        let named = access.targets.iter().flat_map(|(object, _)| {
+            let writes = self.objects.get(&object).into_iter().flatten();
+            writes.filter(move |(write, _)| {
+                agree(own, class(program, write.inst)) && meets(&write.targets, object)
+            })
+        });
+        let outside = self
+            .outside
+            .get(&memory.function)
+            .filter(|_| !access.targets.is_complete())
+            .into_iter()
+            .flatten();
+        named
+            .map(|write| write.1)
+            .chain(outside.filter(|(class, _)| agree(own, **class)).map(|(_, &cause)| cause))
+            .max()
+    }
+
+    fn share_outside(&mut self, from: FuncId, to: FuncId) {
+        for (class, cause) in self.outside.get(&from).cloned().unwrap_or_default() {
+            let known = self.outside.entry(to).or_default();
+            self.grew |= !known.contains_key(&class);
+            known.entry(class).or_insert(cause);
+        }
+    }
+}

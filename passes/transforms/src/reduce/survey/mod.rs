@@ -1,0 +1,45 @@
+//! What a function's instructions say of its sums, with no question about memory asked.
+
+mod addresses;
+mod code;
+mod openmp;
+mod updates;
+mod webs;
+
+use kerf_ir::control::LoopId;
+use kerf_ir::{ConstantKind, InstId, Operand, Program};
+
+pub use addresses::Overlap;
+pub use code::{Code, callee_name};
+pub use openmp::{Constructs, Dealing, Regions, Section, Worksharing};
+pub use updates::Update;
+pub use webs::{Add, Term, Web};
+
+use super::remarks::Refusal;
+
+pub struct Survey {
+    pub constructs: Constructs,
+    /// The sums that are kept in values.
+    pub webs: Vec<Web>,
+    /// The cycles of additions that are no such sums, each with its loop and its phi.
+    pub refused: Vec<(LoopId, InstId, Refusal)>,
+    /// The additions to memory.
+    pub updates: Vec<Update>,
+}
+
+impl Survey {
+    pub fn new(code: &Code, regions: &Regions) -> Self {
+        let (webs, refused) = webs::find(code);
+        Self { constructs: Constructs::new(code, regions), webs, refused, updates: updates::find(code) }
+    }
+}
+
+/// Whether this is what `KERF_PRECISE_REDUCTION` becomes.
+pub fn is_mark(program: &Program, inst: InstId) -> bool {
+    let text = |value| match value {
+        Operand::Global(global) => program.constant(program[global].initializer?),
+        _ => None,
+    };
+    callee_name(program, inst).starts_with("llvm.annotation.")
+        && matches!(text(program[inst].operands[1]), Some(ConstantKind::Bytes(text)) if text == b"kerf.precise_reduction\0")
+}
