@@ -21,6 +21,8 @@ mod simulate;
 mod summary;
 mod sweep;
 mod table;
+mod task_summary;
+mod timeline;
 mod tracing;
 mod transform;
 mod views;

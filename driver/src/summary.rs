@@ -4,8 +4,8 @@ use cpp_demangle::{DemangleOptions, Symbol};
 use kerf_machine::Machine;
 use kerf_sim::{Failure, Run};
 
-use crate::cluster_summary;
 use crate::table::{grouped, table, top_rows};
+use crate::{cluster_summary, task_summary};
 
 /// The totals and the cores, then the `top` costliest functions, loops and library functions.
 pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
@@ -29,6 +29,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
         ]);
     }
     totals.extend(cluster_summary::totals(run));
+    totals.extend(task_summary::totals(run));
     let width = totals.iter().map(|&(_, number, _)| grouped(number).len()).max().unwrap_or_default();
     let totals = totals
         .into_iter()
@@ -64,6 +65,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
     [table(totals, 3)]
         .into_iter()
         .chain(cluster_summary::tables(run, top))
+        .chain(task_summary::tables(run, top))
         .chain(rankings.into_iter().flatten())
         .collect::<Vec<_>>()
         .join("\n\n")
@@ -85,7 +87,10 @@ fn ranking(
 
 /// A failure, with its function as the source names it.
 pub fn describe_failure(failure: &Failure) -> String {
-    Failure { function: failure.function.as_deref().map(demangled), ..failure.clone() }.to_string()
+    let mut failure = failure.clone();
+    let of_threads = failure.threads.iter_mut().map(|thread| &mut thread.function);
+    of_threads.chain([&mut failure.function]).flatten().for_each(|name| *name = demangled(name));
+    failure.to_string()
 }
 
 /// A symbol as the source names it.

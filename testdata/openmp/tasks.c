@@ -28,7 +28,7 @@ static void kinds(void) {
     in_final = omp_in_final();
     in_final += 10 * in_final;
   }
-#pragma omp task untied if (0) shared(steps) firstprivate(aligned)
+#pragma omp task if (0) shared(steps) firstprivate(aligned)
   {
     steps = aligned.bytes[0];
 #pragma omp taskyield

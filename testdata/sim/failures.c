@@ -1,6 +1,5 @@
 // Fails in the way that its argument names, on the line that holds that name.
 #include <assert.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -24,7 +23,6 @@ static int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) / (zer
 
 int main(int argc, char **argv) {
     const char *way = argv[1];
-    pthread_t thread;
     puts("flushed");
     fflush(stdout);
     puts("buffered");
@@ -50,7 +48,6 @@ int main(int argc, char **argv) {
     WAY("alarm-busy") for (alarm(1), usleep(999000);;) {}
     WAY("none") alarm(100), sleep(40), zero = alarm(0), sleep(100), assert(zero == 60);
     WAY("system") zero = system("true");
-    WAY("thread") pthread_create(&thread, NULL, (void *(*)(void *))function, NULL);
     WAY("assembly") __asm__ volatile("no such instruction" : "=r"(argc));
     WAY("assembly-goto") __asm__ goto("jmp %l0" : : : : out);
     WAY("function") zero = undefined_function();

@@ -3,6 +3,6 @@
 #include <thread>
 
 int main(int argc, char **) {
-    if (argc > 1) std::thread([] {}).join();
+    if (argc > 1) std::thread([] { throw std::runtime_error("nor this"); }).join();
     throw std::runtime_error("nobody catches this");
 }

@@ -1,7 +1,7 @@
 //! `kerf sim`: run a whole program on the simulator.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
@@ -9,7 +9,7 @@ use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Run};
 use kerf_transforms::Pipeline;
 
-use crate::exit::{CLOSED_PIPE, say};
+use crate::exit::{CLOSED_PIPE, say, warn};
 use crate::input::{Compiled, ProgramArgs};
 use crate::options::{MachineArgs, SIMULATED_MACHINE, last_pipeline};
 use crate::output::Output;
@@ -19,6 +19,7 @@ use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs};
 use crate::simulate::RunArgs;
 use crate::summary::{describe_failure, summary};
+use crate::timeline::trace_events;
 use crate::tracing::{CheckArgs, Findings};
 
 #[derive(clap::Args)]
@@ -35,6 +36,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
 
+    /// Write when each thread ran tasks or waited, as a trace for Perfetto
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    trace: Option<PathBuf>,
+
     #[command(flatten)]
     simulation: SimulationArgs,
 
@@ -47,11 +52,19 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
-    let mut simulation =
-        Simulation { quiet: args.quiet, ..args.simulation.open("sim", &args.remarks, None)? };
+    let trace =
+        args.trace.as_deref().map(|path| Output::for_report(path, &args.simulation.files())).transpose()?;
+    let simulation = args.simulation.open("sim", &args.remarks, trace.as_ref())?;
+    let mut simulation = Simulation { quiet: args.quiet, records_timeline: trace.is_some(), ..simulation };
     let llvm = Context::default();
     let (run, findings) =
         simulation.run(simulation.link(&llvm, &pipeline)?, &pipeline, &args.checks, None)?;
+    if let Some(trace) = trace {
+        trace.write(trace_events(&run, &simulation.machine).as_bytes())?;
+        if run.timeline.left_out > 0 {
+            warn(format_args!("the trace is full, and lacks the last {} slices", run.timeline.left_out));
+        }
+    }
     if matches!(&run.ending, Ending::Failure(failure) if failure.kind == FailureKind::ClosedPipe) {
         return Ok(CLOSED_PIPE);
     }
@@ -90,12 +103,17 @@ pub(super) struct Simulation<'a> {
     program: Compiled<'a>,
     /// Whether a long run shows no progress.
     quiet: bool,
+    records_timeline: bool,
 }
 
 impl SimulationArgs {
     /// The files that the run may read, besides the program's code.
     pub(super) fn data_files(&self) -> Vec<&Path> {
         self.machine.files_with(&[]).into_iter().chain(self.run.possible_inputs()).collect()
+    }
+
+    fn files(&self) -> Vec<&Path> {
+        self.data_files().into_iter().chain(self.program.inputs.iter().map(PathBuf::as_path)).collect()
     }
 
     /// `output` is the command's own, if it has one.
@@ -110,15 +128,14 @@ impl SimulationArgs {
         let mut report = Report::new(command, &self.machine, &machine);
         report.configure(&self.program);
         report.configure(&self.run);
-        let mut inputs = self.data_files();
-        inputs.extend(self.program.inputs.iter().map(|input| input.as_path()));
-        let records = Records::open(report, &self.report, remarks, &inputs, output)?;
+        let records = Records::open(report, &self.report, remarks, &self.files(), output)?;
         Ok(Simulation {
             args: self,
             program: self.program.compile(&machine)?,
             machine,
             records,
             quiet: false,
+            records_timeline: false,
         })
     }
 }
@@ -152,6 +169,7 @@ impl Simulation<'_> {
         records.transform(&mut module, pipeline, self.program.context(&self.machine))?;
         let launch = Launch {
             stdout,
+            records_timeline: self.records_timeline,
             progress: progress_bar(args.run.max_cycles).filter(|_| !self.quiet),
             ..args.run.launch(args.machine.seed)
         };

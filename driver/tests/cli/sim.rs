@@ -85,7 +85,6 @@ fn failures_end_the_run_with_their_cause_and_line() {
         ("alarm-asleep", "refused", "`alarm`"),
         ("alarm-busy", "refused", "`alarm`"),
         ("system", "refused", "`system`"),
-        ("thread", "refused", "`pthread_create`"),
         ("assembly", "refused", "`no such instruction`"),
         ("assembly-goto", "refused", "inline assembly `jmp"),
         ("function", "refused", "`undefined_function` is undefined"),
@@ -113,10 +112,7 @@ fn failures_are_found_without_debug_information_and_inside_libraries() {
         .says("in recurse: stack overflow");
     let uncaught = scratch.kerf("sim --machine mcu failures.cpp");
     uncaught.exits(FAILED).says("nobody catches this").says("failures.cpp:7:");
-    scratch
-        .kerf("sim --machine mcu failures.cpp -- thread")
-        .exits(FAILED)
-        .says("in main: cannot simulate `pthread_create`");
+    scratch.kerf("sim --machine mcu failures.cpp -- thread").exits(FAILED).says("nor this").says("aborted");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use crate::engine::{Cause, Image, Remains, Stuck};
 use crate::layout::{self, REFUSED, REFUSED_STRIDE};
-use crate::locate::locate;
+use crate::locate::{Place, locate, locate_in_own_source};
 use crate::{Ending, Failure, FailureKind, StuckThread};
 
 const NULL_PAGE: u64 = 4096;
@@ -18,16 +18,15 @@ pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
         (None, Some(code)) => return Ending::Exit(code),
         (None, None) => signalled(remains.status.signal().unwrap_or_default(), 0),
     };
-    let place = |frames: &[u64]| {
-        let place = locate(&image.object, &remains.loaded.code, frames);
-        place.map_or((None, None), |place| (Some(place.function), place.location))
-    };
+    let (object, code) = (&image.object, &remains.loaded.code);
+    let split =
+        |place: Option<Place>| place.map_or((None, None), |place| (Some(place.function), place.location));
     let stuck = |Stuck { thread, waits_for, frames }: &Stuck| {
-        let (function, location) = place(frames);
+        let (function, location) = split(locate_in_own_source(object, code, frames));
         StuckThread { thread: *thread, waits_for: waits_for.clone(), function, location }
     };
     let stop = remains.stop.filter(|_| kind != FailureKind::Deadlock);
-    let (function, location) = stop.map_or((None, None), |stop| place(stop.frames()));
+    let (function, location) = split(stop.and_then(|stop| locate(object, code, stop.frames())));
     Ending::Failure(Failure {
         kind,
         message,

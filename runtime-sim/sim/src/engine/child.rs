@@ -218,8 +218,8 @@ extern "C" fn run_program() {
             let constructor = std::mem::transmute::<u64, extern "C" fn(c_int, u64, u64)>(constructor);
             constructor(startup.argc, startup.argv, startup.environment);
         }
-        let start = std::mem::transmute::<u64, extern "C" fn(u64) -> u64>(start);
-        libc::exit(threads::call_outermost(start, startup.words) as c_int)
+        let start = super::Callback(start.try_into().expect("it is linked"));
+        libc::exit(start.call([startup.words]) as c_int)
     }
 }
 

@@ -11,9 +11,11 @@ use crate::Options;
 
 const STANDARD: [&CStr; 4] = [c"libc.so.6", c"libm.so.6", c"libstdc++.so.6", c"libgcc_s.so.1"];
 
+const ATOMICS: &CStr = c"libatomic.so.1";
+
 /// Whether `-lNAME` asks for something that every program already has.
 pub fn is_built_in(name: &OsStr) -> bool {
-    ["c", "m", "dl", "rt", "util", "pthread", "stdc++", "gcc", "gcc_s", "omp", "gomp"]
+    ["c", "m", "dl", "rt", "util", "pthread", "stdc++", "gcc", "gcc_s", "atomic", "omp", "gomp"]
         .iter()
         .any(|known| name == *known)
 }
@@ -48,8 +50,13 @@ impl Libraries {
     }
 
     pub fn symbol(&self, name: &CStr) -> Option<u64> {
-        let mut found =
-            self.handles.iter().map(|&handle| unsafe { libc::dlsym(handle, name.as_ptr()) } as u64);
+        // Atomics that are too wide for the processor, as of a `long double`, need no `-latomic`.
+        let atomics = name.to_bytes().starts_with(b"__atomic_").then(|| load(ATOMICS).ok()).flatten();
+        let mut found = self
+            .handles
+            .iter()
+            .chain(&atomics)
+            .map(|&handle| unsafe { libc::dlsym(handle, name.as_ptr()) } as u64);
         let address = found.find(|&address| address != 0);
         // The program must not find this search's error waiting.
         unsafe { libc::dlerror() };
@@ -83,9 +90,6 @@ impl Libraries {
 fn find(name: &OsStr, folders: &[PathBuf]) -> PathBuf {
     if name.as_bytes().contains(&b'/') {
         return name.into();
-    } else if name == "atomic" {
-        // Its unversioned name is known only to the compiler.
-        return "libatomic.so.1".into();
     }
     let file = |suffix: &str| PathBuf::from(["lib".as_ref(), name, suffix.as_ref()].join(OsStr::new("")));
     let candidates = |folder| [".so", ".a"].map(|suffix| Path::join(folder, file(suffix)));

@@ -7,6 +7,7 @@
 // program that passes bad ones crashes the child alone, and that is reported as the program's crash.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod callback;
 mod child;
 pub mod cores;
 mod entropy;
@@ -34,6 +35,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+pub use callback::Callback;
 use kerf_machine::Machine;
 pub use libraries::is_built_in;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -2,6 +2,8 @@
 //! its shared ones. The offsets are those of every target that can be simulated.
 
 use crate::engine::program::{self, Block};
+use crate::engine::{Callback, cores};
+use crate::threads;
 
 const SHAREDS: u64 = 0;
 const ENTRY: u64 = 8;
@@ -9,9 +11,6 @@ const DESTRUCTOR: u64 = 24;
 const HEADER_BYTES: u64 = 40;
 /// A size is a multiple of its type's alignment, which the call does not give.
 const LARGEST_ALIGNMENT: u64 = 64;
-
-/// Takes the thread's number and the descriptor.
-pub type Entry = extern "C" fn(i32, u64) -> i32;
 
 #[derive(Clone, Copy)]
 pub struct Descriptor {
@@ -21,7 +20,7 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    pub fn new(own_bytes: u64, shared_bytes: u64, entry: Entry) -> Self {
+    pub fn new(own_bytes: u64, shared_bytes: u64, entry: Callback) -> Self {
         let own_bytes = own_bytes.max(HEADER_BYTES).next_multiple_of(8);
         let alignment = LARGEST_ALIGNMENT.min(1 << own_bytes.trailing_zeros());
         let descriptor =
@@ -33,7 +32,7 @@ impl Descriptor {
     }
 
     pub fn duplicate(&self) -> Self {
-        let copy = Self::new(self.own_bytes, self.shared_bytes, self.entry());
+        let copy = Self::new(self.own_bytes, self.shared_bytes, program::read(self.address() + ENTRY));
         program::copy(copy.address(), self.address(), self.bytes());
         copy.link_shareds();
         copy
@@ -52,12 +51,18 @@ impl Descriptor {
         self.own_bytes + self.shared_bytes
     }
 
-    pub fn entry(&self) -> Entry {
-        program::read(self.address() + ENTRY)
+    /// Runs the task's code, or its next part.
+    pub fn run(&self) {
+        self.call(ENTRY);
     }
 
-    pub fn destructor(&self) -> Entry {
-        program::read(self.address() + DESTRUCTOR)
+    pub fn destroy_privates(&self) {
+        self.call(DESTRUCTOR);
+    }
+
+    fn call(&self, field: u64) {
+        program::read::<Callback>(self.address() + field).call([threads::current() as u64, self.address()]);
+        cores::take_turn();
     }
 
     pub fn free(self) {

@@ -3,7 +3,7 @@
 use super::regions::barrier;
 use super::routines::zero;
 use super::{Location, begin, begin_query};
-use crate::engine::stand_ins;
+use crate::engine::{Callback, stand_ins};
 use crate::threads::{Lock, RecursiveLock};
 
 pub fn stand_in(name: &str) -> Option<u64> {
@@ -48,21 +48,14 @@ extern "C" fn masked(_: Location, _: i32, filter: i32) -> i32 {
     (begin_query().number as i32 == filter).into()
 }
 
-extern "C" fn copy_private(
-    _: Location,
-    _: i32,
-    _: usize,
-    own: u64,
-    copy: extern "C" fn(u64, u64),
-    is_source: i32,
-) {
+extern "C" fn copy_private(_: Location, _: i32, _: usize, own: u64, copy: Callback, is_source: i32) {
     let team = &begin_query().team;
     if is_source != 0 {
         team.broadcast.set(own);
     }
     barrier();
     if is_source == 0 {
-        copy(own, team.broadcast.get());
+        copy.call([own, team.broadcast.get()]);
     }
     barrier();
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::scheduling::help_until;
 use super::{Location, begin, begin_query};
 use crate::engine::program::{self, Block};
-use crate::engine::{cores, stand_ins};
+use crate::engine::{Callback, cores, stand_ins};
 use crate::threads::{Word, cost};
 
 const COPY_ALIGNMENT: u64 = 64;
@@ -50,9 +50,9 @@ struct Item {
     shared: u64,
     original: u64,
     bytes: u64,
-    initialise: Option<extern "C" fn(u64, u64)>,
-    destroy: Option<extern "C" fn(u64)>,
-    combine: extern "C" fn(u64, u64),
+    initialise: Option<Callback>,
+    destroy: Option<Callback>,
+    combine: Callback,
     flags: u32,
 }
 
@@ -82,8 +82,8 @@ pub extern "C" fn end_group() {
     help_until(&member, Some(&task), "a taskgroup", || group.unfinished.get() == 0);
     for Reduction { item, copies } in group.reductions.take() {
         for copy in copies.into_values() {
-            (item.combine)(item.shared, copy.address);
-            item.destroy.inspect(|destroy| destroy(copy.address));
+            item.combine.call([item.shared, copy.address]);
+            item.destroy.inspect(|destroy| _ = destroy.call([copy.address]));
             copy.free();
         }
     }
@@ -127,7 +127,7 @@ extern "C" fn own_copy(_: i32, _: u64, variable: u64) -> u64 {
         cost::work(super::keys().task_create);
         program::zero(copy.address, item.bytes);
         let original = if item.original == 0 { item.shared } else { item.original };
-        item.initialise.inspect(|initialise| initialise(copy.address, original));
+        item.initialise.inspect(|initialise| _ = initialise.call([copy.address, original]));
         cores::settle();
         return copy.address;
     }

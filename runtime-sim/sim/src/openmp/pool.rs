@@ -1,7 +1,7 @@
 //! A team's ready tasks, and the part of them that one thread may run.
 //!
-//! A task that waits stays on its thread's stack, below whatever the thread runs meanwhile. So the thread
-//! may run only its descendants, tied or not: any other task might come to wait for the buried one.
+//! A task that waits stays on its thread's stack, below whatever the thread runs meanwhile. [`Task::admits`]
+//! says what that may be.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -46,7 +46,7 @@ impl Pool {
 
     /// What a thread may run while `waiting` waits, or at a barrier, if there is any such task.
     pub fn offer<'a>(&'a self, waiting: Option<&'a Task>) -> Option<Offer<'a>> {
-        let first = waiting.map_or(0, |task| task.first_ticket.get());
+        let first = waiting.map_or(0, Task::first_admitted);
         let mut offer = Offer { pool: self, waiting, first };
         let oldest = offer.tasks().next()?;
         offer.first = oldest.ticket;
@@ -79,6 +79,6 @@ impl Offer<'_> {
     }
 
     fn allowed(&self, (ready, task): &(Ready, Rc<Task>)) -> Option<Ready> {
-        self.waiting.is_none_or(|waiting| task.descends_from(waiting)).then_some(*ready)
+        self.waiting.is_none_or(|waiting| waiting.admits(task)).then_some(*ready)
     }
 }

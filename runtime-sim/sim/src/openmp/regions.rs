@@ -7,7 +7,9 @@ use super::scheduling::{pass_barrier, wake};
 use super::settings::Controls;
 use super::team::{Member, Team};
 use super::{Location, RUNTIME, begin, begin_query, keys, set_member, tasks};
-use crate::engine::{cores, program, stand_ins};
+use crate::engine::program::{self, Block};
+use crate::engine::threads::{detach, set_origin};
+use crate::engine::{Callback, cores, stand_ins};
 use crate::threads::{self, CoreSet, ThreadId, cost};
 
 /// What a worker waits for between regions.
@@ -30,11 +32,17 @@ pub fn stand_in(name: &str) -> Option<u64> {
     }
 }
 
-/// Takes the addresses of the thread's two numbers, and the region's arguments.
-type Body = extern "C" fn(&i32, &i32, u64);
+#[derive(Clone, Copy)]
+struct Region {
+    /// Takes the addresses of the thread's two numbers, and `arguments`.
+    body: Callback,
+    arguments: u64,
+    /// The address of the function that the compiler made of it.
+    code: u64,
+}
 
 enum Order {
-    Join { member: Rc<Member>, body: Body, arguments: u64, at: u64 },
+    Join { member: Rc<Member>, region: Region, at: u64 },
     Leave,
 }
 
@@ -62,16 +70,17 @@ impl Worker {
         let thread = threads::spawn(stack_bytes, CoreSet::first(cores::count()), move || {
             loop {
                 match orders.take() {
-                    Some(Order::Join { member, body, arguments, at }) => {
+                    Some(Order::Join { member, region, at }) => {
                         cores::idle_until(at);
-                        take_part(&member, body, arguments);
+                        set_origin(region.code);
+                        take_part(&member, region);
                         set_member(None);
                     }
                     Some(Order::Leave) => break dismiss_crew(),
                     None => threads::park(IDLE, None),
                 }
             }
-            crate::engine::threads::detach(threads::current());
+            detach(threads::current());
         });
         thread.map(|thread| Self { thread, order })
     }
@@ -87,9 +96,12 @@ pub fn dismiss_crew() {
     crew.iter().flat_map(|crew| &crew.workers).for_each(|worker| worker.send(Order::Leave));
 }
 
-fn take_part(member: &Rc<Member>, body: Body, arguments: u64) {
+fn take_part(member: &Rc<Member>, region: Region) {
     set_member(Some(member.clone()));
-    body(&(threads::current() as i32), &(member.number as i32), arguments);
+    let numbers = Block::new(8, 4);
+    program::write(numbers.address, [threads::current() as i32, member.number as i32]);
+    region.body.call([numbers.address, numbers.address + 4, region.arguments]);
+    numbers.free();
     cores::take_turn();
     pass_barrier(member, &member.team.join);
 }
@@ -122,8 +134,12 @@ fn gather_workers(leader: &Member) -> usize {
     wanted
 }
 
-/// The call has been rewritten so that `body` unpacks the region's arguments.
-extern "C" fn fork(body: Body, _: i32, arguments: u64) {
+/// The call has been rewritten so that `body` unpacks the region's arguments, the first of which is its code.
+extern "C" fn fork(body: Callback, _: i32, arguments: u64) {
+    run_region(Region { body, arguments, code: program::read(arguments) });
+}
+
+fn run_region(region: Region) {
     let leader = begin(|keys| keys.fork);
     tasks::pause(&leader);
     let (workers, controls) = (gather_workers(&leader), inner_controls(&leader));
@@ -135,23 +151,22 @@ extern "C" fn fork(body: Body, _: i32, arguments: u64) {
     for number in 1..=workers {
         cost::work(keys().fork_thread);
         team.word.touch();
-        let order =
-            Order::Join { member: Member::new(&team, number, controls), body, arguments, at: cores::now() };
+        let order = Order::Join { member: Member::new(&team, number, controls), region, at: cores::now() };
         with_crew(|crew| crew.workers[crew.busy + number - 1].send(order));
     }
     account(workers as isize);
-    take_part(&Member::new(&team, 0, controls), body, arguments);
+    take_part(&Member::new(&team, 0, controls), region);
     account(-(workers as isize));
     tasks::resume(&leader);
     set_member(Some(leader));
 }
 
 /// flang passes a region one argument at most.
-extern "C" fn fork_if(_: Location, count: i32, body: Body, is_parallel: i32, argument: u64) {
+extern "C" fn fork_if(_: Location, _: i32, body: Callback, is_parallel: i32, argument: u64) {
     if is_parallel == 0 {
         begin_query().requested_threads.set(Some(1));
     }
-    fork(body, count, argument);
+    run_region(Region { body, arguments: argument, code: body.0.get() });
 }
 
 extern "C" fn request_threads(_: Location, _: i32, count: i32) {

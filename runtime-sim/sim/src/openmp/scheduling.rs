@@ -123,6 +123,7 @@ pub fn pass_barrier(member: &Member, barrier: &Barrier) {
         team.word.locked(|| team.word.update());
     }
     barrier.arrived.update(|count| count + 1);
+    member.is_at_barrier.set(true);
     // The thread that arrives last or completes the last task is awake, and finds this out.
     help_until(member, None, "an OpenMP barrier", || {
         if barrier.passed.get() == round && barrier.arrived.get() == team.size && team.unfinished.get() == 0 {
@@ -133,4 +134,5 @@ pub fn pass_barrier(member: &Member, barrier: &Barrier) {
         }
         barrier.passed.get() != round || can_be_cancelled && team.is_cancelled.get()
     });
+    member.is_at_barrier.set(false);
 }

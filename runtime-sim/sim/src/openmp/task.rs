@@ -15,8 +15,12 @@ use crate::policy::Sample;
 use crate::threads::Word;
 
 /// The flags of `__kmpc_omp_task_alloc`.
+const TIED: u32 = 1;
 pub const FINAL: u32 = 2;
 pub const HAS_DESTRUCTORS: u32 = 8;
+
+/// How many tasks a stack may hold before it takes only descendants, which the program's own depth bounds.
+const DEEPEST_STACK: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -50,6 +54,10 @@ pub struct Task {
     pub children: Cell<usize>,
     /// No descendant has an earlier ticket.
     pub first_ticket: Cell<u64>,
+    has_made_tasks: Cell<bool>,
+    /// While it runs: how many tasks are below it on the stack, and the nearest tied one that is not at a barrier.
+    depth: Cell<usize>,
+    tied_below: RefCell<Option<Rc<Task>>>,
     /// The innermost taskgroup that it is in, or has begun.
     pub group: RefCell<Option<Rc<Group>>>,
     pub claims: RefCell<Vec<Claim>>,
@@ -75,13 +83,16 @@ impl Task {
             }),
             team: team.clone(),
             code: None,
-            flags: 0,
+            flags: TIED,
             state: Cell::new(State::Made),
             controls: Cell::new(controls),
             ancestor: Default::default(),
             parent_number: 0,
             children: Default::default(),
             first_ticket: Cell::new(team.pool.borrow().next_ticket()),
+            has_made_tasks: Default::default(),
+            depth: Default::default(),
+            tied_below: Default::default(),
             group: Default::default(),
             claims: Default::default(),
             blockers: Default::default(),
@@ -97,6 +108,7 @@ impl Task {
 
     pub fn child(self: &Rc<Self>, code: Option<Code>, flags: u32) -> Rc<Self> {
         self.forget_complete_ancestors();
+        self.has_made_tasks.set(true);
         Rc::new(Self {
             code,
             flags: flags | self.flags & FINAL,
@@ -125,8 +137,41 @@ impl Task {
         self.ancestor.borrow().clone().filter(|task| task.number == self.parent_number)
     }
 
+    /// Notes that it runs on top of `below`, or with `None` at a barrier or no longer.
+    pub fn place_on(&self, below: Option<&Rc<Self>>) {
+        self.depth.set(below.map_or(0, |below| below.depth.get() + 1));
+        let tied = |below: &Rc<Self>| {
+            if below.flags & TIED != 0 { Some(below.clone()) } else { below.tied_below.borrow().clone() }
+        };
+        self.tied_below.replace(below.and_then(tied));
+    }
+
+    fn admits_strangers(&self) -> bool {
+        self.flags & TIED == 0 && self.depth.get() < DEEPEST_STACK
+    }
+
+    /// Whether its thread may run `other` while this task waits.
+    ///
+    /// OpenMP allows only the descendants of the tied tasks on the stack. An untied task must also not be buried
+    /// under one that comes to wait for it. Its descendants cannot, and nor can a task that has made no others
+    /// yet: all that such a task can wait for will start later than anything now on a stack.
+    pub fn admits(&self, other: &Self) -> bool {
+        self.admits_strangers()
+            && !other.has_made_tasks.get()
+            && self.tied_below.borrow().as_ref().is_none_or(|tied| other.descends_from(tied))
+            || other.descends_from(self)
+    }
+
+    /// It admits no task with an earlier ticket.
+    pub fn first_admitted(&self) -> u64 {
+        match self.admits_strangers() {
+            true => self.tied_below.borrow().as_ref().map_or(0, |tied| tied.first_ticket.get()),
+            false => self.first_ticket.get(),
+        }
+    }
+
     /// `other` must not be complete.
-    pub fn descends_from(&self, other: &Self) -> bool {
+    fn descends_from(&self, other: &Self) -> bool {
         // An ancestor is older.
         self.number > other.number
             && self

@@ -2,7 +2,7 @@
 
 use super::task::Code;
 use super::{Location, begin, groups, tasks};
-use crate::engine::{cores, program, stand_ins};
+use crate::engine::{Callback, cores, program, stand_ins};
 use crate::threads::cost;
 
 /// What the amount in the call is.
@@ -12,7 +12,7 @@ const TASK_COUNT: i32 = 2;
 const TASKS_A_THREAD: u64 = 10;
 
 /// Constructs the copy's private variables, and tells it whether it has the last iteration.
-type Duplicator = Option<extern "C" fn(u64, u64, i32)>;
+type Duplicator = Option<Callback>;
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
@@ -96,7 +96,8 @@ extern "C" fn taskloop_with_modifier(
         next = next.wrapping_add(share.wrapping_mul(step as u64));
         program::write(descriptor.address() + (upper - pattern), next.wrapping_sub(step as u64));
         left -= share;
-        duplicate.inspect(|duplicate| duplicate(descriptor.address(), pattern, (left == 0).into()));
+        duplicate
+            .inspect(|duplicate| _ = duplicate.call([descriptor.address(), pattern, (left == 0).into()]));
         cores::take_turn();
         tasks::submit(&member, task, Vec::new(), may_defer == 0);
     }

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::dependences::{self, Claim};
-use super::descriptor::{Descriptor, Entry};
+use super::descriptor::Descriptor;
 use super::scheduling::{self, enqueue, help_until, this_core, wake};
 use super::task::{Code, FINAL, HAS_DESTRUCTORS, State, Task};
 use super::team::{Member, Team};
 use super::{Location, POLICY, RUNTIME, begin, begin_query, keys};
-use crate::engine::{cores, program, stand_ins};
+use crate::engine::{Callback, cores, program, stand_ins};
 use crate::threads::{self, cost, timeline};
 
 pub fn stand_in(name: &str) -> Option<u64> {
@@ -49,10 +49,10 @@ extern "C" fn allocate(
     flags: u32,
     bytes: u64,
     shared_bytes: u64,
-    entry: Entry,
+    entry: Callback,
 ) -> u64 {
     cores::settle();
-    let kind = RUNTIME.with(|runtime| runtime.record.kind_of(entry as usize as u64, location));
+    let kind = RUNTIME.with(|runtime| runtime.record.kind_of(entry.0.get(), location));
     let descriptor = Descriptor::new(bytes, shared_bytes, entry);
     register(&super::member().task(), Code { descriptor, kind }, flags);
     descriptor.address()
@@ -190,13 +190,13 @@ fn enter(member: &Member, task: &Rc<Task>) -> Rc<Task> {
     }
     task.state.set(State::Running);
     resume(member);
-    member.replace_task(task.clone())
+    let outer = member.replace_task(task.clone());
+    task.place_on(Some(&outer).filter(|outer| outer.code.is_some() || !member.is_at_barrier.get()));
+    outer
 }
 
 fn run_part(task: &Task) {
-    let descriptor = task.code.expect("an explicit task has code").descriptor;
-    descriptor.entry()(threads::current() as i32, descriptor.address());
-    cores::take_turn();
+    task.code.expect("an explicit task has code").descriptor.run();
 }
 
 /// Follows the return of the entry.
@@ -212,6 +212,7 @@ fn leave(member: &Member, outer: Rc<Task>, may_move: bool) {
     }
     pause(member);
     member.replace_task(outer);
+    task.place_on(None);
     if goes_on {
         team.pending.update(|count| count + 1);
         return enqueue(task);
@@ -227,8 +228,7 @@ fn leave(member: &Member, outer: Rc<Task>, may_move: bool) {
 
 pub fn destroy_privates(task: &Task) {
     if let Some(Code { descriptor, .. }) = task.code.filter(|_| task.flags & HAS_DESTRUCTORS != 0) {
-        descriptor.destructor()(threads::current() as i32, descriptor.address());
-        cores::take_turn();
+        descriptor.destroy_privates();
     }
 }
 

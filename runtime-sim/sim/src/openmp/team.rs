@@ -89,6 +89,7 @@ pub struct Member {
     pub mark: Cell<(Sample, u64)>,
     /// The `num_threads` of the next region.
     pub requested_threads: Cell<Option<i32>>,
+    pub is_at_barrier: Cell<bool>,
     pub singles: Cell<u64>,
     constructs: Cell<u64>,
     pub dispatch: RefCell<Option<Rc<Dispatch>>>,
@@ -103,6 +104,7 @@ impl Member {
             task: RefCell::new(Task::implicit(team, controls)),
             mark: Default::default(),
             requested_threads: Default::default(),
+            is_at_barrier: Default::default(),
             singles: Default::default(),
             constructs: Default::default(),
             dispatch: Default::default(),

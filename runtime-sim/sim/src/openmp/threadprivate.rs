@@ -4,13 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::{Location, RUNTIME, begin_query};
 use crate::engine::program::{self, Block};
-use crate::engine::stand_ins;
 use crate::engine::threads::at_thread_end;
+use crate::engine::{Callback, stand_ins};
 use crate::threads::{self, MAIN, ThreadId};
 
 const ALIGNMENT: u64 = 64;
 
-type Method = Option<extern "C" fn(u64)>;
+type Method = Option<Callback>;
 
 #[derive(Default)]
 struct Variable {
@@ -62,9 +62,9 @@ extern "C" fn own_copy(_: Location, _: i32, original: u64, bytes: u64) -> u64 {
         copy.address
     });
     if let Some((constructor, destructor)) = methods {
-        constructor.inspect(|construct| construct(address));
+        constructor.inspect(|construct| _ = construct.call([address]));
         at_thread_end(move || {
-            destructor.inspect(|destroy| destroy(address));
+            destructor.inspect(|destroy| _ = destroy.call([address]));
             RUNTIME.with(|runtime| runtime.copies.of_threads.remove(&key)).map(Block::free);
         });
     }

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use libc::timespec;
 
 use super::locks::{self, Condition, Mutex};
-use super::posix::{self, Function};
-use crate::engine::stand_ins;
+use super::posix;
+use crate::engine::{Callback, stand_ins};
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
@@ -31,7 +31,7 @@ fn outcome(error: c_int) -> c_int {
     }
 }
 
-extern "C" fn create(handle: &mut u64, function: Function, argument: u64) -> c_int {
+extern "C" fn create(handle: &mut u64, function: Callback, argument: u64) -> c_int {
     outcome(posix::create(handle, None, function, argument))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
 use super::specific;
-use crate::engine::{ChildState, cores, program, stand_ins};
+use crate::engine::{Callback, ChildState, cores, program, stand_ins};
 use crate::threads::{self, MAIN, ThreadId, waiting};
 
 pub fn stand_in(name: &str) -> Option<u64> {
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" {
     fn _Unwind_ForcedUnwind(exception: *mut Exception, stop: Stop, argument: u64) -> c_int;
     fn _Unwind_GetCFA(frame: *mut c_void) -> u64;
     fn siglongjmp(buffer: u64, value: c_int) -> !;
-    fn __cxa_thread_atexit_impl(destructor: extern "C" fn(u64), object: u64, library: u64) -> c_int;
+    fn __cxa_thread_atexit_impl(destructor: Callback, object: u64, library: u64) -> c_int;
 }
 
 #[repr(C, align(16))]
@@ -53,8 +53,8 @@ pub(super) struct Life {
     destructors: Vec<Box<dyn FnOnce()>>,
     /// The `setjmp` buffer of each `pthread_cleanup_push` in C.
     cleanups: Vec<u64>,
-    /// An address in the frame that called the thread's function.
-    outermost: u64,
+    /// The address of the code that it was last given, for when none of that is on its stack.
+    pub origin: u64,
     exception: Option<Box<Exception>>,
 }
 
@@ -83,14 +83,8 @@ fn own<R>(action: impl FnOnce(&mut Life) -> R) -> R {
     with_life(threads::current(), action)
 }
 
-/// Calls the function that a thread starts in. `pthread_exit` unwinds up to here, and exceptions find no handler.
-#[inline(never)]
-pub fn call_outermost(function: extern "C" fn(u64) -> u64, argument: u64) -> u64 {
-    let marker = std::hint::black_box(0u8);
-    if threads::are_simulated() {
-        own(|life| life.outermost = (&raw const marker) as u64);
-    }
-    std::hint::black_box(function(argument))
+pub fn set_origin(address: u64) {
+    own(|life| life.origin = address);
 }
 
 pub(super) fn set_result(result: u64) {
@@ -101,12 +95,12 @@ pub fn at_thread_end(destructor: impl FnOnce() + 'static) {
     own(|life| life.destructors.push(Box::new(destructor)));
 }
 
-extern "C" fn add_destructor(destructor: extern "C" fn(u64), object: u64, library: u64) -> c_int {
+extern "C" fn add_destructor(destructor: Callback, object: u64, library: u64) -> c_int {
     // The first thread's run when the process exits.
     if threads::current() == MAIN {
         return unsafe { __cxa_thread_atexit_impl(destructor, object, library) };
     }
-    at_thread_end(move || destructor(object));
+    at_thread_end(move || _ = destructor.call([object]));
     0
 }
 
@@ -270,7 +264,7 @@ extern "C-unwind" fn before_frame(
     if let Some(buffer) = own(|life| life.cleanups.pop_if(|&mut buffer| buffer < position)) {
         unsafe { siglongjmp(buffer, 1) }
     }
-    if own(|life| life.outermost) < position {
+    if position == u64::MAX {
         end_thread();
     }
     0

@@ -112,12 +112,10 @@ pub fn take_stack(bytes: u64) -> Option<Stack> {
 }
 
 pub fn create(thread: ThreadId, Stack(memory): Stack, body: impl FnOnce() + 'static) {
-    /// Frames that lay alike in every thread would all begin in one bank.
-    const STAGGER: u64 = 16;
     let locals = memory.end - context::locals_bytes();
     let context = Context::for_new_thread(locals);
     ending::begin(thread);
-    add(thread, memory, locals - STAGGER * (thread as u64 % 256), move || {
+    add(thread, memory, locals, move || {
         context.restore();
         drop(context);
         body();
@@ -165,7 +163,7 @@ fn report_next() -> ! {
     if let Some((thread, what)) = own {
         let mut stop = Stop::new(Cause::Deadlock);
         fault::find_frames(&mut stop);
-        let frames = stop.frames().to_vec();
+        let frames = [stop.frames(), &[ending::with_life(thread, |life| life.origin)]].concat();
         child::send(&Message::Stuck(Stuck { thread, waits_for: what.map(str::to_owned), frames }));
     }
     if let Some((to, _)) = FIBERS.with(|fibers| fibers.to_report.last().copied()) {

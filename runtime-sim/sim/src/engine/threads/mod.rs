@@ -12,7 +12,7 @@ mod signals;
 mod specific;
 
 pub use context::adopt_variables;
-pub use ending::{at_thread_end, call_outermost, detach, sleep_until};
+pub use ending::{at_thread_end, detach, set_origin, sleep_until};
 pub use futex::futex;
 
 use super::child::Job;

@@ -6,13 +6,11 @@ use std::mem::zeroed;
 use libc::{clockid_t, pthread_attr_t, timespec};
 
 use super::{ending, fibers};
-use crate::engine::{cores, processors, program, stand_ins, time};
+use crate::engine::{Callback, cores, processors, program, stand_ins, time};
 use crate::threads::{self, ThreadId};
 
 /// A `pthread_t` is this plus the thread's number, and so is never null.
 const FIRST_HANDLE: u64 = 0x1000;
-
-pub type Function = extern "C" fn(u64) -> u64;
 
 unsafe extern "C" {
     static mut __libc_single_threaded: u8;
@@ -56,7 +54,7 @@ pub(super) fn admit_threads() {
 pub extern "C" fn create(
     handle: &mut u64,
     attributes: Option<&pthread_attr_t>,
-    function: Function,
+    function: Callback,
     argument: u64,
 ) -> c_int {
     cores::take_turn();
@@ -74,7 +72,7 @@ pub extern "C" fn create(
         }
     }
     let Some(allowed) = allowed else { return libc::EINVAL };
-    let body = move || ending::set_result(ending::call_outermost(function, argument));
+    let body = move || ending::set_result(function.call([argument]));
     let Some(thread) = threads::spawn(stack_bytes as u64, allowed, body) else { return libc::EAGAIN };
     *handle = FIRST_HANDLE + thread as u64;
     if state == libc::PTHREAD_CREATE_DETACHED {

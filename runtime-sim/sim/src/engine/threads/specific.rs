@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 
-use crate::engine::{ChildState, stand_ins};
+use crate::engine::{Callback, ChildState, stand_ins};
 use crate::threads::{self, ThreadId};
 
 /// Lower keys are the host's, which libraries made before the program started.
@@ -12,7 +12,7 @@ const MOST_KEYS: usize = 1024;
 /// A destructor may set a value again.
 const ROUNDS: usize = 4;
 
-type Destructor = Option<extern "C" fn(u64)>;
+type Destructor = Option<Callback>;
 
 #[derive(Default)]
 struct Keys {
@@ -76,7 +76,7 @@ pub(super) fn destroy_values() {
             let found =
                 KEYS.with(|keys| keys.values.remove(&at).zip(keys.destructors.get(&at.1).copied().flatten()));
             if let Some((value @ 1.., destructor)) = found.filter(|_| round < ROUNDS) {
-                destructor(value);
+                destructor.call([value]);
             }
         }
     }
