@@ -14,7 +14,8 @@ use crate::input::SOURCE_LEVELS;
 const GLUED: &str = "DILOjl";
 
 /// Compiler flags are known by these beginnings.
-const COMPILER_FLAGS: [&str; 8] = ["-f", "-g", "-m", "-pedantic", "-pthread", "-std=", "-W", "-w"];
+const COMPILER_FLAGS: [&str; 9] =
+    ["--target=", "-f", "-g", "-m", "-pedantic", "-pthread", "-std=", "-W", "-w"];
 
 /// Compiler flags whose value may be the next word.
 const COMPILER_FLAGS_WITH_VALUE: [&str; 6] = ["-U", "-Xclang", "-include", "-iquote", "-isystem", "-mllvm"];

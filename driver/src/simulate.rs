@@ -33,6 +33,11 @@ pub struct RunArgs {
     #[serde(serialize_with = "lossy")]
     pub environment: Vec<OsString>,
 
+    /// Stub a register of 32-bit firmware: what reads give (VALUE, V1,V2,... or random), or stdout to print writes
+    #[arg(long = "device", value_name = "ADDRESS=STUB")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<kerf_sim::Device>,
+
     /// The program's arguments
     #[arg(last = true, value_name = "ARGS", help_heading = None)]
     #[serde(serialize_with = "lossy")]
@@ -72,6 +77,7 @@ impl RunArgs {
             max_memory: self.max_memory,
             libraries: program.compiler.libraries.iter().map(OsString::from).collect(),
             library_paths: program.compiler.library_dirs.clone(),
+            devices: self.devices.clone(),
         };
         let _guard = guard_llvm("cannot compile the program for this host");
         kerf_transforms::runtime::link(&mut module, machine)?;

@@ -1,10 +1,11 @@
 //! One source, compiled with kerf's passes among the compiler's stages.
 
 use std::cell::Cell;
+use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use kerf_ir::llvm::{Context, Module};
 use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Remark, Round};
 
@@ -12,6 +13,7 @@ use super::jobs::Job;
 use super::{Build, record};
 use crate::exit::SUCCESS;
 use crate::input::ensure_entry;
+use crate::output::Output;
 use crate::transform::transform;
 
 /// The stages of one job.
@@ -70,6 +72,9 @@ impl Build<'_> {
         remarks.extend(context.remarks.iter().cloned());
         transformed?;
 
+        if let Some(folder) = &args.keep_ir {
+            keep(&module, folder, Path::new(job.input()))?;
+        }
         let source = job.value("-main-file-name").or(Path::new(job.input()).file_name()).unwrap_or_default();
         record::add(&mut module, &source.to_string_lossy(), pipeline, machine, &context.remarks)?;
         let closing = match stages.closing_round.get() {
@@ -78,6 +83,15 @@ impl Build<'_> {
         };
         self.launcher.run(&closing)
     }
+}
+
+/// Sources of one name in different folders get different files.
+fn keep(module: &Module, folder: &Path, source: &Path) -> Result<()> {
+    let parts = source.components().filter(|part| matches!(part, Component::Normal(_)));
+    let mut name = parts.map(Component::as_os_str).collect::<Vec<_>>().join(OsStr::new("-"));
+    name.push(".ll");
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    Output::new(&folder.join(name))?.write(&module.to_text())
 }
 
 impl Stages<'_> {
@@ -101,7 +115,7 @@ impl Stages<'_> {
 impl Compiler for Stages<'_> {
     fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error> {
         // flang cannot assemble the record, so clang generates its code.
-        if round.ends_pipeline && !self.job.is_fortran() {
+        if round.ends_pipeline && self.build.args.keep_ir.is_none() && !self.job.is_fortran() {
             self.closing_round.set(Some(round));
             return Ok(());
         }

@@ -70,6 +70,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_ENTRY)]
     entry: String,
 
+    /// Leave each source's final IR in this folder, for verify<idem> and kerf sim
+    #[arg(long, value_name = "FOLDER")]
+    keep_ir: Option<PathBuf>,
+
     #[command(flatten)]
     shared: TransformArgs,
 
@@ -89,7 +93,7 @@ struct Build<'a> {
 
 pub fn run(language: Language, args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
-    let machine = args.shared.machine.load(NATIVE_MACHINE)?;
+    let machine = args.shared.machine.load(machine_for(&args.words))?;
     let machine_file =
         args.shared.machine.machine.iter().filter(|name| PRESETS.iter().all(|preset| preset.0 != *name));
     let read: Vec<_> = machine_file.map(Path::new).chain(pipeline.files()).collect();
@@ -149,6 +153,23 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     records.write().map(|()| status)
 }
 
+/// The preset with the costs of the target that the compiler's arguments name.
+fn machine_for(words: &[OsString]) -> &'static str {
+    let named = words.iter().enumerate().rev().find_map(|(at, word)| match word.to_str()? {
+        "-target" => words.get(at + 1)?.to_str(),
+        word => word.strip_prefix("--target="),
+    });
+    let presets = [
+        ("msp430", "msp430"),
+        ("riscv32", "rv32"),
+        ("riscv64", "mcu"),
+        ("thumb", "cortex-m"),
+        ("arm", "cortex-m"),
+    ];
+    let triple = named.filter(|triple| kerf_ir::is_firmware(triple)).unwrap_or_default();
+    presets.iter().find(|preset| triple.starts_with(preset.0)).map_or(NATIVE_MACHINE, |preset| preset.1)
+}
+
 /// They go before the user's, which can so overrule them. `read` are the files that kerf reads.
 fn added_flags(
     language: Language,
@@ -167,6 +188,10 @@ fn added_flags(
     flags.extend(["-idirafter".into(), headers.path().into()]);
     if !pipeline.is_empty() {
         flags.push(KERF_MACRO.into());
+        // Inlined into start-up code, it would get no cuts.
+        if pipeline.kerf_passes().any(|pass| pass == "idem") {
+            flags.extend(["-mllvm".into(), "-force-attribute=main:noinline".into()]);
+        }
         flags.extend(read.iter().flat_map(|file| ["-Xclang".into(), glued("-fdepfile-entry=", file)]));
     }
     [vec!["--start-no-unused-arguments".into()], flags, vec!["--end-no-unused-arguments".into()]].concat()

@@ -6,6 +6,7 @@ mod check;
 mod cluster;
 mod compare;
 mod corpus;
+mod firmware;
 mod idem;
 mod openmp;
 mod opt;

@@ -26,5 +26,15 @@ pub struct Mark {
     pub numbers: Vec<u64>,
 }
 
+/// Function attribute: it must hold no cut.
+pub const UNCUT: &str = "kerf-uncut";
+
 /// The value of each attribute above, and the label of a kernel.
 pub const VERSION: &str = "1";
+
+/// Function attribute: it was cut for a hook that saves all memory outside these sections.
+pub const PERSISTENT: &str = "kerf-persistent";
+pub const PERSISTENT_SEPARATOR: &str = ",";
+
+/// What `KERF_NO_CHECKPOINT` annotates a function with.
+pub const NO_CHECKPOINT: &str = "kerf.no_checkpoint";

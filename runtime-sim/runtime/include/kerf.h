@@ -37,6 +37,18 @@ extern "C" {
 #define KERF_L3
 #endif
 
+/* Idempotent regions.
+ *
+ * KERF_NO_CHECKPOINT, on a function's declaration, keeps cuts out of it and out of what it calls.
+ * KERF_PURE declares that a function which kerf cannot see only reads memory, so that a region may run through it. */
+#if defined(__clang__)
+#define KERF_NO_CHECKPOINT __attribute__((__annotate__("kerf.no_checkpoint"), __noinline__))
+#define KERF_PURE __attribute__((__pure__))
+#else
+#define KERF_NO_CHECKPOINT
+#define KERF_PURE
+#endif
+
 #ifdef __cplusplus
 }
 #endif

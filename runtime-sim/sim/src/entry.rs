@@ -40,6 +40,17 @@ impl Entry {
         };
         let parameters: Option<_> = program[function].params.iter().map(parameter).collect();
         let parameters = parameters.ok_or_else(|| refuse("its parameters must be numbers or pointers"))?;
+        let is_used = |param: ParamId| {
+            program[function]
+                .insts
+                .iter()
+                .any(|inst| program[inst].operands.contains(&kerf_ir::Operand::Param(param)))
+        };
+        let mut pointers =
+            program[function].params.iter().filter(|&param| program[program[param].ty].is_pointer());
+        if program.pointer_bytes < 8 && !program[function].attributes.optnone && pointers.any(is_used) {
+            return Err(refuse("32-bit firmware can be given only numbers"));
+        }
         Ok(Self { function, name: name.into(), parameters })
     }
 

@@ -55,6 +55,12 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
         Cause::Mistake(message) => (FailureKind::Crash, message.into()),
         Cause::Refused(message) => (FailureKind::Refused, message.into()),
         Cause::Alarm => (FailureKind::Refused, "cannot simulate `alarm`: its time has run out".into()),
+        Cause::Polling { address } => (
+            FailureKind::Refused,
+            format!(
+                "it waits for the register at {address:#x} to change; give it a value with --device {address:#x}=VALUE"
+            ),
+        ),
         Cause::InvalidFree { address } => {
             (FailureKind::Crash, format!("freed {address:#x}, which is not an allocated block"))
         }

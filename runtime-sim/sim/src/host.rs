@@ -10,6 +10,7 @@ use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
 
 use crate::Error;
 use crate::engine::{CYCLES, EVENT, ROUTE, START};
+use crate::firmware::{self, Narrowing, Outcome};
 use crate::instrument::declare;
 use crate::layout::refused_address;
 
@@ -35,6 +36,8 @@ pub struct Host {
     target: TargetMachine,
     /// The prefix of the intrinsics of the module's architecture, if that is not the host's.
     foreign: Option<&'static str>,
+    /// The module's pointers have 32 bits.
+    pub is_narrow: bool,
 }
 
 #[derive(Default)]
@@ -61,15 +64,17 @@ impl Host {
     pub fn for_module(module: &Module) -> Result<Self, Error> {
         let (triple, host_triple) = (module.triple(), TargetMachine::host_triple());
         let refuse = |reason| Error::Target { triple: triple.clone(), reason };
-        let mut foreign = None;
-        if !triple.is_empty() {
+        let (mut foreign, is_narrow) = (None, firmware::is_narrow(&triple));
+        if is_narrow {
+            foreign = Some(if triple.starts_with("riscv") { "riscv." } else { "arm." });
+        } else if !triple.is_empty() {
             if ["windows", "apple", "darwin", "uefi"].iter().any(|system| triple.contains(system)) {
                 return Err(refuse("it needs Linux's C library; compile the program for this host"));
             }
             let known = ARCHITECTURES.iter().find(|known| known.0 == architecture(&triple));
-            let is_narrow = triple.ends_with("x32") || triple.ends_with("ilp32");
-            let &(name, prefix) = known.filter(|_| !is_narrow).ok_or_else(|| {
-                refuse("it needs 64-bit little-endian pointers; compile the program for this host")
+            let is_mixed = triple.ends_with("x32") || triple.ends_with("ilp32");
+            let &(name, prefix) = known.filter(|_| !is_mixed).ok_or_else(|| {
+                refuse("only 64-bit little-endian targets and 32-bit Arm and RISC-V can run; compile the program for this host")
             })?;
             foreign = (name != architecture(&host_triple)).then_some(prefix);
         }
@@ -79,14 +84,20 @@ impl Host {
         if module.data_layout().is_empty() {
             target.adopt(module);
         }
-        Ok(Self { target, foreign })
+        Ok(Self { target, foreign, is_narrow })
     }
 
     /// Outdates `handles`.
     pub fn adapt<'c>(&self, module: &Module<'c>, program: &Program, handles: &Handles<'c>) -> Adapted {
         let mut adapted = Adapted::default();
+        let narrowing = self.is_narrow.then(|| Narrowing::start(module, program, handles));
         for inst in program.insts.ids() {
-            match self.refusal(program, inst) {
+            let refusal = match narrowing.as_ref().map(|narrowing| narrowing.instruction(inst)) {
+                Some(Outcome::Replaced) => continue,
+                Some(Outcome::Refused(message)) => Some(message),
+                Some(Outcome::Kept) | None => self.refusal(program, inst),
+            };
+            match refusal {
                 Some(message) => refuse(module, handles.insts[inst], &mut adapted.refusals, message),
                 None => adapt_instruction(module, program, handles, inst),
             }
@@ -97,6 +108,7 @@ impl Host {
         for &global in handles.globals.values() {
             adapt_global(module, global);
         }
+        narrowing.into_iter().for_each(Narrowing::finish);
         module.remove_assembly();
         module.close(|name| name == START);
         let symbols = [module.functions(), module.globals()].concat();

@@ -9,6 +9,7 @@ mod engine;
 mod entry;
 mod failure;
 mod figures;
+mod firmware;
 mod flow;
 mod host;
 mod instrument;
@@ -31,6 +32,7 @@ pub use cluster::{
     Activity, ClassVulnerability, CodeVulnerability, CoreFigures, CoreVulnerability, Level, LevelFigures,
     Measured, PlacedGlobal, PlacementFigures, RegionFigures, Vulnerability,
 };
+pub use firmware::Device;
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
 pub use prepared::{Prepared, prepare, prepare_with};

@@ -17,6 +17,8 @@ pub struct Options {
     pub libraries: Vec<OsString>,
     /// Folders as after `-L`.
     pub library_paths: Vec<PathBuf>,
+    /// Stubs for the registers of 32-bit firmware.
+    pub devices: Vec<crate::Device>,
 }
 
 impl Default for Options {
@@ -27,6 +29,7 @@ impl Default for Options {
             max_memory: 4 << 30,
             libraries: Vec::new(),
             library_paths: Vec::new(),
+            devices: Vec::new(),
         }
     }
 }

@@ -99,6 +99,8 @@ struct Planner<'a> {
     machine: &'a Machine,
     /// The functions with a body whose calls may end otherwise than by returning once.
     may_leave: Table<FuncId, bool>,
+    /// What each cut pays to copy the variables that do not persist.
+    saving_globals: Cost,
     slots: usize,
     detail: Option<Sites>,
     has_l3: bool,
@@ -120,8 +122,10 @@ impl Plan {
         let has_region = || program.insts.ids().iter().any(|inst| RegionMark::at(program, inst).is_some());
         let detail = (threaded || needs_detail(machine) || has_region()).then(|| Sites::new(threaded));
         let may_leave = Table::filled(program.functions.ids(), false);
+        let saving_globals = machine.cut.stack_word * program.saved_bytes().div_ceil(program.pointer_bytes);
         let mut planner = Planner {
             program,
+            saving_globals,
             machine,
             may_leave,
             slots: Slot::RESERVED,
@@ -218,7 +222,13 @@ impl Planner<'_> {
             let units = Some(self.units(Some(cut.inst), self.machine.cut.stack_word * KILO));
             sites.push((
                 cut.inst,
-                Charge { kind: ChargeKind::Cut, each: cut.cost, counter: None, units, recorded_as: None },
+                Charge {
+                    kind: ChargeKind::Cut,
+                    each: cut.cost + self.saving_globals,
+                    counter: None,
+                    units,
+                    recorded_as: None,
+                },
             ));
         }
         // The OpenMP runtime charges for itself.

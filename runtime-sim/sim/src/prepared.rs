@@ -33,6 +33,10 @@ pub fn prepare_with<'c>(
     add_code: impl FnOnce(&Module<'c>, &Program, &Handles<'c>),
 ) -> Result<Prepared, Error> {
     let host = Host::for_module(&module)?;
+    crate::firmware::drop_machine_specific_hooks(&module);
+    if !host.is_narrow && !options.devices.is_empty() {
+        return Err(Error::Target { triple: module.triple(), reason: "--device is for 32-bit firmware" });
+    }
     let (program, handles) = module.read();
     let entry = Entry::find(&program, &options.entry)?;
     kerf_machine::vliw::check_program(machine, &program).map_err(Error::Schedule)?;
@@ -40,7 +44,7 @@ pub fn prepare_with<'c>(
     add_code(&module, &program, &handles);
     let watches_libraries = module.function(engine::EVENT).is_some();
     // An observer follows one stack, so for it a thread is refused when it is started.
-    let is_threaded = threads::is_threaded(&program) && !watches_libraries;
+    let is_threaded = threads::is_threaded(&program) && !host.is_narrow && !watches_libraries;
     let plan = Plan::new(&program, machine, options, is_threaded)?;
     instrument::instrument(&module, &program, &handles, &plan, watches_libraries);
     if is_threaded {
@@ -54,6 +58,7 @@ pub fn prepare_with<'c>(
         weak_symbols: adapted.weak_symbols,
         refusals: adapted.refusals,
         watches_libraries,
+        is_narrow: host.is_narrow,
         is_threaded,
         uses_float_environment: threads::uses_float_environment(&program),
         l1_room: plan.placement.as_ref().map(|placement| placement.heap_room),

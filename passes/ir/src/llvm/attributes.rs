@@ -79,7 +79,7 @@ impl Value<'_> {
         });
     }
 
-    fn attach(self, at: Position, attribute: LLVMAttributeRef) {
+    pub(super) fn attach(self, at: Position, attribute: LLVMAttributeRef) {
         let add = if self.owns_attributes_as_function() {
             LLVMAddAttributeAtIndex
         } else {

@@ -130,6 +130,12 @@ impl<'c> Builder<'c> {
         Value::of(unsafe { LLVMBuildExtractElement(self.raw, vector.raw, index.raw, UNNAMED) })
     }
 
+    /// The address `bytes` further on, which may be outside the object.
+    pub fn moved(&self, pointer: Value<'c>, mut bytes: Value<'c>) -> Value<'c> {
+        let byte = unsafe { LLVMInt8TypeInContext(pointer.raw_context()) };
+        Value::of(unsafe { LLVMBuildGEP2(self.raw, byte, pointer.raw, &mut bytes.raw, 1, UNNAMED) })
+    }
+
     pub fn phi(&self, ty: Type<'c>) -> Value<'c> {
         Value::of(unsafe { LLVMBuildPhi(self.raw, ty.raw, UNNAMED) })
     }

@@ -75,6 +75,22 @@ impl<'c> Value<'c> {
         uses.into_iter().map(|used| Self::of(unsafe { LLVMGetUser(used) })).collect()
     }
 
+    /// The low bits of an integer constant of at most 64.
+    pub fn as_int(self) -> Option<u64> {
+        let fits = self.is(LLVMIsAConstantInt) && unsafe { LLVMGetIntTypeWidth(self.ty().raw) } <= 64;
+        fits.then(|| unsafe { LLVMConstIntGetZExtValue(self.raw) })
+    }
+
+    pub fn is_call(self) -> bool {
+        self.is(LLVMIsACallInst) || self.is(LLVMIsAInvokeInst)
+    }
+
+    /// For a call with variable arguments, how many come before those.
+    pub fn fixed_arguments(self) -> Option<usize> {
+        let signature = self.is_call().then(|| unsafe { LLVMGetCalledFunctionType(self.raw) })?;
+        unsafe { (LLVMIsFunctionVarArg(signature) != 0).then(|| LLVMCountParamTypes(signature) as usize) }
+    }
+
     /// Of an access, a local or a global, in bytes.
     pub fn aligned(self, bytes: u64) -> Self {
         let kinds = [LLVMIsALoadInst, LLVMIsAStoreInst, LLVMIsAAllocaInst, LLVMIsAGlobalVariable];
@@ -122,7 +138,7 @@ impl<'c> Value<'c> {
     }
 
     pub fn set_section(self, name: &str) {
-        unsafe { LLVMSetSection(self.checked(LLVMIsAGlobalVariable), super::c_string(name).as_ptr()) }
+        unsafe { LLVMSetSection(self.checked(LLVMIsAGlobalObject), super::c_string(name).as_ptr()) }
     }
 
     pub fn set_initializer(self, value: Self) {

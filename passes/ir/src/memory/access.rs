@@ -269,6 +269,24 @@ impl<'a> FunctionMemory<'a> {
         (!access.targets.is_empty()).then_some(access)
     }
 
+    /// The access without the part that a hook saves where only some sections persist, if any is left.
+    pub fn unsaved(&self, mut access: Access) -> Option<Access> {
+        let (program, analysis) = (self.program, self.analysis);
+        let is_saved = |object| match analysis.points_to.objects[object].object {
+            Object::Global(global) => program.is_saved(global),
+            // The program's own allocator may carve up a persistent array.
+            Object::Heap(call) => program
+                .callee(call)
+                .is_some_and(|callee| matches!(analysis.behaviour(callee), super::Behaviour::Library(_))),
+            Object::Fixed | Object::Streams => false,
+            _ => true,
+        };
+        if !program.persistent_sections.is_empty() {
+            Rc::make_mut(&mut access.targets).retain(|object| !is_saved(object));
+        }
+        (!access.targets.is_empty()).then_some(access)
+    }
+
     /// The one object that an access goes to.
     pub(super) fn sole_object(&self, access: &Access) -> Option<Object> {
         let mut objects =

@@ -132,17 +132,3 @@ impl Licence {
         !writes_elsewhere && (!self.arguments.write || self.builtin && (copies || !self.arguments.read))
     }
 }
-
-/// The functions that `llvm.global_ctors` or `llvm.global_dtors` lists.
-pub(super) fn listed_functions(program: &Program, list: &str) -> Vec<FuncId> {
-    let parts = |value| match program.constant(value) {
-        Some(ConstantKind::Aggregate(parts)) => &parts[..],
-        _ => &[],
-    };
-    let lists =
-        program.globals.values().filter(|global| global.name == list).filter_map(|global| global.initializer);
-    let fields = lists.flat_map(parts).flat_map(|entry| parts(entry.1));
-    fields
-        .filter_map(|field| if let Operand::Function(function) = field.1 { Some(function) } else { None })
-        .collect()
-}

@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 use rustc_hash::FxHashMap;
 
-use super::behaviour::{Behaviours, Licence, listed_functions};
+use super::behaviour::{Behaviours, Licence};
 use super::points_to::signatures_agree;
 use super::{Behaviour, PointsTo};
 use crate::address::Evolution;
@@ -60,7 +60,7 @@ impl CallGraph {
         let mut calls = Self {
             sets: Table::default(),
             components: Vec::new(),
-            outside_main: listed_functions(program, "llvm.global_dtors"),
+            outside_main: program.listed_functions("llvm.global_dtors"),
             has_exit_handlers: false,
             indirect: FxHashMap::default(),
             graph: DiGraph::new(),
@@ -126,7 +126,7 @@ impl CallGraph {
                 .for_each(|callee| _ = calls.graph.add_edge(calls.node(caller), calls.node(callee), ()));
         }
         calls.has_exit_handlers = !calls.outside_main.is_empty();
-        calls.outside_main.extend(listed_functions(program, "llvm.global_ctors"));
+        calls.outside_main.extend(program.listed_functions("llvm.global_ctors"));
         calls.find_components();
         calls
     }

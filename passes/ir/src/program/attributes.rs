@@ -70,6 +70,10 @@ pub struct FunctionAttributes {
     /// The result is `noalias`: fresh memory, as from `malloc`.
     pub allocates: bool,
     pub hook: bool,
+    /// It returns as from an interrupt.
+    pub interrupt: bool,
+    /// `idem` has found that it must hold no cut.
+    pub uncut: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod instruction;
+mod marks;
 mod metadata;
 mod types;
 
@@ -10,6 +11,7 @@ use std::ops::Index;
 
 pub use attributes::*;
 pub use instruction::*;
+pub use marks::is_firmware;
 pub use metadata::*;
 pub use types::*;
 
@@ -46,6 +48,8 @@ pub struct Program {
     /// The blocks that are marked as kernels, and the marks on their instructions.
     pub kernels: std::collections::BTreeMap<BlockId, Mark>,
     pub slots: rustc_hash::FxHashMap<InstId, Mark>,
+    /// The sections that survive a power failure. With none, all memory does but the stack.
+    pub persistent_sections: std::collections::BTreeSet<String>,
     /// The type of a plain pointer.
     pub(crate) pointer_type: Option<TypeId>,
 }

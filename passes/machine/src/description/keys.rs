@@ -103,7 +103,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["registers", _, "count"] => 4..=1024,
         ["isa", "immediate_bits"] => 2..=32,
         ["isa", "upper_immediate_bits"] => 0..=32,
-        ["isa", "inline_copy_stores"] => 0..=64,
+        ["isa", "inline_copy_stores" | "float_bits"] => 0..=64,
         ["icache", "bytes"] => 4..=1 << 20,
         ["icache", "line_bytes"] | ["memory", "l1", "bank_bytes"] => 4..=1024,
         ["memory", "l1", "banks"] => 1..=1024,

@@ -11,7 +11,7 @@ use super::keys::{self, Key};
 use crate::Machine;
 
 /// Each preset's name and file. The first gives every key; the others name it as their base.
-pub const PRESETS: [(&str, &str); 7] = [
+pub const PRESETS: [(&str, &str); 10] = [
     ("mcu", include_str!("../../presets/mcu.toml")),
     ("native", include_str!("../../presets/native.toml")),
     ("cluster16", include_str!("../../presets/cluster16.toml")),
@@ -19,6 +19,9 @@ pub const PRESETS: [(&str, &str); 7] = [
     ("vliw2", include_str!("../../presets/vliw2.toml")),
     ("vliw4", include_str!("../../presets/vliw4.toml")),
     ("c6x", include_str!("../../presets/c6x.toml")),
+    ("cortex-m", include_str!("../../presets/cortex-m.toml")),
+    ("rv32", include_str!("../../presets/rv32.toml")),
+    ("msp430", include_str!("../../presets/msp430.toml")),
 ];
 
 const FORMAT: i64 = 1;

@@ -52,6 +52,8 @@ pub struct Isa {
     pub immediate_bits: u32,
     /// The width of the constant that one instruction places above those bits.
     pub upper_immediate_bits: u32,
+    /// The widest floating-point numbers that the hardware handles; wider ones take a library call.
+    pub float_bits: u32,
     /// Whether one load or store can reach a misaligned address.
     pub unaligned_access: bool,
     /// The most stores that a `memcpy`, `memmove` or `memset` of constant size is expanded into.

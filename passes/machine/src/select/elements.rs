@@ -87,18 +87,27 @@ impl Selector<'_> {
         }]
     }
 
-    /// One instruction, or a call where an operand or the result is wider than a register.
+    /// One instruction, or a call where an operand or the result is too wide for the hardware.
     pub fn float(&mut self, id: InstId, class: Class, ty: TypeId, inputs: &[&[Value]]) -> Parts {
-        if self.shape(ty).parts().len() == 1 && inputs.iter().all(|input| input.len() == 1) {
+        let inst = &self.program[id];
+        let scalars = inst.operands.iter().map(|&operand| self.element_of(operand)).chain([self.element(ty)]);
+        let widest =
+            scalars.filter(|scalar| scalar.bank == Bank::Float).map(|scalar| scalar.bits).max().unwrap_or(0);
+        let fits = self.shape(ty).parts().len() == 1 && inputs.iter().all(|input| input.len() == 1);
+        if widest <= self.machine.isa.float_bits && fits {
             return self.produce(ty, class, &inputs.concat());
         }
-        let name = match (class, &self.program[id].op) {
-            (_, Op::FCmp) => "__lttf2",
-            (_, Op::Cast(_)) => "__trunctfdf2",
-            (Class::FloatMultiply, _) => "__multf3",
-            (Class::FloatDivide, _) => "__divtf3",
-            _ => "__addtf3",
+        let by_width = match (class, &inst.op) {
+            // It flips a bit of the highest word.
+            (_, Op::FNeg) if widest <= 64 => return self.produce(ty, Class::Alu, &inputs.concat()),
+            (_, Op::FCmp) => ["__ltsf2", "__ltdf2", "__lttf2"],
+            (_, Op::Cast(_)) => ["__fixsfsi", "__fixdfsi", "__trunctfdf2"],
+            (Class::FloatMultiply, _) => ["__mulsf3", "__muldf3", "__multf3"],
+            (Class::FloatDivide, _) => ["__divsf3", "__divdf3", "__divtf3"],
+            _ => ["__addsf3", "__adddf3", "__addtf3"],
         };
+        let is_soft = widest > self.machine.isa.float_bits;
+        let name = by_width[if is_soft && widest <= 64 { usize::from(widest > 32) } else { 2 }];
         self.call_for(id, name, ty, inputs)
     }
 
@@ -111,6 +120,10 @@ impl Selector<'_> {
         let target = self.element(ty);
         let signed = matches!(op, CastOp::SExt | CastOp::SiToFp);
         let mut words = Parts::from_slice(input);
+        let only_renames = op == CastOp::BitCast && source.bits > self.machine.isa.float_bits;
+        if only_renames && source.bits <= 64 && self.shape(ty).parts().len() == words.len() {
+            return words;
+        }
         if source.bank == Bank::Float {
             return self.float(id, Class::Float, ty, &[input]);
         }

@@ -50,7 +50,9 @@ impl Selector<'_> {
             TypeKind::Vector { lanes, element } => vec![(element, lanes.into())],
             TypeKind::Array { length, element } => vec![(element, length)],
             TypeKind::Struct(ref fields) => fields.iter().map(|field| (field.1, 1)).collect(),
-            TypeKind::Float { bits: bits @ ..=64 } => return Some(vec![Scalar { bank: Bank::Float, bits }]),
+            TypeKind::Float { bits } if bits <= self.machine.isa.float_bits => {
+                return Some(vec![Scalar { bank: Bank::Float, bits }]);
+            }
             _ => {
                 let bits = self.element(ty).bits;
                 let words = (0..bits).step_by(self.word as usize);

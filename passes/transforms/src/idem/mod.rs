@@ -11,6 +11,7 @@
 mod checker;
 mod cluster;
 mod exposure;
+mod firmware;
 mod hazards;
 mod layout;
 mod memmove;
@@ -31,6 +32,7 @@ use kerf_ir::llvm::{Handles, Module, PassOptions, Position};
 use kerf_ir::memory::{Analysis, Precision};
 
 use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Remark};
+use firmware::Firmware;
 use roles::Roles;
 use solver::Method;
 use steps::Classifier;
@@ -58,6 +60,9 @@ pub const IDEM: PassInfo = PassInfo {
             summary: "pass the hook each cut's number, as an int32_t",
         },
         EXCLUDE,
+        firmware::PERSISTENT_OPTION,
+        firmware::PURE_OPTION,
+        firmware::START_OPTION,
         OptionInfo {
             name: "solver",
             kind: OptionKind::Choice(&["ilp", "greedy"]),
@@ -128,6 +133,7 @@ impl Scope {
 
 struct Idem {
     scope: Scope,
+    firmware: Firmware,
     ids: bool,
     reorders: bool,
     method: Method,
@@ -147,7 +153,13 @@ impl Idem {
             return Err("'budget' only applies to solver=ilp".into());
         }
         let reorders = method != Method::Paper && !options.has("keep-order");
-        Ok(Rc::new(Self { scope: Scope::new(options)?, ids: options.has("ids"), reorders, method }))
+        Ok(Rc::new(Self {
+            scope: Scope::new(options)?,
+            firmware: Firmware::new(options)?,
+            ids: options.has("ids"),
+            reorders,
+            method,
+        }))
     }
 
     /// Rewrites what cannot be cut as it stands, or needs fewer cuts otherwise. Says whether anything did.
@@ -208,6 +220,8 @@ impl Pass for Idem {
 
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
+        self.firmware.declare(module);
+        self.firmware.separate(module, context);
         let mut reshaped = false;
         loop {
             let (program, handles) = module.read();
@@ -220,6 +234,8 @@ impl Pass for Idem {
                 continue;
             }
             let analysis = analysis.with_summaries();
+            firmware::check_atomics(&analysis, &handles, &roles)?;
+            firmware::report(&analysis, &self.firmware, &mut context.remarks);
             let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;
             let unused = self.scope.unused_patterns(&program).into_iter();
             context.remarks.extend(
@@ -228,6 +244,7 @@ impl Pass for Idem {
             );
             remarks::explain(&analysis, &plan, &mut context.remarks);
             rewrite::apply(module, &handles, &analysis, &plan, &hook);
+            self.firmware.export_twins(module, context);
             return Ok(());
         }
     }

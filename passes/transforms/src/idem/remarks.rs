@@ -22,7 +22,7 @@ pub fn at_inst(
     Remark::new(PASS, kind, name, function, message).at(program, program.location_near(inst))
 }
 
-fn at_function(
+pub fn at_function(
     program: &Program,
     kind: RemarkKind,
     name: &'static str,
@@ -182,11 +182,15 @@ fn exempt(program: &Program, function: FuncId, exemption: Exemption, needs_cuts:
         Exemption::Hook => ("hook", "it is the hook, or the hook calls it"),
         Exemption::Naked => ("naked", "it is naked"),
         Exemption::Excluded => ("excluded", "it is excluded"),
+        Exemption::Uncut(kind) => kind.words(),
         Exemption::Funclets => {
             ("funclets", "it uses Windows exception handling; build it with -fno-exceptions")
         }
     };
-    let warns = needs_cuts && !program[function].is_hook();
+    let warns = needs_cuts
+        && !program[function].is_hook()
+        && !matches!(exemption, Exemption::Uncut(_))
+        && !program[function].attributes.uncut;
     let outcome = if warns { "; it cannot be replayed, so calls of it are isolated" } else { "" };
     let remark =
         at_function(program, RemarkKind::Missed, "NotCut", function, format!("not cut, as {why}{outcome}"));

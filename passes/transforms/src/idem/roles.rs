@@ -5,6 +5,7 @@ use kerf_ir::memory::{Analysis, CallGraph, Callee};
 use kerf_ir::{FuncId, Op, Table};
 
 use super::exposure::Exposure;
+use super::firmware::{Uncut, uncut_functions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exemption {
@@ -12,6 +13,7 @@ pub enum Exemption {
     Hook,
     Naked,
     Excluded,
+    Uncut(Uncut),
     /// Windows exception handling, where a call needs a funclet's token.
     Funclets,
 }
@@ -56,6 +58,7 @@ impl std::ops::Index<FuncId> for Roles {
 impl Roles {
     pub fn new(analysis: &Analysis, excluded: &GlobSet) -> Self {
         let (program, calls) = (analysis.program, &analysis.calls);
+        let uncut = uncut_functions(program);
         let mut roles = Table::from_fn(program.functions.ids(), |id| {
             let function = &program[id];
             let exemption = match function {
@@ -64,7 +67,7 @@ impl Roles {
                 _ if function.insts.iter().any(|inst| matches!(program[inst].op, Op::Funclet)) => {
                     Some(Exemption::Funclets)
                 }
-                _ => None,
+                _ => uncut[id].filter(|_| function.has_body()).map(Exemption::Uncut),
             };
             Role {
                 exemption,

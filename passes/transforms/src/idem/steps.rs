@@ -124,7 +124,7 @@ impl Classifier<'_> {
             Precision::Local if !self.memory.is_to_own_frame(&access) => Some(access),
             _ => self.memory.off_private_stack(access),
         };
-        accesses.into_iter().filter_map(persistent).collect()
+        accesses.into_iter().filter_map(persistent).filter_map(|access| self.memory.unsaved(access)).collect()
     }
 
     /// Whether one instruction's `later` writes may touch what it read `earlier`.

@@ -33,7 +33,7 @@ impl Pass for Verify {
         let analysis = Analysis::new(&program);
         let roles = Roles::new(&analysis, &self.0.excluded);
         let mut exposures = Exposures::new(&analysis, &roles);
-        let mut failures = Vec::new();
+        let mut failures = super::firmware::stray_cuts(&analysis);
         for component in &analysis.calls.components {
             let mut examine = |hopeful| {
                 let examined = exposures.settle(component, hopeful, |function, exposures| {

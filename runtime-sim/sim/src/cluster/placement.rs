@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kerf_ir::{ConstantKind, Definition, GlobalId, Operand, Program};
+use kerf_ir::{Definition, GlobalId, Operand, Program};
 use kerf_machine::{Machine, Placement};
 use serde::Serialize;
 
@@ -77,18 +77,10 @@ pub fn place_globals(program: &Program, machine: &Machine) -> Result<Option<Data
 
 /// What clang has recorded of the `annotate` attributes that kerf.h's marks stand for.
 fn marks(program: &Program) -> BTreeMap<GlobalId, Level> {
-    let members = |operand| match program.constant(operand) {
-        Some(ConstantKind::Aggregate(members)) => &members[..],
-        _ => &[],
+    let marked = |(text, level)| {
+        program
+            .annotated(text)
+            .filter_map(move |symbol| if let Operand::Global(id) = symbol { Some((id, level)) } else { None })
     };
-    let mark = |&(_, entry): &(u64, Operand)| {
-        let [(_, Operand::Global(id)), (_, Operand::Global(text)), ..] = *members(entry) else { return None };
-        match program.constant(program[text].initializer?)? {
-            ConstantKind::Bytes(text) if text == b"kerf.l1\0" => Some((id, Level::L1)),
-            ConstantKind::Bytes(text) if text == b"kerf.l3\0" => Some((id, Level::L3)),
-            _ => None,
-        }
-    };
-    let lists = program.globals.values().filter(|global| global.name == "llvm.global.annotations");
-    lists.filter_map(|list| list.initializer).flat_map(members).filter_map(mark).collect()
+    [("kerf.l1", Level::L1), ("kerf.l3", Level::L3)].into_iter().flat_map(marked).collect()
 }

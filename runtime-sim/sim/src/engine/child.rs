@@ -90,6 +90,7 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     job.sites.map(|sites| cores::start(machine, sites, launch.seed, timing)).transpose()?;
     time::start(image, machine);
     entropy::start(launch.seed);
+    image.is_narrow.then(|| super::firmware::start(&image.options.devices, launch.seed)).transpose()?;
     processors::start(machine.cores);
     if image.is_threaded {
         threads::start(&job);

@@ -118,7 +118,8 @@ fn level_of(chunk: *mut u8) -> usize {
 }
 
 pub fn start(image: &Image, globals: u64, timing: &Timing) {
-    let allocators = [layout::L1_HEAP, layout::HEAP].map(|range| {
+    let rest = if image.is_narrow { layout::NARROW_HEAP } else { layout::HEAP };
+    let allocators = [layout::L1_HEAP, rest].map(|range| {
         let mut allocator = Dlmalloc::new_with_allocator(Pages(RefCell::new(Region::new(range))));
         allocator.set_granularity(GROWTH);
         allocator
@@ -126,7 +127,7 @@ pub fn start(image: &Image, globals: u64, timing: &Timing) {
     HEAP.set(Heap {
         allocators,
         allocated: unsafe { timing.heap.lend() },
-        l1_room: image.l1_room.unwrap_or(0) as usize,
+        l1_room: image.l1_room.filter(|_| !image.is_narrow).unwrap_or(0) as usize,
         room: image.options.max_memory,
         mappings: BTreeMap::new(),
         next_mapping: layout::MAPPINGS,

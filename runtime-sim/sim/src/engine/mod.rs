@@ -12,6 +12,7 @@ mod child;
 pub mod cores;
 mod entropy;
 mod fault;
+mod firmware;
 pub mod heap;
 mod libraries;
 mod link;
@@ -36,6 +37,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 pub use callback::Callback;
+pub use firmware::{DEVICE_READ, DEVICE_WRITTEN, NARROW_FORMAT};
 use kerf_machine::Machine;
 pub use libraries::is_built_in;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -65,6 +67,8 @@ pub struct Image {
     pub refusals: Vec<String>,
     /// Library calls go through the stepper.
     pub watches_libraries: bool,
+    /// Its pointers take four bytes of memory.
+    pub is_narrow: bool,
     pub is_threaded: bool,
     pub uses_float_environment: bool,
     /// The bytes of L1 that the heap may take; `None` if all data lies in one memory.

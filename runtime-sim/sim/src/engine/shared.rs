@@ -52,6 +52,10 @@ pub enum Cause {
     MaxCycles,
     MaxMemory,
     Alarm,
+    /// Firmware keeps reading a register that has no stub.
+    Polling {
+        address: u32,
+    },
     Deadlock,
     /// The texts are constants, which lie at the same address in the parent.
     Mistake(&'static str),

@@ -60,6 +60,8 @@ pub struct Trace<'a> {
 impl Traced {
     /// Like [`crate::prepare`].
     pub fn new(module: Module, machine: &Machine, options: &Options) -> Result<Self, Error> {
+        // Preparing would do this, and so renumber the program.
+        crate::firmware::drop_machine_specific_hooks(&module);
         let program = module.read().0;
         let is_called = |name: &&str| module.function(name).is_some_and(|function| function.is_used());
         if let Some(name) = STACK_SWITCHERS.into_iter().find(is_called) {

@@ -155,6 +155,10 @@ impl Reader {
             }
             block_insts.push(IdRange::new(start, handles.insts.len()));
         }
+        if let Some(sections) = function.string_attribute(Position::Function, ir::annotation::PERSISTENT) {
+            let sections = sections.split(ir::annotation::PERSISTENT_SEPARATOR);
+            self.program.persistent_sections.extend(sections.map(str::to_owned));
+        }
         let signature = function.symbol_type().raw;
         let function = ir::Function {
             name: function.name(),

@@ -141,7 +141,7 @@ impl PointsTo {
     }
 
     /// The functions that a pointer names, and whether it may also be unknown.
-    pub(super) fn functions(&self, pointer: Operand) -> (Vec<FuncId>, bool) {
+    pub fn functions(&self, pointer: Operand) -> (Vec<FuncId>, bool) {
         let Some(set) = self.values.node(pointer).map(|node| &self.sets[node]) else {
             return (Vec::new(), true);
         };

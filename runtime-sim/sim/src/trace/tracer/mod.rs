@@ -114,7 +114,8 @@ impl<'a> Tracer<'a> {
         let operation = top.library_call.unwrap_or(top.position.time);
         // What a library does after a cut in its callback cannot be cut off from that region.
         let is_leftover = by_library && top.position.time < *region;
-        let in_region = checks.regions && !on_stack && !is_leftover && origin != Origin::SelfCopy;
+        let is_saved = on_stack || objects.is_saved(&self.subject.program, address);
+        let in_region = checks.regions && !is_saved && !is_leftover && origin != Origin::SelfCopy;
         if !in_region && !checks.dependences {
             return;
         }

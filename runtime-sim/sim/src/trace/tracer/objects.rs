@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use kerf_ir::{GlobalId, InstId};
+use kerf_ir::{GlobalId, InstId, Program};
 
 use super::frames::Frames;
 use crate::trace::observations::Storage;
@@ -39,6 +39,15 @@ impl Objects {
             _ if address & !3 == engine::errno_address() => Storage::Errno,
             _ => Storage::Address(address),
         }
+    }
+
+    /// Whether a hook saves the address, where only some sections persist.
+    pub fn is_saved(&self, program: &Program, address: u64) -> bool {
+        !program.persistent_sections.is_empty()
+            && find(&self.globals, address).map_or_else(
+                || find(&self.blocks, address).is_some(),
+                |(global, _)| !program.is_in_persistent_section(global),
+            )
     }
 
     pub fn with_global(&self, storage: Storage) -> Storage {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::solver::{Edge, Event, NodeId, OUTSIDE, Solver};
 use super::{ObjectFacts, STANDARD, escaped_functions, standard};
 use crate::address::{Evolution, Span};
-use crate::memory::behaviour::{Behaviours, listed_functions};
+use crate::memory::behaviour::Behaviours;
 use crate::memory::{Behaviour, Object, ObjectId};
 use crate::{ConstantKind, Definition, FuncId, GlobalId, InstId, Operand, ParamId, Program, Table};
 
@@ -234,7 +234,9 @@ impl<'a> Builder<'a> {
     fn global(&mut self, id: GlobalId) {
         let global = &self.program[id];
         if ["llvm.global_ctors", "llvm.global_dtors"].contains(&global.name.as_str()) {
-            return listed_functions(self.program, &global.name)
+            return self
+                .program
+                .listed_functions(&global.name)
                 .into_iter()
                 .for_each(|listed| self.call_from_outside(listed));
         }

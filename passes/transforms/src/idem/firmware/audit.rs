@@ -1,0 +1,182 @@
+//! Says what cuts cannot make safe in firmware.
+
+use std::collections::BTreeSet;
+
+use kerf_ir::llvm::Handles;
+use kerf_ir::memory::{Access, Analysis, FunctionMemory, Mode, Object};
+use kerf_ir::{FuncId, InstId, Op, Operand, Program, is_firmware};
+
+use super::handlers::{by_name, vectors};
+use super::twins::called_pointer;
+use super::{Firmware, Uncut, uncut_functions};
+use crate::idem::remarks::{at_function, at_inst};
+use crate::idem::roles::Roles;
+use crate::{Error, Remark, RemarkKind};
+
+fn persistent_writes(memory: &FunctionMemory, inst: InstId) -> impl Iterator<Item = Access> {
+    let writes = memory.own_accesses(inst).into_iter().filter(|access| access.mode == Mode::Write);
+    writes.filter_map(|write| memory.unsaved(memory.off_private_stack(write)?))
+}
+
+/// A failure right after an atomic update would repeat it, and a cut within it would let a handler in.
+pub fn check_atomics(analysis: &Analysis, handles: &Handles, roles: &Roles) -> Result<(), Error> {
+    let program = analysis.program;
+    if program.persistent_sections.is_empty() {
+        return Ok(());
+    }
+    let is_update = |&inst: &InstId| match program[inst].op {
+        Op::AtomicRmw => handles.insts[inst].is_used() || !handles.insts[inst].is_idempotent_update(),
+        Op::CmpXchg => true,
+        _ => program
+            .callee(inst)
+            .and_then(|callee| program[callee].name.strip_prefix("__atomic_"))
+            .is_some_and(|operation| ["fetch", "exchange"].iter().any(|word| operation.contains(word))),
+    };
+    let mut faults = Vec::new();
+    for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
+        let updates: Vec<_> = analysis.evolution(function).insts().filter(is_update).collect();
+        let Some(memory) = (!updates.is_empty()).then(|| analysis.function(function)) else { continue };
+        for inst in updates.into_iter().filter(|&inst| persistent_writes(&memory, inst).next().is_some()) {
+            faults.push(format!(
+                "{}: in {}: this atomic update may be of persistent memory, and a failure after it would repeat it",
+                program.show_place(inst),
+                program[function].name
+            ));
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{}\nuse a plain update, which gets a cut, or keep the variable out of the persistent section",
+        faults.join("\n")
+    )))
+}
+
+/// `root` and the uncut functions that it calls.
+fn closure(analysis: &Analysis, root: FuncId, stops_at: impl Fn(FuncId) -> bool) -> BTreeSet<FuncId> {
+    let program = analysis.program;
+    let (mut found, mut pending) = (BTreeSet::new(), vec![root]);
+    while let Some(function) = pending.pop() {
+        if program[function].has_body() && !stops_at(function) && found.insert(function) {
+            for inst in program[function].insts {
+                pending.extend(program.callee(inst));
+                pending.extend(
+                    called_pointer(program, inst)
+                        .into_iter()
+                        .flat_map(|pointer| analysis.points_to.functions(pointer).0),
+                );
+            }
+        }
+    }
+    found
+}
+
+fn roots(program: &Program) -> impl Iterator<Item = (FuncId, Uncut)> {
+    let uncut = uncut_functions(program);
+    program.bodies().filter_map(move |id| {
+        Some((id, uncut[id].filter(|kind| !matches!(kind, Uncut::Callee | Uncut::Helper))?))
+    })
+}
+
+pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark>) {
+    let program = analysis.program;
+    for (root, kind) in roots(program) {
+        let functions =
+            closure(analysis, root, |id| firmware.starts_at(&program[id].name) || program[id].is_hook());
+        remarks.extend(writes(analysis, root, kind, &functions));
+        let insts = || functions.iter().flat_map(|&function| program[function].insts);
+        let starts = |inst| {
+            program.callee(inst).is_some_and(|callee| {
+                firmware.starts_at(&program[callee].name)
+                    || ["_start", "__main"].contains(&&*program[callee].name)
+            })
+        };
+        if program[root].name.to_lowercase().contains("reset")
+            && kind == Uncut::StartUp
+            && !program[root].attributes.naked
+            && !insts().any(starts)
+        {
+            let message = "this start-up code does not call main, so nothing that it calls will checkpoint; \
+                           name the application's first function with start=NAME, and keep that from being inlined";
+            remarks.push(at_function(program, RemarkKind::Missed, "NoStart", root, message.into()).unasked());
+        }
+        // Start-up code runs the constructors this way, and those are found where they are defined.
+        let is_unknown = |&inst: &InstId| {
+            kind != Uncut::StartUp
+                && called_pointer(program, inst)
+                    .is_some_and(|pointer| analysis.points_to.functions(pointer).1)
+        };
+        for inst in insts().filter(is_unknown) {
+            let message = format!(
+                "{} must not checkpoint, but calls through a pointer that is set elsewhere; mark its targets KERF_NO_CHECKPOINT",
+                program[root].name
+            );
+            remarks.push(at_inst(program, RemarkKind::Missed, "UnknownHandler", inst, message).unasked());
+        }
+    }
+    let elsewhere =
+        vectors(program).into_iter().filter(|&id| !program[id].has_body() && is_firmware(&program.triple));
+    let marked: Vec<_> = program.annotated(kerf_ir::annotation::NO_CHECKPOINT).collect();
+    for handler in elsewhere.filter(|&id| {
+        by_name(&program[id]).is_none()
+            && !marked.contains(&Operand::Function(id))
+            && !firmware.starts_at(&program[id].name)
+    }) {
+        let message = "the vector table names this function, which its own module cannot know; declare it KERF_NO_CHECKPOINT";
+        remarks.push(
+            at_function(program, RemarkKind::Missed, "UnknownHandler", handler, message.into()).unasked(),
+        );
+    }
+}
+
+/// The persistent variables that `functions` write by name. It is for the programmer to keep those consistent.
+fn writes(analysis: &Analysis, root: FuncId, kind: Uncut, functions: &BTreeSet<FuncId>) -> Option<Remark> {
+    let program = analysis.program;
+    let (mut names, mut first) = (BTreeSet::new(), None);
+    let persists =
+        |global| program.persistent_sections.is_empty() || program.is_in_persistent_section(global);
+    for memory in functions.iter().map(|&function| analysis.function(function)) {
+        for write in memory.insts().flat_map(|inst| persistent_writes(&memory, inst)) {
+            for (object, _) in write.targets.iter() {
+                if let Object::Global(global) = analysis.points_to.objects[object].object
+                    && persists(global)
+                {
+                    names.insert(program[global].name.as_str());
+                    first.get_or_insert(write.inst);
+                }
+            }
+        }
+    }
+    let names: Vec<_> = names.into_iter().collect();
+    let (cause, why) = kind.words();
+    let message = format!(
+        "{} never checkpoints, as {why}, but writes persistent data, which a restart does not undo: {}",
+        program[root].name,
+        names.join(", ")
+    );
+    let remark = at_inst(program, RemarkKind::Missed, "UncutWrites", first?, message);
+    Some(
+        Remark { function: program[root].name.clone(), ..remark }
+            .arg("cause", cause)
+            .arg("variables", names)
+            .unasked(),
+    )
+}
+
+/// The cuts that code which must not checkpoint reaches in its callees. One in its own body is meant.
+pub fn stray_cuts(analysis: &Analysis) -> Vec<(InstId, Remark)> {
+    let program = analysis.program;
+    let mut found = Vec::new();
+    for (root, kind) in roots(program).filter(|root| root.1 != Uncut::StartUp) {
+        let callees = closure(analysis, root, |id| program[id].name == "main" || program[id].is_hook());
+        let insts =
+            callees.into_iter().filter(|&callee| callee != root).flat_map(|callee| program[callee].insts);
+        for cut in insts.filter(|&inst| program.is_cut(inst)) {
+            let message =
+                format!("{} reaches this cut, and must not, as {}", program[root].name, kind.words().1);
+            found.push((cut, at_inst(program, RemarkKind::Missed, "StrayCut", cut, message)));
+        }
+    }
+    found
+}

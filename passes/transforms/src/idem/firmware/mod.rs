@@ -1,0 +1,87 @@
+//! What a program needs beyond its cuts once a linker and a processor have their say: which memory persists,
+//! which code must never checkpoint, and which copy of a function runs.
+
+mod audit;
+mod copies;
+mod handlers;
+mod twins;
+
+use globset::{Glob, GlobSet};
+use kerf_ir::annotation::{PERSISTENT, PERSISTENT_SEPARATOR};
+use kerf_ir::is_firmware;
+use kerf_ir::llvm::{Module, Position};
+
+use crate::{OptionInfo, OptionKind, Options, PassContext};
+pub use audit::{check_atomics, report, stray_cuts};
+pub use handlers::{Uncut, uncut_functions};
+
+pub const PERSISTENT_OPTION: OptionInfo = OptionInfo {
+    name: "persistent",
+    kind: OptionKind::Repeated { placeholder: "SECTION" },
+    summary: "only this section survives a failure, and the hook saves all other memory",
+};
+
+pub const PURE_OPTION: OptionInfo = OptionInfo {
+    name: "pure",
+    kind: OptionKind::Repeated { placeholder: "GLOB" },
+    summary: "the undefined functions with such names only read memory",
+};
+
+pub const START_OPTION: OptionInfo = OptionInfo {
+    name: "start",
+    kind: OptionKind::Text { placeholder: "NAME", default: "main" },
+    summary: "the function that start-up code hands over to, where checkpoints begin",
+};
+
+pub struct Firmware {
+    sections: Vec<String>,
+    pure: GlobSet,
+    start: String,
+}
+
+impl Firmware {
+    pub fn new(options: &Options) -> Result<Self, String> {
+        let sections: Vec<_> = options.all("persistent").into_iter().map(str::to_owned).collect();
+        if let Some(section) = sections.iter().find(|section| section.contains(PERSISTENT_SEPARATOR)) {
+            return Err(format!("'{section}' is not one section; repeat the option 'persistent' for each"));
+        }
+        let pure: Result<Vec<_>, _> = options.all("pure").into_iter().map(Glob::new).collect();
+        let pure = pure.and_then(GlobSet::new).map_err(|error| error.to_string())?;
+        Ok(Self { sections, pure, start: options.text("start").to_owned() })
+    }
+
+    /// Whether checkpoints begin in the function of this name, whoever calls it.
+    pub fn starts_at(&self, name: &str) -> bool {
+        name == "main" || name == self.start
+    }
+
+    /// Writes the options into the IR, where the analysis, `verify<idem>` and the simulator find them.
+    pub fn declare(&self, module: &Module) {
+        let sections = self.sections.join(PERSISTENT_SEPARATOR);
+        for function in module.functions() {
+            let name = function.name();
+            if !function.is_declaration() && !sections.is_empty() {
+                function.add_string_attribute(Position::Function, PERSISTENT, &sections);
+            } else if function.is_declaration() && !name.starts_with("llvm.") && self.pure.is_match(name) {
+                function.promise_only_to_read();
+            }
+        }
+    }
+
+    /// Gives cut code and uncut code each their own callees.
+    pub fn separate(&self, module: &Module, context: &PassContext) {
+        copies::keep_own(module);
+        twins::give_to_handlers(module, self, is_open_firmware(module, context));
+    }
+
+    /// Once the module is cut, offers other modules' handlers a version of its functions without cuts.
+    pub fn export_twins(&self, module: &Module, context: &PassContext) {
+        if is_open_firmware(module, context) {
+            twins::export(module, self);
+        }
+    }
+}
+
+fn is_open_firmware(module: &Module, context: &PassContext) -> bool {
+    !context.whole_program && is_firmware(&module.triple())
+}

@@ -1,0 +1,3 @@
+__attribute__((section(".fram"))) int events;
+
+void elsewhere(void) { events++; }
