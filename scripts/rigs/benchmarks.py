@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import builds, dependences, estimator, large_inputs, qemu
+from . import builds, dependences, estimator, large_inputs, qemu, schedules
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import CLANG, ONE_CORE, OPT, SCALAR, Report, Word, expect_same, kerf, remarks, run, run_kerf, scratch, setup
@@ -197,4 +197,7 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "opt": opt_time,
     "builds": build_time,
     "estimator": estimator_time,
+    "modsched-loops": lambda _: schedules.benchmark_loops(),
+    "modsched-corpus": lambda settings: schedules.corpus_loops(settings.programs, settings.small),
+    "modsched-time": lambda settings: schedules.times(settings.programs, settings.best),
 }

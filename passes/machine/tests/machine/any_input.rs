@@ -7,8 +7,10 @@ use kerf_machine::{Machine, lower};
 
 use crate::{mcu, read};
 
-const MACHINES: [&str; 3] = [
+const MACHINES: [&str; 5] = [
     "",
+    "vliw.clusters=4 vliw.registers=4 vliw.buses=1 vliw.bus_latency=3",
+    "vliw.clusters=2 vliw.registers=8 vliw.cross_paths=1 vliw.occupancy.alu=2",
     "registers.integer.count=4 registers.integer.saved=0 registers.integer.arguments=0 isa.immediate_bits=2 isa.upper_immediate_bits=0 isa.jump_table_cases=0",
     "registers.integer.count=4 registers.integer.saved=4 registers.integer.arguments=0 isa.immediate_bits=32 isa.upper_immediate_bits=32",
 ];
@@ -20,7 +22,8 @@ fn lower_all(machine: &Machine, program: &Program) -> u64 {
         let costs = lower(machine, program, function);
         assert_eq!(costs, lower(machine, program, function));
         assert_eq!(costs.blocks.len(), program[function].blocks.len());
-        assert!(costs.blocks.values().all(|block| block.cost.cycles >= block.cost.instructions));
+        let width = if machine.is_vliw() { 16 } else { 1 };
+        assert!(costs.blocks.values().all(|block| width * block.cost.cycles >= block.cost.instructions));
         assert!(costs.edges.iter().all(|edge| program[edge.from].successors.contains(&edge.to)));
         let registers = machine.registers.integer.count + machine.registers.float.count;
         assert!(costs.cuts.iter().all(|cut| cut.registers <= registers.into()));

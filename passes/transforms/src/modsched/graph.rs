@@ -225,6 +225,12 @@ impl Schedule {
         self.stages(graph, branch_latency).into_iter().max().unwrap_or(0) as u32 + 1
     }
 
+    /// The iterations that must run for the kernel to be reached.
+    pub fn filling(&self, graph: &Graph, branch_latency: u32) -> u64 {
+        let before = self.branch(graph).map_or(0, |at| self.stages(graph, branch_latency)[at]);
+        u64::from(self.stage_count(graph, branch_latency)) - before as u64
+    }
+
     /// Shifts all times alike, so that the branch takes effect as a round ends and the first stage is 0.
     pub fn align(&mut self, graph: &Graph, branch_latency: u32) {
         let start = match self.branch(graph) {

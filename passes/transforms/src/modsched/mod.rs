@@ -9,6 +9,7 @@ mod checker;
 mod dependences;
 mod emit;
 mod graph;
+mod overhead;
 mod pipeline;
 mod plan;
 mod report;
@@ -41,6 +42,8 @@ use solver::{Algorithm, Problem, Search, Unrolled};
 const NAME: &str = "modsched";
 /// A smaller module gets the budget of one with this many instructions.
 const SMALL_MODULE: usize = 10_000;
+/// Schedules of one stage get this fraction of the budget on top.
+const FALLBACK_SHARE: u64 = 8;
 
 pub const MODSCHED: PassInfo = PassInfo {
     name: NAME,
@@ -196,7 +199,14 @@ impl Settings {
         let mut hottest: Vec<_> = candidates.iter_mut().filter_map(|entry| entry.2.as_mut().ok()).collect();
         hottest.sort_by(|first, second| second.heat.total_cmp(&first.heat));
         let mut searches: Vec<_> = hottest.into_iter().map(|candidate| &mut candidate.search).collect();
-        plan::improve(&mut searches, self.budget_for(program.insts.len()));
+        let budget = self.budget_for(program.insts.len());
+        plan::improve(&mut searches, budget);
+        let restarted =
+            candidates.iter_mut().filter(|_| !self.force).filter_map(|(function, id, candidate)| {
+                let candidate = candidate.as_mut().ok()?;
+                candidate.fall_back(analysis.evolution(*function), *id).map(|()| &mut candidate.search)
+            });
+        plan::improve(&mut restarted.collect::<Vec<_>>(), budget / FALLBACK_SHARE);
 
         let mut chosen = Vec::new();
         for (function, id, candidate) in &candidates {

@@ -95,11 +95,6 @@ impl<'a, 'c> Pipeline<'a, 'c> {
         }
     }
 
-    /// The iterations that must run for the kernel to be reached.
-    pub fn filling(&self) -> u64 {
-        (self.last_stage + 1 - self.stages[self.branch]) as u64
-    }
-
     /// Computes a node that the loop does not change, where the builder stands, unless that has been done.
     pub fn invariant(&mut self, id: NodeId) -> Value<'c> {
         self.invariants[id].unwrap_or_else(|| {

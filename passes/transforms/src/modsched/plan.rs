@@ -1,6 +1,7 @@
 //! Decides everything for a module before any of it is edited: each loop's graphs, the search among them, and
 //! whether the result is worth having.
 
+use kerf_ir::address::Evolution;
 use kerf_ir::control::{Frequencies, LoopId};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::FunctionMemory;
@@ -8,9 +9,10 @@ use kerf_ir::{BlockId, Table};
 use kerf_machine::{FunctionCost, Machine};
 
 use super::Settings;
-use super::body::{Body, Kind, convert};
+use super::body::{Body, convert};
 use super::dependences::{Dependence, Layout, dependences, graph, version};
-use super::graph::Schedule;
+use super::graph::{Order, Schedule};
+use super::overhead::{guard_cycles, run_cycles};
 use super::shape::{Refusal, Shape};
 use super::solver::{Algorithm, Problem, Search, Unrolled};
 
@@ -21,8 +23,6 @@ const LONG_RUN: f64 = 250.0;
 /// No body is unrolled beyond this many operations, nor to fewer than this many iterations.
 const MOST_UNROLLED: usize = 128;
 const FEWEST_GROUPS: f64 = 16.0;
-/// The instructions that an overlap test takes.
-const TEST_INSTRUCTIONS: f64 = 24.0;
 /// Effort doubles with each round, so this bounds what one loop can take of a large budget.
 const MOST_ROUNDS: u32 = 12;
 
@@ -41,6 +41,7 @@ pub struct Candidate<'m> {
     trips: f64,
     /// How often its header is expected to run for each call of its function.
     pub heat: f64,
+    dependences: Vec<Dependence>,
 }
 
 /// The cycles of the shortest way round the loop as it stands, and of the longest.
@@ -60,20 +61,6 @@ fn iteration_cycles(memory: &FunctionMemory, cost: &FunctionCost, id: LoopId, sh
     }
     let back = edge(shape.latch, shape.header);
     (ends[shape.latch].0 + back, ends[shape.latch].1 + back)
-}
-
-fn guard_cycles(machine: &Machine, guard: &Guard) -> f64 {
-    let width = machine
-        .timing(kerf_machine::vliw::Action::MOVE)
-        .each_kind()
-        .map(|kind| machine.vliw.units.values().nth(kind).copied().unwrap_or(0))
-        .sum::<u32>()
-        * machine.vliw.clusters;
-    if guard.is_empty() {
-        0.0
-    } else {
-        TEST_INSTRUCTIONS * (1.0 + guard.len() as f64 / f64::from(width).min(2.0))
-    }
 }
 
 impl<'m> Candidate<'m> {
@@ -96,7 +83,7 @@ impl<'m> Candidate<'m> {
         let trips = expected.min(SHORT_RUN);
         let (baseline, longest) = iteration_cycles(memory, cost, id, &shape);
 
-        let body = convert(machine, evolution, id, &shape, 1).expect("only unrolling can fail");
+        let body = convert(machine, evolution, id, &shape, Some(1)).expect("only unrolling can fail");
         let all = dependences(memory, id);
         let problem = |body: &Body, left: &[&Dependence], unroll| {
             graph(machine, program, body, left, unroll)
@@ -127,7 +114,7 @@ impl<'m> Candidate<'m> {
             settings.algorithm == Algorithm::Full && u64::from(factor) <= settings.unroll && fits
         };
         for factor in (1..).map(|power| 1 << power).take_while(allowed) {
-            let Some(body) = convert(machine, evolution, id, &shape, factor) else { break };
+            let Some(body) = convert(machine, evolution, id, &shape, Some(factor)) else { break };
             let Some((problem, layout)) = problem(&body, &left, factor) else { break };
             // Half of the factor is left over on average, and setting up takes about another iteration.
             let exact = most_trips.filter(|&most| most < 1 << 24 && evolution.trips(id).exact);
@@ -138,7 +125,29 @@ impl<'m> Candidate<'m> {
             bodies.push((body, layout));
         }
         let search = Search::new(unrolled, settings.algorithm, limit);
-        Ok(Self { shape, guard, bodies, search, most_trips, baseline, trips, heat })
+        Ok(Self { shape, guard, bodies, search, most_trips, baseline, trips, heat, dependences: all })
+    }
+
+    /// If the pipeline would cost more to fill than it gains, looks for the same interval in one stage, which needs no
+    /// guard and no prologue.
+    pub fn fall_back(&mut self, evolution: &Evolution, id: LoopId) -> Option<()> {
+        let (_, unrolled, schedule) = self.search.best().filter(|_| self.choice(false).is_err())?;
+        let limit = schedule.ii.div_ceil(unrolled.factor);
+        let machine = self.search.source().machine;
+        let body = convert(machine, evolution, id, &self.shape, None)?;
+        let (mut graph, layout) =
+            graph(machine, evolution.program, &body, &self.dependences.iter().collect::<Vec<_>>(), 1)?;
+        let branch = layout.nodes.len();
+        for at in 0..branch {
+            let begins = Order { from: branch, to: at, distance: 1, delay: machine.latency.branch };
+            graph.orders.extend([begins, Order { from: at, to: branch, distance: 0, delay: 0 }]);
+        }
+        let problem = Problem::new(machine, graph);
+        (problem.bounds.mii() as u32 <= limit).then_some(())?;
+        self.guard = Guard::default();
+        self.bodies.push((body, layout));
+        self.search.restart(vec![Unrolled { problem, factor: 1, overhead: 0.0 }], limit);
+        Some(())
     }
 
     /// The body to emit and its schedule, or why the loop stays as it is.
@@ -155,32 +164,18 @@ impl<'m> Candidate<'m> {
             });
         };
         let (machine, graph) = (source.machine, &unrolled.problem.graph);
-        let stages = schedule.stages(graph, machine.latency.branch);
-        let count = schedule.stage_count(graph, machine.latency.branch);
         let (body, factor) = (&self.bodies[at].0, f64::from(unrolled.factor));
-        let branch = schedule.branch(graph);
-        let filling = i64::from(count) - stages[branch.expect("the branch is scheduled")];
-        if let Some(most) = self.most_trips.filter(|&most| most < filling as u64 * u64::from(unrolled.factor))
-        {
+        let filling = schedule.filling(graph, machine.latency.branch);
+        if let Some(most) = self.most_trips.filter(|&most| most < filling * u64::from(unrolled.factor)) {
             let message = format!(
                 "it runs at most {most} times, and its pipeline needs {filling} iterations to fill; unroll it fully"
             );
             return Err(Refusal::new("TooFewIterations", message));
         }
-        // From its first cycle to the last result of its last iteration, with a wait at each exit of the prologue.
-        let ends = schedule
-            .slots
-            .iter()
-            .map(|slot| slot.time + i64::from(machine.timing(slot.action(graph)).latency));
-        let length = ends.max().unwrap_or(0).max(i64::from(count * schedule.ii)) as f64;
-        let slowest = unrolled.problem.timings.iter().map(|timing| timing.latency).max().unwrap_or(0);
-        let waits = if body.count.is_some() { 1 } else { filling - 1 } + i64::from(count > 1);
-        let cycles = (self.trips / factor - 1.0) * f64::from(schedule.ii)
-            + length
-            + (waits * i64::from(slowest)) as f64
-            + setup_cycles(machine, body)
+        let left_over = (factor - 1.0) * 2.0 * baseline as f64;
+        let cycles = run_cycles(machine, body, graph, schedule, self.trips / factor)
             + guard_cycles(machine, &self.guard)
-            + (factor - 1.0) * 2.0 * baseline as f64;
+            + left_over;
         if !force && cycles > self.trips * baseline as f64 {
             let (trips, ii) = (self.trips.ceil(), schedule.ii);
             let message = format!(
@@ -192,30 +187,10 @@ impl<'m> Candidate<'m> {
     }
 }
 
-/// About what the code before and after the pipeline adds.
-fn setup_cycles(machine: &Machine, body: &Body) -> f64 {
-    let live = body.live();
-    let mut depths = Table::filled(body.nodes.ids(), 0);
-    for (id, node) in body.nodes.iter().filter(|(id, node)| live[*id] && node.invariant) {
-        let own = node.form.map_or(0, |form| machine.latency.of(form.class) * form.count);
-        depths[id] = own + node.inputs().map(|input| depths[input]).max().unwrap_or(0);
-    }
-    let guarded = body
-        .nodes
-        .iter()
-        .any(|(id, node)| live[id] && matches!(node.kind, Kind::Effect { .. }) && node.guard.is_some());
-    let branches = body.exits.len() as u32 - 1 + 2 * u32::from(body.count.is_some());
-    // A guarded access needs a place in the frame.
-    f64::from(
-        depths.values().copied().max().unwrap_or(0)
-            + branches * (1 + machine.latency.branch)
-            + 2 * u32::from(guarded),
-    )
-}
-
 /// Shares `budget` among the searches, round after round, the hottest first.
 pub fn improve(searches: &mut [&mut Search], budget: u64) {
-    let mut left = budget.saturating_sub(searches.iter().map(|search| search.work).sum());
+    // What the published scheduler took counts, but cannot take it all.
+    let mut left = budget.saturating_sub(searches.iter().map(|search| search.work).sum()).max(budget / 2);
     for _ in 0..MOST_ROUNDS {
         let mut open: Vec<_> = searches.iter_mut().filter(|search| search.is_open()).collect();
         for (behind, search) in (0..open.len() as u64).rev().zip(&mut open) {

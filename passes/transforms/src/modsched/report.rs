@@ -179,13 +179,11 @@ impl Kernel {
             occupied("cross path", vliw.cross_paths, usage.cross_paths.iter().collect()),
             occupied("bus", vliw.buses, vec![&usage.buses]),
         ];
-        let (count, branch) = (schedule.stage_count(graph, machine.latency.branch), schedule.branch(graph));
         Self {
             ii: schedule.ii,
             unroll: unrolled.factor,
-            stages: count,
-            least_iterations: (i64::from(count) - branch.map_or(0, |at| stages[at])) as u64
-                * u64::from(unrolled.factor),
+            stages: schedule.stage_count(graph, machine.latency.branch),
+            least_iterations: schedule.filling(graph, machine.latency.branch) * u64::from(unrolled.factor),
             slots: schedule.slots.iter().zip(&stages).map(placed).collect(),
             resources: units.chain(links).filter(|resource| resource.available > 0).collect(),
             registers: usage
@@ -257,11 +255,14 @@ impl<'a> Report<'a> {
         };
         let source = candidate.map(|candidate| Source {
             most_iterations: candidate.most_trips,
-            counted: candidate.bodies[0].0.count.is_some(),
+            counted: candidate.bodies[search.best().map_or(0, |best| best.0)].0.count.is_some(),
             exits: candidate.shape.exits.len(),
             overlap_tests: candidate.guard.len(),
             baseline_cycles: candidate.baseline,
         });
+        let mut bounds: Vec<_> = search.bounds().collect();
+        bounds.sort_unstable();
+        bounds.dedup_by_key(|bound| bound.0);
         let mut report = Self {
             refusal,
             source,
@@ -270,7 +271,7 @@ impl<'a> Report<'a> {
             mii,
             lower_bound,
             proven_optimal: kernel.as_ref().is_some_and(|kernel| kernel.interval() == lower_bound),
-            bounds: search.bounds().collect(),
+            bounds,
             demands: problem.pools.iter().map(demand).collect(),
             recurrence: problem.critical_cycle().into_iter().map(link).collect(),
             attempts: &search.attempts,

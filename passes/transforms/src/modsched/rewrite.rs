@@ -110,7 +110,8 @@ impl<'a, 'c> Rewriter<'a, 'c> {
         }
         if let Some(count) = &body.count {
             conditions.extend(count.holds.map(|holds| pipeline.invariant(holds)));
-            let (groups, least) = (pipeline.invariant(count.groups), pipeline.filling());
+            let (groups, least) =
+                (pipeline.invariant(count.groups), schedule.filling(graph, self.machine.latency.branch));
             let spare = builder.binary(Opcode::LLVMSub, groups, groups.ty().int(least));
             conditions.push(builder.compare(
                 Predicate::Ult,

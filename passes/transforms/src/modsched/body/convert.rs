@@ -29,13 +29,14 @@ pub(super) struct Converter<'a> {
     pub firsts: FxHashMap<InstId, Option<(NodeId, bool)>>,
 }
 
-/// `None` if the loop is to be unrolled and is not counted.
+/// With no `unroll` factor the loop keeps its exit test even if it is counted. `None` if it is to be unrolled and is
+/// not counted.
 pub fn convert(
     machine: &Machine,
     evolution: &Evolution,
     id: LoopId,
     shape: &Shape,
-    unroll: u32,
+    unroll: Option<u32>,
 ) -> Option<Body> {
     let program = evolution.program;
     let maker = Maker {
@@ -46,6 +47,7 @@ pub fn convert(
         word: 8 * program.pointer_bytes as u32,
         immediate_bits: machine.isa.immediate_bits,
     };
+    let (counts, unroll) = (unroll.is_some(), unroll.unwrap_or(1));
     let (values, reaches, streams, firsts) = Default::default();
     Converter {
         machine,
@@ -61,7 +63,7 @@ pub fn convert(
         streams,
         firsts,
     }
-    .body()
+    .body(counts)
 }
 
 impl Converter<'_> {
@@ -94,7 +96,7 @@ impl Converter<'_> {
         operands.into_iter().map(|operand| self.value(operand)).collect()
     }
 
-    fn body(mut self) -> Option<Body> {
+    fn body(mut self, counts: bool) -> Option<Body> {
         let (program, &Shape { preheader, header, latch, .. }) = (self.program, self.shape);
         let starts = self.passed(preheader, header);
         let phis: Vec<_> = starts.into_iter().map(|start| self.maker.phi(start)).collect();
@@ -116,7 +118,7 @@ impl Converter<'_> {
         phis.iter().zip(&carried).for_each(|(&phi, &next)| self.maker.close(phi, next));
 
         self.maker.origin = program.terminator(latch);
-        let (again, count) = match self.count(&carried) {
+        let (again, count) = match counts.then(|| self.count(&carried)).flatten() {
             Some((again, count)) => (again, Some(count)),
             None if self.unroll > 1 => return None,
             None => (self.along(header, latch, header).unwrap_or_else(|| self.maker.number(1, -1)), None),

@@ -16,8 +16,11 @@ const SLOT_EXCESS: i32 = 48;
 const REGISTER_EXCESS: i32 = 12;
 const OVERLONG: i32 = 24;
 const COPY: i32 = 6;
-/// At the first step, and at the last.
-const TEMPERATURES: [i32; 2] = [10, 3];
+/// The temperatures of the first step and of the last.
+const HOT: i32 = 10;
+const COLD: i32 = 3;
+/// The work of polishing, for each node.
+const POLISH: u64 = 200;
 const PUSHES: usize = 24;
 /// How many nodes are drawn in search of one that has a part in a flaw.
 const DRAWS: usize = 6;
@@ -36,8 +39,7 @@ impl Draft<'_> {
                 return Err(obstacle);
             }
             self.work += 2;
-            let [hot, cold] = TEMPERATURES;
-            let temperature = hot - ((hot - cold) as u64 * self.work.min(budget) / budget) as i32;
+            let temperature = HOT - ((HOT - COLD) as u64 * self.work.min(budget) / budget) as i32;
             match self.vary(rng).then(|| self.cost()) {
                 Some(now) if accepts(now - cost, temperature, rng) => cost = now,
                 _ => self.undo(0),
@@ -46,6 +48,20 @@ impl Draft<'_> {
             self.settle();
         }
         Ok(())
+    }
+
+    /// Drops the copies and the waiting that a schedule which fits can do without.
+    pub fn polish(&mut self, rng: &mut Rng) {
+        let (mut cost, end) = (self.cost(), self.work + POLISH * self.nodes.len() as u64);
+        while self.work < end {
+            self.work += 2;
+            match self.vary(rng).then(|| self.cost()) {
+                Some(now) if now <= cost && self.obstacle().is_none() => cost = now,
+                _ => self.undo(0),
+            }
+            self.commit();
+            self.settle();
+        }
     }
 
     fn cost(&mut self) -> i32 {

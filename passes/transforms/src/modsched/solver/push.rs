@@ -2,6 +2,7 @@
 //! keep every dependence but may take more than the machine has.
 
 use std::collections::VecDeque;
+use std::mem::replace;
 
 use num_integer::Integer;
 
@@ -87,8 +88,11 @@ impl<'a> Draft<'a> {
     /// Mends what the edits since `mark` broke, within `steps` pushes. A recurrence that is too long uses them up.
     pub fn push(&mut self, mark: usize, forwards: bool, stride: Stride, mut steps: usize) -> bool {
         let sign = if forwards { 1 } else { -1 };
-        let mut pending: VecDeque<_> = self.edited(mark).collect();
+        let mut queued = vec![false; self.nodes.len()];
+        let mut pending: VecDeque<_> =
+            self.edited(mark).filter(|&node| !replace(&mut queued[node], true)).collect();
         while let Some(node) = pending.pop_front() {
+            queued[node] = false;
             let time = self.spot(node).time;
             if let Some(limit) = self.limit(node, !forwards).filter(|limit| sign * (limit - time) > 0) {
                 let Some(left) = steps.checked_sub(1) else { return false };
@@ -100,7 +104,7 @@ impl<'a> Draft<'a> {
                 visited += 1;
                 if other != node
                     && sign * (self.spot(other).time - time) < gap
-                    && pending.back() != Some(&other)
+                    && !replace(&mut queued[other], true)
                 {
                     pending.push_back(other);
                 }

@@ -14,8 +14,9 @@ const BROKEN_RECURRENCE: i32 = 150;
 const MISSING_REGISTER: i32 = 16;
 const TRANSFER: i32 = 10;
 const INSTANCE: i32 = 3;
-/// At the first step, and at the last.
-const TEMPERATURES: [i32; 2] = [30, 2];
+/// The temperatures of the first step and of the last.
+const HOT: i32 = 30;
+const COLD: i32 = 2;
 
 struct Search<'a> {
     partition: Partition<'a>,
@@ -57,8 +58,7 @@ pub fn anneal_partition(problem: &Problem, ii: i32, start: &[u8], steps: u64, rn
     for step in 0..steps {
         search.log.clear();
         search.vary(rng);
-        let [hot, cold] = TEMPERATURES;
-        let (now, temperature) = (search.cost(), hot - ((hot - cold) as u64 * step / steps) as i32);
+        let (now, temperature) = (search.cost(), HOT - ((HOT - COLD) as u64 * step / steps) as i32);
         if accepts(now - cost, temperature, rng) {
             cost = now;
             if cost < best.0 {

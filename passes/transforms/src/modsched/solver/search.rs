@@ -47,7 +47,9 @@ pub struct Search<'m> {
     /// A schedule must take fewer cycles than this for each source iteration.
     to_beat: f64,
     winner: Option<usize>,
-    improves: bool,
+    algorithm: Algorithm,
+    /// Those before this have been given up.
+    first: usize,
     rounds: u32,
     rng: Rng,
     pub attempts: Vec<Attempt>,
@@ -57,6 +59,24 @@ pub struct Search<'m> {
 impl<'m> Search<'m> {
     /// Runs the published scheduler on the first of `unrolled`, up to an interval of `limit`.
     pub fn new(unrolled: Vec<Unrolled<'m>>, algorithm: Algorithm, limit: u32) -> Self {
+        let (variants, attempts, rng) = (Vec::new(), Vec::new(), Rng::with_seed(1));
+        let mut search = Self {
+            variants,
+            algorithm,
+            first: 0,
+            to_beat: 0.0,
+            winner: None,
+            rounds: 0,
+            rng,
+            attempts,
+            work: 0,
+        };
+        search.restart(unrolled, limit);
+        search
+    }
+
+    /// Gives up the graphs so far, but for their bounds, and begins again with others.
+    pub fn restart(&mut self, unrolled: Vec<Unrolled<'m>>, limit: u32) {
         let variant = |unrolled: Unrolled<'m>| Variant {
             order: Vec::new(),
             bound: unrolled.problem.bounds.mii(),
@@ -65,28 +85,19 @@ impl<'m> Search<'m> {
             masks: vec![1; unrolled.problem.len()],
             unrolled,
         };
-        let mut search = Self {
-            variants: unrolled.into_iter().map(variant).collect(),
-            to_beat: f64::from(limit) + 0.5,
-            winner: None,
-            improves: algorithm == Algorithm::Full,
-            rounds: 0,
-            rng: Rng::with_seed(1),
-            attempts: Vec::new(),
-            work: 0,
-        };
-        let method = match algorithm {
+        (self.first, self.to_beat, self.winner, self.rounds) =
+            (self.variants.len(), f64::from(limit) + 0.5, None, 0);
+        self.variants.extend(unrolled.into_iter().map(variant));
+        self.attempts.clear();
+        let method = match self.algorithm {
             Algorithm::Uracam => Method::Uracam,
             Algorithm::Gp => Method::Gp,
             Algorithm::Psp | Algorithm::Full => Method::Psp,
         };
-        let problem = &search.variants[0].unrolled.problem;
-        if let Some(schedule) =
-            heuristic(problem, method, limit as i32, &mut search.attempts, &mut search.work)
-        {
-            search.adopt(0, schedule);
+        let problem = &self.variants[self.first].unrolled.problem;
+        if let Some(schedule) = heuristic(problem, method, limit as i32, &mut self.attempts, &mut self.work) {
+            self.adopt(self.first, schedule);
         }
-        search
     }
 
     pub fn source(&self) -> &Problem<'m> {
@@ -106,7 +117,8 @@ impl<'m> Search<'m> {
 
     /// Whether more work could find a faster schedule.
     pub fn is_open(&self) -> bool {
-        self.improves && (0..self.variants.len()).any(|at| self.highest(at) >= self.variants[at].bound)
+        self.algorithm == Algorithm::Full
+            && (self.first..self.variants.len()).any(|at| self.highest(at) >= self.variants[at].bound)
     }
 
     /// The highest interval at which a variant would be the best so far.
@@ -140,21 +152,23 @@ impl<'m> Search<'m> {
     /// One more round, which begins no attempt once `allowance` is spent.
     pub fn improve(&mut self, allowance: u64) {
         let end = self.work.saturating_add(allowance);
-        for at in 0..self.variants.len() {
+        for at in self.first..self.variants.len() {
             let full =
                 (FIRST_EFFORT * self.variants[at].unrolled.problem.len() as u64) << self.rounds.min(20);
             let effort = |search: &Self| {
                 let open = search.highest(at) >= search.variants[at].bound;
                 Some(full.min(end.saturating_sub(search.work))).filter(|&effort| open && effort > 0)
             };
-            // Strides down as long as that works, then tries a single step, both afresh and from the best so far.
-            let (mut stride, mut failures) = (i32::MAX, 0);
+            // Strides down as long as that works, then tries a single step, both from the best so far and afresh.
+            // Most loops reach their bound at once, so the first round leaps there.
+            let gap = self.highest(at) - self.variants[at].bound;
+            let (mut stride, mut failures) = (if self.rounds == 0 { gap } else { gap / 4 }, 0);
             while let Some(effort) = effort(self).filter(|_| failures < 2) {
                 let (highest, bound) = (self.highest(at), self.variants[at].bound);
                 stride = stride.min(highest - bound);
                 if !self.anneal(at, highest - stride, stride == 0 && failures == 0, effort) {
                     failures += i32::from(stride == 0);
-                    stride /= 3;
+                    stride /= 4;
                 } else {
                     failures = 0;
                 }
@@ -217,7 +231,7 @@ impl<'m> Search<'m> {
 }
 
 fn mend(mut draft: Draft, effort: u64, rng: &mut Rng, work: &mut u64) -> Result<Schedule, Obstacle> {
-    let outcome = draft.anneal(effort, rng);
+    let outcome = draft.anneal(effort, rng).map(|()| draft.polish(rng));
     *work += draft.work;
     outcome.map(|()| draft.schedule())
 }

@@ -16,8 +16,8 @@ use crate::modsched::graph::{Role, Schedule};
 
 /// Shares that differ by less than this many thousandths count as equal.
 const THRESHOLD: i32 = 50;
-/// In how many cycles of one cluster an operation may fail for want of registers. Later ones only lengthen lives.
-const REGISTER_TRIES: usize = 3;
+/// After an operation has failed this often for want of registers, ever more cycles are skipped between tries.
+const REGISTER_TRIES: i32 = 3;
 /// How many of the best candidates are tried for one spill.
 const SPILL_TRIES: usize = 6;
 
@@ -124,9 +124,11 @@ impl Draft<'_> {
             (None, Some(late)) => (late, -1, span),
             (early, None) => (early.unwrap_or(depth), 1, span),
         };
-        let (mark, mut register_tries) = (self.mark(), 0);
+        let (mark, mut register_tries, mut next) = (self.mark(), 0, 0);
         let mut obstacle = if count < self.ii { Obstacle::Recurrence } else { Obstacle::Units };
-        for time in (0..count).map(|tried| start + step * tried) {
+        while next < count {
+            let time = start + step * next;
+            next += 1;
             let Some(unit) = self.table.free_unit(cluster, problem.timings[operation], time) else {
                 continue;
             };
@@ -137,11 +139,9 @@ impl Draft<'_> {
                 return Ok(());
             } else {
                 (obstacle, register_tries) = (Obstacle::Registers, register_tries + 1);
+                next += (register_tries - REGISTER_TRIES).max(0);
             }
             self.undo(mark);
-            if register_tries == REGISTER_TRIES {
-                break;
-            }
         }
         Err(obstacle)
     }
