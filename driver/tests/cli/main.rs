@@ -1,7 +1,10 @@
 //! End-to-end tests of the `kerf` binary, one module for each area.
 
 mod analyze;
+mod audit;
 mod bad_input;
+mod builds;
+mod cc;
 mod check;
 mod cluster;
 mod compare;
@@ -13,6 +16,7 @@ mod opt;
 mod outputs;
 mod profile;
 mod remarks;
+mod runtime;
 mod sim;
 mod sim_command;
 mod support;

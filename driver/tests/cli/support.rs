@@ -64,9 +64,9 @@ impl Scratch {
         self.run(KERF, line.split_whitespace(), b"")
     }
 
-    /// Runs a shell script in which `kerf` is the binary under test.
+    /// Runs a shell script in which `kerf` and its one-word commands are the binaries under test.
     pub fn shell(&self, script: &str) -> Finished {
-        self.run("bash", ["-c", &format!("kerf() {{ \"$0\" \"$@\"; }}; {script}"), KERF], b"")
+        self.run("bash", ["-c", &format!("PATH=${{0%/*}}:$PATH; {script}"), KERF], b"")
     }
 
     pub fn run(&self, program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>, stdin: &[u8]) -> Finished {

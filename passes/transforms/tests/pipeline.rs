@@ -1,11 +1,13 @@
 //! The pipeline, driven with small passes that record what they are asked to do.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
 use kerf_transforms::{
-    Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Pipeline, Place, Remark, RemarkKind,
+    Compiler, Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Pipeline, Place, Remark,
+    RemarkKind, Round, Sees,
 };
 
 const PROGRAM: &str = "
@@ -172,4 +174,73 @@ fn invalid_output_is_blamed_on_its_pass() {
         panic!("the damage went unseen")
     };
     assert!(error.starts_with("'vandal' left invalid IR"), "{error}");
+}
+
+/// Notes its turn in the module.
+struct Placed(Sees);
+
+impl Pass for Placed {
+    fn run(&self, module: &mut Module, _: &mut PassContext) -> Result<(), Error> {
+        module.add_global("passes", module.context().int_type(8));
+        Ok(())
+    }
+
+    fn sees(&self) -> Sees {
+        self.0
+    }
+}
+
+/// Notes each round, after the number of kerf's passes that have run.
+#[derive(Default)]
+struct Rounds(RefCell<Vec<String>>);
+
+impl Compiler for Rounds {
+    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error> {
+        let Round { first, last, plain_loops, ends_pipeline } = round;
+        let marks = [(first, " first"), (last, " last"), (plain_loops, " plain"), (ends_pipeline, " ends")];
+        let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+        self.0.borrow_mut().push(format!("{}{marks}", module.globals().len()));
+        Ok(())
+    }
+}
+
+#[test]
+fn the_compilers_rounds_stand_between_the_passes() {
+    const fn place(rank: u8, undone_by_llvm: Option<&'static str>) -> Place {
+        Place::Ranked { rank, undone_by_llvm }
+    }
+    const PLACED: &[PassInfo] = &[
+        PassInfo { build: |_| Ok(Rc::new(Placed(Sees::FrontEnd))), ..entry("sums", place(0, None)) },
+        PassInfo { build: |_| Ok(Rc::new(Placed(Sees::PlainLoops))), ..entry("threads", place(1, None)) },
+        PassInfo {
+            build: |_| Ok(Rc::new(Placed(Sees::PlainLoops))),
+            ..entry("kernels", place(2, Some("spoil it")))
+        },
+        PassInfo {
+            build: |_| Ok(Rc::new(Placed(Sees::Optimised))),
+            ..entry("cuts", place(3, Some("spoil it")))
+        },
+    ];
+    let rounds = |pipeline: &Pipeline| {
+        let (llvm, machine, rounds) =
+            (Context::default(), Machine::load("native", &[]).unwrap(), Rounds::default());
+        let mut module = llvm.parse(PROGRAM.as_bytes(), "program").unwrap();
+        pipeline
+            .run(&mut module, &mut PassContext { compiler: Some(&rounds), ..PassContext::new(&machine) })
+            .unwrap();
+        rounds.0.take().join(", ")
+    };
+    for (text, expected) in [
+        ("gvn,cuts", ""),
+        ("sums", "1 first last ends"),
+        ("sroa,sums,gvn", "1 first last"),
+        ("threads", "0 first plain, 1 last ends"),
+        ("kernels,verify", "0 first last plain"),
+        ("sums,threads,cuts", "1 first plain, 2 last"),
+        ("sums,threads,kernels,cuts", "1 first plain, 2 last plain"),
+    ] {
+        let pipeline = Pipeline::parse_with(text, PLACED).unwrap();
+        assert_eq!(rounds(&pipeline), expected, "{text}");
+        assert_eq!(rounds(&pipeline.baseline()), expected.replace(['1', '2'], "0"), "{text}");
+    }
 }
