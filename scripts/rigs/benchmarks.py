@@ -8,7 +8,22 @@ from pathlib import Path
 from . import builds, dependences, estimator, large_inputs, qemu, schedules
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
-from .tools import CLANG, ONE_CORE, OPT, SCALAR, Report, Word, expect_same, kerf, remarks, run, run_kerf, scratch, setup
+from .tools import (
+    CLANG,
+    ONE_CORE,
+    OPT,
+    SCALAR,
+    Outcome,
+    Report,
+    Word,
+    expect_same,
+    kerf,
+    remarks,
+    run,
+    run_kerf,
+    scratch,
+    setup,
+)
 
 MEGABYTE = 1 << 20
 
@@ -151,27 +166,26 @@ def opt_time(settings: Settings) -> None:
 
 
 def build_time(settings: Settings) -> None:
-    def seconds(program: Program, tool: str, compiler: str, *flags: str) -> float:
+    def build(program: Program, tool: str, *passes: str) -> Outcome:
         with scratch() as folder:
-            outcome = builds.TOOLS[tool](program, compiler, list(flags), folder)
-            printed.append(run(folder / "program", *program.arguments(settings.small)).stdout)
-        expect_same(printed[0], printed[-1])
-        return outcome.seconds
+            (folder / "kerf-cc").symlink_to(Path(kerf()).resolve())
+            outcome = builds.TOOLS[tool](program, str(folder / "kerf-cc") if passes else CLANG, list(passes), folder)
+            printed = run(folder / "program", *program.arguments(settings.small)).stdout
+        expect_same(outputs.setdefault(program.name, printed), printed)
+        return outcome
 
     setup("builds")
-    compiler = str(Path(kerf()).resolve().with_name("kerf-cc"))
-    # The first link makes the runtime's library.
+    # Only the first link ever makes the runtime's library.
     run(kerf(), "runtime", "--libs")
-    table = Table("A serial -O2 build with -passes=reduce, seconds", ["build", "kerf-cc", "clang", "kerf / clang"])
+    outputs: dict[str, bytes] = {}
+    headings = ["build", "kerf-cc", "clang", "kerf / clang", "in CPU time"]
+    table = Table("A serial -O2 build with -passes=reduce, seconds", headings)
     for program in [program for program in settings.programs if program.name in ("zlib", "sqlite")]:
-        printed: list[bytes] = []
         for tool in builds.TOOLS:
-            pairs = [
-                (seconds(program, tool, CLANG), seconds(program, tool, compiler, "-passes=reduce"))
-                for _ in range(settings.repeats)
-            ]
-            theirs, ours = map(min, zip(*pairs, strict=True))
-            table.add([f"{program.name}, {tool}", ours, theirs, ours / theirs])
+            pairs = [(build(program, tool), build(program, tool, "-passes=reduce")) for _ in range(settings.repeats)]
+            theirs, ours = (min(runs, key=lambda outcome: outcome.seconds) for runs in zip(*pairs, strict=True))
+            ratios = ours.seconds / theirs.seconds, ours.cpu_seconds / theirs.cpu_seconds
+            table.add([f"{program.name}, {tool}", ours.seconds, theirs.seconds, *ratios])
 
 
 def estimator_time(settings: Settings) -> None:

@@ -40,7 +40,9 @@ def norms(settings: Settings, folder: Path, terms: Path) -> None:
     title = f"The estimator's norm on {buses:,} buses, and its spread over {', '.join(map(str, THREADS))} threads"
     table = Table(title, ["iteration", "norm, exact", *MODES])
     for iteration, norm in enumerate(results["exact"][0]):
-        table.add([iteration + 1, f"{norm:.3g}", *(spread([run[iteration] for run in runs]) for runs in results.values())])
+        table.add(
+            [iteration + 1, f"{norm:.3g}", *(spread([run[iteration] for run in runs]) for runs in results.values())]
+        )
     for mode in REPRODUCIBLE:
         if any(run != results[mode][0] for run in results[mode]):
             raise Failure(f"the norms of mode {mode} vary with the number of threads")
@@ -91,7 +93,9 @@ def costs(settings: Settings, folder: Path, terms: Path) -> None:
 
     def simulate(pipeline: str, placement: str) -> tuple[int, float]:
         machine = ("--machine", "cluster16", "--set", f"cores={CORES}", "--set", f"memory.placement={placement}")
-        outcome, report = run_kerf("sim", *machine, f"-passes={pipeline}", "-fopenmp", SUM, "--", twice, str(len(values)))
+        outcome, report = run_kerf(
+            "sim", *machine, f"-passes={pipeline}", "-fopenmp", SUM, "--", twice, str(len(values))
+        )
         error = abs(Fraction(float.fromhex(outcome.stdout.split()[-1].decode())) - truth)
         return report["run"]["region"]["cycles"], float(error) / math.ulp(truth)
 
@@ -99,9 +103,15 @@ def costs(settings: Settings, folder: Path, terms: Path) -> None:
     headings = [heading for name in placements for heading in (f"cycles, {name}", "ratio")]
     table = Table(title, ["mode", *headings, "slides", "error, ulps"])
     runs = {mode: [simulate(pipeline, key) for key in placements.values()] for mode, pipeline in MODES.items()}
-    ratios = {mode: [ours[0] / plain[0] for ours, plain in zip(runs[mode], runs["plain"], strict=True)] for mode in MODES}
+    ratios = {
+        mode: [ours[0] / plain[0] for ours, plain in zip(runs[mode], runs["plain"], strict=True)] for mode in MODES
+    }
     for mode in MODES:
-        cells: list[Cell] = [cell for run, ratio in zip(runs[mode], ratios[mode], strict=True) for cell in (run[0], ratio)]
+        cells: list[Cell] = [
+            cell for run, ratio in zip(runs[mode], ratios[mode], strict=True) for cell in (run[0], ratio)
+        ]
         table.add([mode, *cells, SLIDES_COST.get(mode, ""), runs[mode][0][1]])
     bars = {name: charts.Series([row[index] for row in ratios.values()]) for index, name in enumerate(placements)}
-    charts.bars(settings.folder / "cost.svg", charts.Labels(title, "mode", "cycles over the plain sum's"), list(MODES), bars)
+    charts.bars(
+        settings.folder / "cost.svg", charts.Labels(title, "mode", "cycles over the plain sum's"), list(MODES), bars
+    )
