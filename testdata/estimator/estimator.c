@@ -68,18 +68,6 @@ static struct matrix gain_pattern(const struct matrix *h, const struct columns *
     return gain;
 }
 
-/* Fills in the Jacobian and each meter's error, and returns the weighted sum of their squares. */
-static double linearise(const struct grid *grid, const double *state, struct matrix *h, double *errors) {
-#pragma omp parallel for schedule(static)
-    for (int m = 0; m < h->rows; m++)
-        errors[m] = grid->meters[m].reading - predict(grid, &grid->meters[m], state, h->value + h->start[m]);
-    double objective = 0;
-#pragma omp parallel for schedule(static) reduction(+ : objective)
-    for (int m = 0; m < h->rows; m++)
-        objective += grid->meters[m].weight * errors[m] * errors[m];
-    return objective;
-}
-
 static void form_normal_equations(const struct grid *grid, const struct matrix *h, const struct columns *t,
                                   const double *errors, struct matrix *gain, double *gradient) {
 #pragma omp parallel for schedule(static)

@@ -40,9 +40,9 @@ void *allocate(size_t count, size_t size);
 
 struct grid generate_grid(int buses);
 
-/* What `meter` would read in `state`. Unless null, `slopes` gets the derivatives by the angle and magnitude of
- * its bus, and then of the far end of each arc. */
-double predict(const struct grid *grid, const struct meter *meter, const double *state, double *slopes);
+/* Fills in the Jacobian and each meter's error, and returns the weighted sum of their squares. A row of the
+ * Jacobian has the angle and magnitude of the meter's bus, and then those of the far end of each arc. */
+double linearise(const struct grid *grid, const double *state, struct matrix *h, double *errors);
 
 double dot(const double *a, const double *b, int n);
 

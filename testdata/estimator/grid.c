@@ -28,7 +28,8 @@ static double gaussian(void) {
     return radius * cos(2 * M_PI * uniform());
 }
 
-double predict(const struct grid *grid, const struct meter *meter, const double *state, double *slopes) {
+/* What `meter` would read in `state`. Unless null, `slopes` gets its row of the Jacobian. */
+static double predict(const struct grid *grid, const struct meter *meter, const double *state, double *slopes) {
     int is_angle = meter->quantity == VOLTAGE_ANGLE, is_active = meter->quantity == ACTIVE_POWER;
     double angle = state[ANGLE(meter->bus)], near = state[MAGNITUDE(meter->bus)];
     double unused[2 + 2 * MOST_ARCS], flows[MOST_ARCS] = {0}, by_angle[MOST_ARCS] = {0}, by_near[MOST_ARCS] = {0};
@@ -55,6 +56,17 @@ double predict(const struct grid *grid, const struct meter *meter, const double 
     slopes[0] = by_angle[0] + by_angle[1] + by_angle[2] + by_angle[3];
     slopes[1] = by_near[0] + by_near[1] + by_near[2] + by_near[3];
     return flows[0] + flows[1] + flows[2] + flows[3];
+}
+
+double linearise(const struct grid *grid, const double *state, struct matrix *h, double *errors) {
+#pragma omp parallel for schedule(static)
+    for (int m = 0; m < h->rows; m++)
+        errors[m] = grid->meters[m].reading - predict(grid, &grid->meters[m], state, h->value + h->start[m]);
+    double objective = 0;
+#pragma omp parallel for schedule(static) reduction(+ : objective)
+    for (int m = 0; m < h->rows; m++)
+        objective += grid->meters[m].weight * errors[m] * errors[m];
+    return objective;
 }
 
 /* `degree` counts the arcs of each bus so far. */
