@@ -49,6 +49,13 @@ program constructs
   print '(20I3)', owners
   print *, total, last, most, chain, copied
 
+  ! flang gives an empty loop the largest unsigned number as its last iteration.
+  !$omp parallel do reduction(+:total)
+  do i = 1, command_argument_count()
+    total = total + 1
+  end do
+  print *, total
+
   call omp_set_num_threads(3)
   !$omp parallel if(total < 0)
   print *, omp_get_num_threads(), omp_get_level(), omp_in_parallel()

@@ -39,7 +39,7 @@ pub fn stand_in(name: &str) -> Option<u64> {
 /// Whether a program that calls the standard libraries' function `name` can learn the time from it.
 pub fn may_read_clock(name: &str) -> bool {
     reader(name).is_some()
-        || ["syscall", "dlopen", super::CYCLES].contains(&name)
+        || ["syscall", "dlopen", "omp_get_wtime", super::CYCLES].contains(&name)
         || name.starts_with("_ZNSt6chrono")
 }
 

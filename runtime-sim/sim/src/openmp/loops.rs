@@ -118,7 +118,8 @@ extern "C" fn divide<T: Index, S: Index>(
     let member = begin_query();
     crate::threads::cost::work(super::keys().worksharing);
     let (first, step, threads) = ((*lower).into(), step.into(), member.team.size as i128);
-    let trips = trip_count(first, (*upper).into(), step);
+    // flang gives an empty loop the bounds 0 and -1, unsigned.
+    let trips = trip_count(first, (*upper).into(), step) % (1 << (8 * size_of::<T>()));
     let schedule =
         if threads == 1 { Schedule::Blocks } else { Schedule::decode(&member, schedule, chunk.into()) };
     let piece = schedule.piece(trips, &member, 0);

@@ -43,10 +43,12 @@ pub struct Team {
     pub singles: Cell<u64>,
     /// What `copyprivate` copies from.
     pub broadcast: Cell<u64>,
-    /// The state of each construct that some members have reached, with how many have not.
-    constructs: RefCell<BTreeMap<u64, (Rc<dyn Any>, usize)>>,
+    constructs: RefCell<BTreeMap<u64, Construct>>,
     pub word: Word,
 }
+
+/// The state of a construct that some members have reached, and how many have not.
+type Construct = (Rc<dyn Any>, usize);
 
 #[derive(Default)]
 pub struct Barrier {

@@ -65,7 +65,7 @@ extern "C" fn own_copy(_: Location, _: i32, original: u64, bytes: u64) -> u64 {
         constructor.inspect(|construct| _ = construct.call([address]));
         at_thread_end(move || {
             destructor.inspect(|destroy| _ = destroy.call([address]));
-            RUNTIME.with(|runtime| runtime.copies.of_threads.remove(&key)).map(Block::free);
+            RUNTIME.with(|runtime| runtime.copies.of_threads.remove(&key)).expect("it was made").free();
         });
     }
     address

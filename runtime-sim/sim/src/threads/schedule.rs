@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
-use kerf_machine::{Machine, Threads};
+use kerf_machine::{Machine, Mode, Threads};
 
 use super::{MAIN, cost};
 use crate::engine::cores;
@@ -75,6 +75,9 @@ struct Seat {
 
 pub struct Schedule {
     keys: Threads,
+    /// `None` in lock step.
+    quantum: Option<u64>,
+    is_overtaking: bool,
     pub threads: Vec<Thread>,
     pub current: ThreadId,
     pub has_spawned: bool,
@@ -99,7 +102,9 @@ impl Schedule {
         seats[0] =
             Seat { occupant: main, began: Some(Sample::default()), slice_end, last: main, residents: 1 };
         Self {
-            keys: machine.threads.clone(),
+            keys: machine.threads,
+            quantum: (machine.simulation.mode == Mode::Fast).then_some(machine.simulation.quantum),
+            is_overtaking: false,
             threads: vec![Thread::new(0, CoreSet::first(seats.len()))],
             current: MAIN,
             has_spawned: false,
@@ -206,8 +211,23 @@ impl Schedule {
         Some(self.current)
     }
 
-    fn publish_horizon(&self) {
-        let core = self.due.peek().map(|&Reverse((time, _))| time);
+    /// Lets the running thread, which can change nothing, overtake others that cannot, by up to a quantum.
+    pub fn overtake(&mut self, changes_nothing: impl Fn(ThreadId) -> bool) {
+        let Some(quantum) = self.quantum.filter(|_| !self.is_overtaking) else { return };
+        let limit = |&Reverse((time, core)): &Reverse<(u64, usize)>| {
+            time + if self.seats[core].occupant.is_some_and(&changes_nothing) { quantum } else { 0 }
+        };
+        self.set_horizon(self.due.iter().map(limit).min());
+        self.is_overtaking = true;
+    }
+
+    fn publish_horizon(&mut self) {
+        self.set_horizon(self.due.peek().map(|&Reverse((time, _))| time));
+        self.is_overtaking = false;
+    }
+
+    /// `core` is when the next core is due.
+    fn set_horizon(&self, core: Option<u64>) {
         let timer = self.timers.first().map(|&(time, _)| time);
         let slice = (!self.without_core.is_empty()).then(|| self.seats[cores::current()].slice_end);
         cores::set_horizon([core, timer, slice].into_iter().flatten().min().unwrap_or(u64::MAX));

@@ -81,6 +81,10 @@ pub extern "C" fn iteration(uses: u64) {
     if iterations % RECHECK == STUCK && is_hopeless() {
         end_in_deadlock();
     }
+    // Otherwise spinners would change places at every atomic load.
+    if iterations >= STUCK && uses == 0 {
+        SCHEDULE.with(|schedule| schedule.overtake(is_stuck));
+    }
     if iterations >= STUCK && SCHEDULE.with(|schedule| schedule.running().keeps_turn > 0) {
         cores::settle();
         super::offer_turn(false);

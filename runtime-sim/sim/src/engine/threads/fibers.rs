@@ -1,7 +1,6 @@
 //! A stack for each thread, and the moves between them. A fiber suspends itself to the dispatcher, and names
 //! the one to resume.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use corosensei::stack::StackPointer;
@@ -45,7 +44,7 @@ struct Fiber {
 
 #[derive(Default)]
 struct Fibers {
-    all: BTreeMap<ThreadId, Fiber>,
+    all: Vec<Option<Fiber>>,
     running: ThreadId,
     mapped_bytes: u64,
     unused: Vec<Range<u64>>,
@@ -74,7 +73,7 @@ pub fn dispatch(main: extern "C" fn()) -> ! {
                 unsafe { coroutine.force_reset() };
                 fibers
                     .unused
-                    .extend(fibers.all.remove(&next).filter(|_| next != MAIN).map(|fiber| fiber.memory));
+                    .extend(fibers.all[next].take().filter(|_| next != MAIN).map(|fiber| fiber.memory));
             }
         });
         next = to;
@@ -83,7 +82,7 @@ pub fn dispatch(main: extern "C" fn()) -> ! {
 
 impl Fibers {
     fn of(&mut self, thread: ThreadId) -> &mut Fiber {
-        self.all.get_mut(&thread).expect("the thread has not ended")
+        self.all[thread].as_mut().expect("the thread has not ended")
     }
 }
 
@@ -93,7 +92,10 @@ fn add(thread: ThreadId, memory: Range<u64>, top: u64, body: impl FnOnce() + 'st
         body();
     });
     let fiber = Fiber { coroutine: Some(Box::new(coroutine)), yielder: std::ptr::null(), memory };
-    FIBERS.with(|fibers| fibers.all.insert(thread, fiber));
+    FIBERS.with(|fibers| {
+        fibers.all.resize_with(fibers.all.len().max(thread + 1), || None);
+        fibers.all[thread] = Some(fiber);
+    });
 }
 
 pub fn take_stack(bytes: u64) -> Option<Stack> {
@@ -124,7 +126,7 @@ pub fn create(thread: ThreadId, Stack(memory): Stack, body: impl FnOnce() + 'sta
 }
 
 pub fn stack_of(thread: ThreadId) -> Option<Range<u64>> {
-    FIBERS.with(|fibers| fibers.all.get(&thread).map(|fiber| fiber.memory.clone()))
+    FIBERS.with(|fibers| fibers.all.get(thread)?.as_ref().map(|fiber| fiber.memory.clone()))
 }
 
 fn suspend(switch: Switch) {
