@@ -40,6 +40,7 @@ pub fn tables(run: &Run, top: usize) -> Vec<String> {
     let mut tables = vec![cores("core", &run.activity)];
     tables.push(run.region.as_ref().and_then(|region| cores("core, in the region", &region.activity)));
     tables.push(run.placement.as_ref().map(|placement| memories(placement, &run.activity.all_cores, top)));
+    tables.extend(run.pipelines.iter().take(top).map(|pipeline| Some(stages(pipeline))));
     if let Some(levels) = &run.vulnerability {
         tables.push(Some(instruction_level(&levels.instruction, &run.activity.cores)));
         tables.push(code_level("sequence", &levels.sequence, top));
@@ -50,6 +51,15 @@ pub fn tables(run: &Run, top: usize) -> Vec<String> {
 
 fn words(text: &[&str]) -> Vec<String> {
     text.iter().map(|&word| word.to_owned()).collect()
+}
+
+fn stages(pipeline: &kerf_sim::PipelineFigures) -> String {
+    let rows = pipeline.stages.iter().enumerate().map(|(number, stage)| {
+        let figures = [stage.threads, stage.batches, stage.work_cycles, stage.waiting_cycles];
+        [format!("stage {number}")].into_iter().chain(figures.map(grouped)).collect()
+    });
+    let title = format!("pipeline at {}, {} cycles", pipeline.name, grouped(pipeline.cycles));
+    table([words(&[&title, "threads", "batches", "work", "waiting"])].into_iter().chain(rows), 1)
 }
 
 fn cores(title: &str, activity: &Activity) -> Option<String> {

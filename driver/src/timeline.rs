@@ -22,6 +22,9 @@ pub fn trace_events(run: &Run, machine: &Machine) -> String {
                 args["task"] = number.into();
                 ("task", types[kind].clone())
             }
+            Occupation::Stage { pipeline, stage } => {
+                ("stage", format!("stage {stage} of {}", run.pipelines[pipeline].name))
+            }
             Occupation::Wait(what) => ("wait", format!("waits for {}", timeline.waits[what])),
         };
         let [start, length] =

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from . import replay
+from . import pipelines, replay
 from .tools import CLANG, ONE_CORE, OPT, Failure, Report, choices_from, expect_same, kerf, positive, run, run_kerf
 
 Item = TypeVar("Item")
@@ -27,6 +27,7 @@ class Subject:
     folder: Path
     idem_options: list[str]
     other_builds: Callable[[], list[Path]] = list
+    counts: Counter[str] = field(default_factory=Counter)
 
     def idem(self, *more_options: str) -> str:
         options = ";".join([*self.idem_options, *more_options])
@@ -85,6 +86,11 @@ def replays(subject: Subject, cut: tuple[Path, Report], level: str) -> None:
         raise Failure("no region was replayed")
 
 
+def pipelines_conform(subject: Subject) -> None:
+    subject.counts["programs checked with dswp"] = 1
+    subject.counts += pipelines.conform(subject.bitcode, subject.arguments, subject.expected, subject.folder)
+
+
 CHECKS: dict[str, Callable[[Subject], object]] = {
     "opt": prints_like_opt,
     "sim": simulates,
@@ -95,6 +101,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
     "replay": lambda subject: replays(subject, subject.cut_as_open_module, "-O0"),
     "replay-O2": lambda subject: replays(subject, subject.cut_as_open_module, "-O2"),
     "replay-whole": lambda subject: replays(subject, subject.cut("cut-whole.bc", "--whole-program"), "-O2"),
+    "dswp": pipelines_conform,
 }
 
 
@@ -103,6 +110,7 @@ class Verdict:
     name: str
     result: Literal["passed", "failed", "skipped"]
     details: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
 
 
 def judge(name: str, subject: Subject, checks: list[str]) -> Verdict:
@@ -112,7 +120,7 @@ def judge(name: str, subject: Subject, checks: list[str]) -> Verdict:
             CHECKS[check](subject)
         except Failure as failure:
             problems.append(f"{check}: {failure}")
-    return Verdict(name, "failed" if problems else "passed", problems)
+    return Verdict(name, "failed" if problems else "passed", problems, subject.counts)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -120,9 +128,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checks",
         type=choices_from(CHECKS),
-        default=list(CHECKS),
+        default=[check for check in CHECKS if check != "dswp"],
         metavar="NAME,...",
-        help=f"any of {', '.join(CHECKS)} (default: all)",
+        help=f"any of {', '.join(CHECKS)} (default: all but dswp)",
     )
     parser.add_argument(
         "--idem", action="append", default=[], metavar="OPTION", help="an option for idem, such as paper"
@@ -133,15 +141,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def campaign(items: Iterable[Item], examine: Callable[[Item], Verdict], jobs: int) -> int:
     """Prints each item's verdict in order. The exit status is 0 when some passed and none failed."""
     kerf()
-    totals = Counter[str]()
+    totals, counts = Counter[str](), Counter[str]()
     pool = ThreadPoolExecutor(jobs)
     try:
         for verdict in pool.map(examine, items):
             totals[verdict.result] += 1
+            counts += verdict.counts
             print(f"{verdict.result:8}{verdict.name}", flush=True)
             for detail in verdict.details:
                 print(textwrap.indent(detail, " " * 8), flush=True)
     finally:
         pool.shutdown(cancel_futures=True)
+    for what, count in sorted(counts.items()):
+        print(f"{count:,} {what}")
+    if counts and not all(counts[f"forced pipelines started {where}"] for where in ("natively", "in the simulator")):
+        print("failed  no pipeline ran, so nothing was shown")
+        totals["failed"] += 1
     print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")
     return 0 if totals["passed"] and not totals["failed"] else 1

@@ -15,7 +15,7 @@ use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
 use crate::report::Report;
-use crate::views::{Format, Selection, What, read_graphs, render, render_schedules};
+use crate::views::{Format, Selection, What, read_graphs, render, render_pipelines, render_schedules};
 
 const VLIW_MACHINE: &str = "vliw4";
 
@@ -58,9 +58,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     );
     if schedules {
         ensure!(machine.is_vliw(), "'{}' is not a VLIW; give a machine such as {VLIW_MACHINE}", machine.name);
-        if !pipeline.kerf_passes().any(|pass| pass == "modsched") {
-            pipeline = Pipeline::parse(format!("{pipeline},modsched").trim_start_matches(','))?;
-        }
+    }
+    let explaining =
+        if schedules { Some("modsched") } else { (args.what == What::Pipeline).then_some("dswp") };
+    if let Some(needed) = explaining.filter(|&needed| !pipeline.kerf_passes().any(|pass| pass == needed)) {
+        pipeline = Pipeline::parse(format!("{pipeline},{needed}").trim_start_matches(','))?;
     }
     if args.program.has_source() {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
@@ -95,10 +97,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     records.transform(
         &mut module,
         &pipeline,
-        PassContext { whole_program, explains: schedules, ..compiled.context(&machine) },
+        PassContext { whole_program, explains: explaining.is_some(), ..compiled.context(&machine) },
     )?;
     let text = match schedules {
         true => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
+        false if explaining.is_some() => render_pipelines(&records.report.remarks, &args.selection, format)?,
         false => render(&Analysis::new(&module.read().0), args.what, &args.selection, format)?,
     };
     finish(&records, &output, &text)

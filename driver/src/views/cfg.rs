@@ -1,7 +1,7 @@
 //! `cfg`: the reachable blocks.
 
 use kerf_ir::BlockId;
-use kerf_ir::control::{ControlDependence, Dominators, Frequencies};
+use kerf_ir::control::{ControlDependence, Dominators};
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
@@ -44,7 +44,7 @@ impl Blocks {
     pub(super) fn new(subject: &Subject) -> Self {
         let (program, control) = (subject.program, subject.memory.control);
         let (cfg, loops) = (&control.cfg, &control.loops);
-        let (frequencies, post) = (Frequencies::new(program, cfg, loops), Dominators::post(cfg));
+        let (frequencies, post) = (subject.memory.evolution.frequencies(), Dominators::post(cfg));
         let dependence = ControlDependence::new(cfg, loops);
         let name = |block| program.block_label(block);
         let block = |&id: &BlockId| {

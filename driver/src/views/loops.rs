@@ -1,7 +1,7 @@
 //! `loops`: the loop forest.
 
 use kerf_ir::address::{Bound, Evolution};
-use kerf_ir::control::{Frequencies, LoopId};
+use kerf_ir::control::LoopId;
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
@@ -54,7 +54,7 @@ impl Loops {
     pub(super) fn new(subject: &Subject) -> Self {
         let (program, evolution) = (subject.program, subject.memory.evolution);
         let (cfg, loops) = (&evolution.control.cfg, &evolution.control.loops);
-        let frequencies = Frequencies::new(program, cfg, loops);
+        let frequencies = subject.memory.evolution.frequencies();
         let describe = |id: LoopId| {
             let (body, trips) = (&loops[id], evolution.trips(id));
             let insts = || body.blocks.iter().flat_map(|&block| program[block].insts);

@@ -6,6 +6,7 @@ mod cfg;
 mod deps;
 mod loops;
 mod picture;
+mod pipeline;
 mod places;
 mod regions;
 mod sccs;
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 use crate::summary::demangled;
 use picture::Picture;
+pub use pipeline::render_pipelines;
 use places::LoopName;
 pub use schedule::{read_graphs, render_schedules};
 pub use selection::Selection;
@@ -45,6 +47,8 @@ pub enum What {
     Schedule,
     /// Each innermost loop's graph of machine operations, as `schedule` reads it from JSON
     Graph,
+    /// What dswp makes of each loop: its components, their weights and stages, or why it is refused
+    Pipeline,
     /// How a linked program, a library or an object was built, and its code that lacks one of -passes
     Audit,
 }
@@ -187,7 +191,7 @@ impl<V: View> Document<V> {
 pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Format) -> Result<String> {
     match what {
         What::Audit => unreachable!("an audit reads no IR"),
-        What::Schedule | What::Graph => unreachable!("schedules are shown from their remarks"),
+        What::Schedule | What::Graph | What::Pipeline => unreachable!("these are shown from their remarks"),
         What::Cfg => Document::new(analysis, what, selection, cfg::Blocks::new)?.print(format, "functions"),
         What::Loops => Document::new(analysis, what, selection, loops::Loops::new)?.print(format, "loops"),
         What::Alias => {

@@ -78,8 +78,12 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn new(file: &str, line: u32) -> Self {
+        Self { name: file.to_owned(), number: Some(line) }
+    }
+
     fn at(program: &Program, at: Location) -> Self {
-        Self { name: program.metadata.files[at.file].clone(), number: Some(at.line) }
+        Self::new(&program.metadata.files[at.file], at.line)
     }
 }
 

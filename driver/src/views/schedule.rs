@@ -149,7 +149,7 @@ pub fn render_schedules(
         .iter()
         .filter(|remark| remark.pass == "modsched" && !remark.args.contains_key("mii"))
         .collect();
-    selection.keep_remarks(&mut loops)?;
+    selection.keep_remarks(&mut loops, "innermost loop")?;
     loops.retain(|remark| what == What::Schedule || remark.details.is_some());
     let graph =
         |remark: &Remark| remark.details.as_ref().map_or(Value::Null, |details| details["graph"].clone());

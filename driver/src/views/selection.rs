@@ -1,11 +1,8 @@
 //! Which functions and loops to show.
 
-use std::path::Path;
-
 use anyhow::{Result, bail, ensure};
 use kerf_ir::FuncId;
-use kerf_ir::Program;
-use kerf_ir::control::{LoopForest, LoopId};
+use kerf_ir::control::{LoopId, names_loop};
 use kerf_ir::memory::Analysis;
 use kerf_transforms::Remark;
 
@@ -25,19 +22,6 @@ pub struct Selection {
     wanted_loop: Option<String>,
 }
 
-/// How `--loop` would name a loop.
-fn loop_place(program: &Program, loops: &LoopForest, id: LoopId) -> String {
-    match loops.location(program, id) {
-        Some(at) => format!("{}:{}", program.metadata.files[at.file], at.line),
-        None => format!("%{}", program.block_label(loops[id].header)),
-    }
-}
-
-fn is_wanted(wanted: &str, place: &str, header: &str) -> bool {
-    let same_place = Path::new(place).ends_with(wanted) || Path::new(wanted).ends_with(place);
-    same_place && !wanted.is_empty() || wanted.strip_prefix('%') == Some(header)
-}
-
 fn choices(mut names: Vec<String>) -> String {
     let more = if names.len() > MOST_CHOICES { ", ..." } else { "" };
     names.truncate(MOST_CHOICES);
@@ -45,8 +29,8 @@ fn choices(mut names: Vec<String>) -> String {
 }
 
 impl Selection {
-    /// Keeps the chosen ones of remarks that are one for each loop.
-    pub(super) fn keep_remarks(&self, remarks: &mut Vec<&Remark>) -> Result<()> {
+    /// Keeps the chosen ones of remarks that are one for each loop of some `kind`.
+    pub(super) fn keep_remarks(&self, remarks: &mut Vec<&Remark>, kind: &str) -> Result<()> {
         let is_named =
             |remark: &Remark, name: &String| remark.function == *name || demangled(&remark.function) == *name;
         if let Some(name) =
@@ -70,8 +54,8 @@ impl Selection {
                 .map_or(format!("%{}", header(remark)), |at| format!("{}:{}", at.file, at.line))
         };
         let places = remarks.iter().map(|remark| place(remark)).collect();
-        remarks.retain(|remark| is_wanted(wanted, &place(remark), &header(remark)));
-        ensure!(!remarks.is_empty(), "no innermost loop begins at '{wanted}'; {}", choices(places));
+        remarks.retain(|remark| names_loop(wanted, &place(remark), &header(remark)));
+        ensure!(!remarks.is_empty(), "no {kind} begins at '{wanted}'; {}", choices(places));
         Ok(())
     }
 
@@ -93,11 +77,10 @@ impl Selection {
         for function in functions {
             let loops = &analysis.evolution(function).control.loops;
             for id in loops.loops.ids() {
-                let (place, header) = (loop_place(program, loops, id), program.block_label(loops[id].header));
-                if is_wanted(wanted, &place, &header) {
+                if loops.is_at(program, id, wanted) {
                     found.push((function, Some(id)));
                 } else {
-                    others.push(place);
+                    others.push(loops.place(program, id));
                 }
             }
         }

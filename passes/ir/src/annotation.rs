@@ -38,3 +38,10 @@ pub const PERSISTENT_SEPARATOR: &str = ",";
 
 /// What `KERF_NO_CHECKPOINT` annotates a function with.
 pub const NO_CHECKPOINT: &str = "kerf.no_checkpoint";
+
+/// Function attribute: the function is a stage of a pipeline, or has loops that are.
+pub const PIPELINED: &str = "kerf-pipelined";
+
+/// `void (i32 queue, i64 word)` and `i64 (i32 queue)`: one instruction each on a machine with hardware queues.
+pub const QUEUE_SEND: &str = "kerf_queue_send";
+pub const QUEUE_RECEIVE: &str = "kerf_queue_receive";

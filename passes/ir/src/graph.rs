@@ -2,13 +2,12 @@
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::InstId;
 use crate::address::{Interval, Level, OverlapTest};
 use crate::control::{ControlDependence, LoopId};
-use crate::memory::{Access, Conflict, FunctionMemory, Mode, Object, Precision, Reason};
-use crate::{Op, Operand};
+use crate::memory::{Access, Conduct, Conflict, FunctionMemory, Mode, Object, Precision, Reason};
+use crate::{BinaryOp, BlockId, InstId, Op, Operand};
 
 /// With more pairs of memory instructions than this, they are chained in order instead of compared.
 const MOST_PAIRS: usize = 4_000_000;
@@ -18,7 +17,8 @@ const MOST_PAIRS: usize = 4_000_000;
 pub enum Kind {
     /// A value and its use.
     Data,
-    /// A branch, and an instruction that it decides whether to run or which input to take.
+    /// A branch, and an instruction that it decides whether to run or which input to take. A call that may not
+    /// return is such a branch.
     Control,
     /// A write, then a read.
     Flow,
@@ -61,6 +61,15 @@ pub struct Edge {
     pub reason: Option<Reason>,
 }
 
+impl Edge {
+    /// An edge of data or control, to the next iteration of `carrier` if there is one.
+    fn between(from: InstId, to: InstId, kind: Kind, carrier: Option<LoopId>) -> Self {
+        let level = carrier.map_or(Level::SameIteration, Level::CarriedBy);
+        let distances = carrier.map(|_| Interval::exactly(1)).into_iter().collect();
+        Self { from, to, kind, level, distances, reason: None }
+    }
+}
+
 impl FunctionMemory<'_> {
     /// Each pair of accesses of two instructions that makes a dependence.
     fn access_pairs(&self, from: InstId, to: InstId) -> impl Iterator<Item = (Kind, &Access, &Access)> {
@@ -76,7 +85,8 @@ impl FunctionMemory<'_> {
         let mut edges = Vec::<Edge>::new();
         for (kind, first, second) in self.access_pairs(from, to) {
             for Conflict { level, distances, reason } in self.conflicts(first, second, Precision::Full) {
-                if matches!(level, Level::CarriedBy(id) if self.is_killed(first, second, id)) {
+                if matches!(level, Level::CarriedBy(id) if self.is_killed(first, second, id) || self.share_only_fresh(first, second, id))
+                {
                     continue;
                 }
                 match edges.iter_mut().find(|edge| (edge.kind, edge.level) == (kind, level)) {
@@ -95,12 +105,23 @@ impl FunctionMemory<'_> {
 
     /// The pairs of accesses behind a memory edge.
     fn causes<'a>(&'a self, edge: &'a Edge) -> impl Iterator<Item = (&'a Access, &'a Access)> {
-        let pairs = self
-            .access_pairs(edge.from, edge.to)
-            .filter(|pair| pair.0 == edge.kind)
-            .map(|pair| (pair.1, pair.2));
-        pairs.filter(|(first, second)| {
-            self.conflicts(first, second, Precision::Full).iter().any(|conflict| conflict.level == edge.level)
+        let pairs = || {
+            self.access_pairs(edge.from, edge.to)
+                .filter(|pair| pair.0 == edge.kind)
+                .map(|pair| (pair.1, pair.2))
+        };
+        let is_only = pairs().nth(1).is_none();
+        pairs().filter(move |(first, second)| {
+            if is_only {
+                return true;
+            }
+            let fresh =
+                matches!(edge.level, Level::CarriedBy(id) if self.share_only_fresh(first, second, id));
+            !fresh
+                && self
+                    .conflicts(first, second, Precision::Full)
+                    .iter()
+                    .any(|conflict| conflict.level == edge.level)
         })
     }
 
@@ -117,8 +138,35 @@ impl FunctionMemory<'_> {
 
     /// Whether a memory edge would go if each iteration had its own copy of `storage`.
     pub fn is_through(&self, edge: &Edge, storage: &[Object]) -> bool {
-        let stored = |access| self.named_object(access).is_some_and(|object| storage.contains(&object));
-        edge.kind.is_memory() && self.causes(edge).all(|(first, second)| stored(first) && stored(second))
+        let stored =
+            |access: &Access| self.named_object(access).is_some_and(|object| storage.contains(&object));
+        let listed = |object| storage.contains(&self.analysis.points_to.objects[object].object);
+        let through = |(first, second): (&Access, &Access)| {
+            stored(first) || stored(second) || first.targets.shares_only(&second.targets, listed)
+        };
+        edge.kind.is_memory() && edge.reason != Some(Reason::Budget) && self.causes(edge).all(through)
+    }
+
+    /// Whether running an instruction when the program would not have may do harm: it may write, trap or
+    /// take for ever. A loop counts through its back edge.
+    pub fn has_effect(&self, id: InstId) -> bool {
+        let (program, inst) = (self.program, &self.program[id]);
+        match inst.op {
+            Op::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem) => {
+                program.int(inst.operands[1]).is_none_or(|divisor| divisor == 0 || divisor == -1)
+            }
+            Op::Call(ref call) => {
+                let is_intrinsic =
+                    program.callee(id).is_some_and(|callee| program[callee].intrinsic().is_some());
+                !is_intrinsic || call.attributes.memory.all().any()
+            }
+            Op::Br | Op::Switch(_) => program[inst.block]
+                .successors
+                .iter()
+                .any(|&to| self.control.loops.back_edge(inst.block, to).is_some()),
+            Op::Load(_) | Op::Store(_) | Op::AtomicRmw | Op::CmpXchg | Op::Fence | Op::VaArg => true,
+            _ => false,
+        }
     }
 }
 
@@ -141,6 +189,7 @@ impl Graph {
         let nodes: Vec<_> = blocks.iter().flat_map(|&block| program[block].insts).collect();
         let mut graph = Self { scope, nodes, edges: Vec::new(), coarse: false };
         graph.add_data_and_control(memory);
+        graph.add_hidden_exits(memory, blocks);
         graph.add_memory(memory);
         let inside = |inst: InstId| scope.is_none_or(|id| control.loops.contains(id, program[inst].block));
         graph.edges.retain(|edge| {
@@ -156,11 +205,7 @@ impl Graph {
         let (program, control) = (memory.program, memory.control);
         let dependence = ControlDependence::new(&control.cfg, &control.loops);
         for &to in &self.nodes {
-            let mut add = |from, kind, carrier: Option<LoopId>| {
-                let level = carrier.map_or(Level::SameIteration, Level::CarriedBy);
-                let distances = carrier.map(|_| Interval::exactly(1)).into_iter().collect();
-                self.edges.push(Edge { from, to, kind, level, distances, reason: None });
-            };
+            let mut add = |from, kind, carrier| self.edges.push(Edge::between(from, to, kind, carrier));
             let inst = &program[to];
             for controller in &dependence.controllers[inst.block] {
                 add(program.terminator(controller.branch), Kind::Control, controller.carried_by);
@@ -182,6 +227,42 @@ impl Graph {
                 }
             }
         }
+    }
+
+    /// A call that may not return decides whether the effects after it happen. Each effect gets an edge from the
+    /// last such call on every path to it; those before follow.
+    fn add_hidden_exits(&mut self, memory: &FunctionMemory, blocks: &[BlockId]) {
+        let (program, control) = (memory.program, memory.control);
+        let is_exit = |inst: InstId| {
+            program[inst].call().is_some()
+                && memory.analysis.conduct(inst).intersects(Conduct::MAY_NOT_RETURN)
+        };
+        let inside = |block| self.scope.is_none_or(|id| control.loops.contains(id, block));
+        let mut edges = Vec::new();
+        for from in blocks.iter().flat_map(|&block| program[block].insts).filter(|&inst| is_exit(inst)) {
+            let mut seen = FxHashSet::default();
+            let mut pending = vec![(program[from].block, Some(from), None)];
+            while let Some((block, after, carrier)) = pending.pop() {
+                let mut rest =
+                    program[block].insts.iter().filter(|&inst| after.is_none_or(|after| inst > after));
+                let stopped = rest.any(|to| {
+                    edges.extend(
+                        memory.has_effect(to).then(|| Edge::between(from, to, Kind::Control, carrier)),
+                    );
+                    is_exit(to)
+                });
+                for &next in control.cfg.successors[block].iter().filter(|&&next| !stopped && inside(next)) {
+                    let around = |&id: &LoopId| {
+                        [program[from].block, next].iter().all(|&end| control.loops.contains(id, end))
+                    };
+                    // The outermost loop has the lowest number.
+                    let carrier =
+                        carrier.into_iter().chain(control.loops.back_edge(block, next)).filter(around).min();
+                    pending.extend(seen.insert((next, carrier)).then_some((next, None, carrier)));
+                }
+            }
+        }
+        self.edges.extend(edges);
     }
 
     fn add_memory(&mut self, memory: &FunctionMemory) {

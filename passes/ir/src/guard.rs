@@ -34,6 +34,14 @@ impl Guard {
         &self.tests
     }
 
+    /// Whether the guard passes only if the test does.
+    pub fn implies(&self, test: &OverlapTest) -> bool {
+        self.tests.iter().any(|known| {
+            let mut widened = known.clone();
+            absorb(&mut widened, test) && widened.sweeps == known.sweeps
+        })
+    }
+
     /// Adds tests that [`Evolution::can_test`] accepts.
     pub fn add(&mut self, tests: impl IntoIterator<Item = OverlapTest>) {
         for test in tests {

@@ -1,5 +1,6 @@
 //! The passes, their pipeline and their remarks.
 
+mod dswp;
 mod idem;
 pub mod modsched;
 mod options;
@@ -8,12 +9,15 @@ mod pipeline;
 mod reduce;
 mod remark;
 pub mod runtime;
+mod staging;
 mod suggest;
 
+pub use dswp::explanation;
 pub use options::{OptionInfo, OptionKind, Options};
 pub use pass::{Error, Pass, PassContext, PassInfo, Place, Sees};
 pub use pipeline::{Compiler, Pipeline, Round};
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.
-pub const PASSES: &[PassInfo] = &[reduce::REDUCE, modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];
+pub const PASSES: &[PassInfo] =
+    &[reduce::REDUCE, dswp::DSWP, modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];

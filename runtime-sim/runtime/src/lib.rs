@@ -8,6 +8,7 @@
 #![cfg_attr(not(test), no_std)]
 #![allow(unsafe_code)]
 
+pub mod pipeline;
 pub mod sums;
 
 pub const HEADER: &str = include_str!("../include/kerf.h");

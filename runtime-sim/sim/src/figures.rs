@@ -123,6 +123,7 @@ pub fn count(
         profile,
         files: Default::default(),
         tasks: None,
+        pipelines: Vec::new(),
         timeline: Default::default(),
     }
 }

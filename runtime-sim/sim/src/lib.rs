@@ -18,6 +18,7 @@ mod locate;
 mod observer;
 mod openmp;
 mod options;
+mod pipelines;
 mod plan;
 mod policy;
 mod prepared;
@@ -35,6 +36,7 @@ pub use cluster::{
 pub use firmware::Device;
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
+pub use pipelines::{PipelineFigures, StageFigures};
 pub use prepared::{Prepared, prepare, prepare_with};
 pub use run::*;
 pub use tasking::*;
@@ -52,6 +54,10 @@ pub enum Error {
     Placement { name: String, reason: String },
     #[error("the program was compiled for a machine with other costs")]
     OtherMachine,
+    #[error(
+        "the program was pipelined for hardware queues, and the machine has none; set queue.kind=hardware"
+    )]
+    NoHardwareQueues,
     #[error("unknown `scheduler.policy` \"{name}\"; the policies are {known}")]
     Policy { name: String, known: String },
     #[error("{name} must be {wanted}, not \"{value}\"")]

@@ -232,7 +232,11 @@ impl Planner<'_> {
             ));
         }
         // The OpenMP runtime charges for itself.
-        for call in cost.library_calls.iter().filter(|call| !crate::openmp::owns(&call.name)) {
+        for call in cost
+            .library_calls
+            .iter()
+            .filter(|call| !crate::openmp::owns(&call.name) && !crate::pipelines::owns(&call.name))
+        {
             sites.push((call.inst, self.library_call(call.inst, &call.name, call.cost)));
         }
         sites.retain(|&(inst, _)| cfg.is_reachable(program[inst].block));

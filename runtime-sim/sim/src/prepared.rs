@@ -37,7 +37,9 @@ pub fn prepare_with<'c>(
     if !host.is_narrow && !options.devices.is_empty() {
         return Err(Error::Target { triple: module.triple(), reason: "--device is for 32-bit firmware" });
     }
+    crate::pipelines::listen(&module);
     let (program, handles) = module.read();
+    crate::pipelines::check(&program, machine)?;
     let entry = Entry::find(&program, &options.entry)?;
     kerf_machine::vliw::check_program(machine, &program).map_err(Error::Schedule)?;
 
@@ -123,6 +125,15 @@ impl Prepared {
             failure::ending(&self.image, &remains, cycles)
         });
         let tasks = remains.tasks.figures(|entry| locate(&self.image.object, &remains.loaded.code, &[entry]));
-        Ok((Run { files: remains.files, tasks, timeline: remains.timeline, ..run }, remains.observed))
+        Ok((
+            Run {
+                files: remains.files,
+                tasks,
+                pipelines: remains.pipelines,
+                timeline: remains.timeline,
+                ..run
+            },
+            remains.observed,
+        ))
     }
 }

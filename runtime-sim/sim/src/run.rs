@@ -36,6 +36,9 @@ pub struct Run {
     /// If the program made OpenMP tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskFigures>,
+    /// Those that ran, in the order in which they first did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipelines: Vec<crate::PipelineFigures>,
     #[serde(skip)]
     pub timeline: Timeline,
     /// The functions that ran. This list and the next two are sorted by cycles, most first.

@@ -71,6 +71,8 @@ pub struct Slice {
 pub enum Occupation {
     /// A part of a task, whose type is at `kind` in [`TaskFigures::types`].
     Task { kind: usize, number: u64 },
+    /// A batch of a stage of the pipeline at this position in [`Run::pipelines`](crate::Run::pipelines).
+    Stage { pipeline: usize, stage: usize },
     /// An index into [`Timeline::waits`].
     Wait(usize),
 }

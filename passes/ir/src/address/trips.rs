@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::facts::Comparison;
 use super::{Evolution, Interval, Polynomial, Symbol, View};
-use crate::control::LoopId;
+use crate::control::{Frequencies, LoopId};
 use crate::{BlockId, Call, Op, Operand, Predicate};
 
 /// No loop is taken to run longer than this, which would be years on any machine.
@@ -38,6 +38,12 @@ impl Trips {
     /// The most runs of the header for each entry into the loop, if anything limits them.
     pub fn most_iterations(&self) -> Option<u64> {
         (self.most_back_edges < MOST_BACK_EDGES).then_some(self.most_back_edges as u64 + 1)
+    }
+
+    /// The runs of the header for each entry into the loop, if they are always the same.
+    pub fn constant(&self) -> Option<u64> {
+        let bound = self.bounds.first().filter(|bound| self.exact && bound.proved)?;
+        u64::try_from(bound.distance.as_constant()? / bound.step + 1).ok()
     }
 
     pub(super) fn counter_facts(&self, id: LoopId) -> Vec<Polynomial> {
@@ -80,6 +86,14 @@ impl Evolution<'_> {
             Some(Rc::new(trips))
         };
         self.memoized(&self.trips, id, || Rc::new(unknown()), derive)
+    }
+
+    /// Frequencies that heed the trip counts which are constant, or smaller than the usual guess.
+    pub fn frequencies(&self) -> Frequencies {
+        Frequencies::with_trips(self.program, &self.control.cfg, &self.control.loops, |id| {
+            let trips = self.trips(id);
+            trips.constant().or(trips.most_iterations().filter(|&most| most < Frequencies::USUAL_TRIPS))
+        })
     }
 
     fn ends_in_comparison(&self, block: BlockId) -> bool {

@@ -4,13 +4,13 @@
 //! for the chance that an iteration is followed by another, which gives its mean trip count (Wu and
 //! Larus). That is exact for reducible code and an estimate for irreducible code. Only costs rest on it.
 
-use super::{Cfg, LoopForest};
+use super::{Cfg, LoopForest, LoopId};
 use crate::{BlockId, ConstantKind, Op, Operand, Predicate, Program, Table};
 
-/// Relative weights of edges with no profile. Loops are taken to run 32 times.
+/// Relative weights of edges with no profile.
 const USUAL: f64 = 1.0;
 const UNLIKELY_EQUALITY: f64 = 0.6;
-const LOOP_EXIT: f64 = 1.0 / 31.0;
+const LOOP_EXIT: f64 = 1.0 / (Frequencies::USUAL_TRIPS - 1) as f64;
 const COLD: f64 = 1.0 / 2048.0;
 
 /// A profile's weight for an edge that it never saw, so that nothing is quite free.
@@ -25,11 +25,25 @@ pub struct Frequencies {
 }
 
 impl Frequencies {
+    pub const USUAL_TRIPS: u64 = 32;
+
     pub fn new(program: &Program, cfg: &Cfg, loops: &LoopForest) -> Self {
+        Self::with_trips(program, cfg, loops, |_| None)
+    }
+
+    /// Where there is no profile, a loop for which `trips` has a number is left that seldom.
+    pub fn with_trips(
+        program: &Program,
+        cfg: &Cfg,
+        loops: &LoopForest,
+        trips: impl Fn(LoopId) -> Option<u64>,
+    ) -> Self {
         let cold = cold_blocks(program, cfg);
         let mut incoming = Table::filled(cfg.blocks, Vec::<(BlockId, f64)>::new());
         for &block in &cfg.order {
-            let weights = edge_weights(program, loops, &cold, block);
+            let trips = loops.innermost(block).and_then(&trips);
+            let exit = trips.map_or(LOOP_EXIT, |trips| 1.0 / (trips as f64 - 1.0).max(UNSEEN));
+            let weights = edge_weights(program, loops, &cold, block, exit);
             let total: f64 = weights.iter().sum();
             for (&successor, weight) in program[block].successors.iter().zip(weights) {
                 match incoming[successor].last_mut() {
@@ -95,6 +109,7 @@ fn edge_weights(
     loops: &LoopForest,
     cold: &Table<BlockId, bool>,
     block: BlockId,
+    exit: f64,
 ) -> Vec<f64> {
     if let Some(weights) =
         program[block].weights.as_ref().filter(|weights| weights.iter().any(|&weight| weight > 0))
@@ -103,7 +118,7 @@ fn edge_weights(
     }
     let unlikely = unlikely_successor(program, block);
     let weight = |(position, &successor): (usize, &BlockId)| match loops.innermost(block) {
-        Some(id) if !loops.contains(id, successor) && !cold[successor] => LOOP_EXIT,
+        Some(id) if !loops.contains(id, successor) && !cold[successor] => exit,
         _ if cold[successor] => COLD,
         _ if Some(position) == unlikely => UNLIKELY_EQUALITY,
         _ => USUAL,

@@ -7,6 +7,8 @@
 //! An iteration begins on entering the loop and on each back edge, an edge from inside to the header. So
 //! within one iteration, control passes through each block and inner loop directly inside at most once.
 
+use std::path::Path;
+
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
@@ -159,9 +161,28 @@ impl LoopForest {
         edges.filter(move |&(_, to)| !self.contains(id, to))
     }
 
+    /// How a user would name the loop: `FILE:LINE`, or without debug information `%BLOCK`.
+    pub fn place(&self, program: &Program, id: LoopId) -> String {
+        match self.location(program, id) {
+            Some(at) => format!("{}:{}", program.metadata.files[at.file], at.line),
+            None => format!("%{}", program.block_label(self[id].header)),
+        }
+    }
+
+    /// Whether `wanted` names the loop.
+    pub fn is_at(&self, program: &Program, id: LoopId, wanted: &str) -> bool {
+        names_loop(wanted, &self.place(program, id), &program.block_label(self[id].header))
+    }
+
     /// Where the loop begins in the source.
     pub fn location(&self, program: &Program, id: LoopId) -> Option<Location> {
         let stated = self[id].latches.iter().find_map(|&latch| program[latch].loop_location);
         stated.or_else(|| program.location_near(program.terminator(self[id].header)))
     }
+}
+
+/// Whether `wanted` names the loop with this [place](LoopForest::place) and header. Folders may be left out.
+pub fn names_loop(wanted: &str, place: &str, header: &str) -> bool {
+    let same_place = Path::new(place).ends_with(wanted) || Path::new(wanted).ends_with(place);
+    same_place && !wanted.is_empty() || wanted.strip_prefix('%') == Some(header)
 }

@@ -4,6 +4,7 @@ mod cfg;
 mod dependence;
 mod dominators;
 mod frequencies;
+mod iteration;
 mod loops;
 mod order;
 
@@ -11,7 +12,8 @@ pub use cfg::Cfg;
 pub use dependence::{ControlDependence, Controller};
 pub use dominators::Dominators;
 pub use frequencies::Frequencies;
-pub use loops::{Loop, LoopForest, LoopId};
+pub use iteration::Iteration;
+pub use loops::{Loop, LoopForest, LoopId, names_loop};
 pub use order::Order;
 
 use crate::{FuncId, Program};

@@ -21,6 +21,7 @@ mod module;
 mod narrow;
 mod portability;
 mod read;
+mod shared;
 mod symbols;
 mod target;
 mod types;

@@ -101,12 +101,26 @@ impl<'c> Module<'c> {
             return self
                 .as_scalar(|module| module.run_passes(pipeline, PassOptions { scalar: false, ..options }));
         }
-        let target = TargetMachine::for_triple(&self.triple()).ok();
+        self.run_on(None, pipeline, options)
+    }
+
+    /// Runs a pipeline of function passes on one function. Only the handles into its body die.
+    pub fn run_function_passes(&self, function: Value<'c>, pipeline: &str) -> Result<(), Error> {
+        self.run_on(Some(function), pipeline, PassOptions::default())
+    }
+
+    fn run_on(&self, function: Option<Value<'c>>, pipeline: &str, options: PassOptions) -> Result<(), Error> {
+        let (target, pipeline) = (TargetMachine::for_triple(&self.triple()).ok(), c_string(pipeline));
         unsafe {
             let raw_options = LLVMCreatePassBuilderOptions();
             LLVMPassBuilderOptionsSetVerifyEach(raw_options, options.verify_each.into());
             let raw_target = target.as_ref().map_or(null_mut(), |target| target.raw);
-            let error = LLVMRunPasses(self.raw, c_string(pipeline).as_ptr(), raw_target, raw_options);
+            let error = match function.map(|function| function.checked(LLVMIsAFunction)) {
+                Some(function) => {
+                    LLVMRunPassesOnFunction(function, pipeline.as_ptr(), raw_target, raw_options)
+                }
+                None => LLVMRunPasses(self.raw, pipeline.as_ptr(), raw_target, raw_options),
+            };
             LLVMDisposePassBuilderOptions(raw_options);
             if !error.is_null() {
                 let message = LLVMGetErrorMessage(error);

@@ -8,7 +8,7 @@ use llvm_sys::prelude::*;
 use super::context::metadata_kind;
 use super::{Block, Context, Linkage, Opcode, Type, c_string, counted_text, list, owned_text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value<'c> {
     pub(super) raw: LLVMValueRef,
     context: PhantomData<&'c Context>,

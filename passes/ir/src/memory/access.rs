@@ -51,6 +51,7 @@ pub struct FunctionMemory<'a> {
     pub(super) roots: Roots,
     pub(super) scopes: Scopes,
     pub(super) kills: Kills,
+    pub(super) older: super::fresh::Older,
     accesses: Table<InstId, OnceCell<Vec<Access>>>,
     order: OnceCell<Order>,
 }
@@ -70,6 +71,7 @@ impl<'a> FunctionMemory<'a> {
                 .any(|inst| program[inst].call().is_some_and(|call| call.attributes.returns_twice)),
             roots: Roots::new(analysis, evolution),
             kills: Kills::default(),
+            older: Default::default(),
             scopes: Scopes::new(program, function),
             accesses: Table::from_fn(insts, |_| OnceCell::new()),
             order: OnceCell::new(),

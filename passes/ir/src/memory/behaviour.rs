@@ -100,7 +100,7 @@ impl Licence {
             |arguments| Self { arguments, errno: nothing, hidden: nothing, other: nothing, builtin: true };
         let assembly = inst.called().and_then(|called| program.constant(called));
         match (callee, assembly) {
-            (_, Some(ConstantKind::InlineAsm { text, .. })) if text.trim().is_empty() => only(nothing),
+            (_, Some(ConstantKind::InlineAsm { text, .. })) if has_no_instructions(text) => only(nothing),
             // LLVM cannot say "through these pointers" of a vector of them.
             (Some(callee), _) if callee.is_intrinsic("masked") || callee.is_intrinsic("vp") => {
                 only(memory.all())
@@ -131,4 +131,12 @@ impl Licence {
         let copies = program.callee(site).is_some_and(|callee| program[callee].is_intrinsic("va_copy"));
         !writes_elsewhere && (!self.arguments.write || self.builtin && (copies || !self.arguments.read))
     }
+}
+
+/// Whether inline assembly is at most a comment, as the marks of kerf.h are.
+pub(super) fn has_no_instructions(assembly: &str) -> bool {
+    assembly
+        .lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line.starts_with("# ") && !line.contains(';'))
 }

@@ -136,6 +136,9 @@ impl Analysis<'_> {
     }
 
     fn add_standard(&self, effects: &mut Effects, which: ReadWrite, object: Object) {
+        if object == Object::Errno && self.errno_apart {
+            return;
+        }
         effects
             .sides(which)
             .for_each(|side| self.points_to.add_standard(Rc::make_mut(&mut side.elsewhere), object));
@@ -166,6 +169,7 @@ impl Analysis<'_> {
                 Parameter::Write(length) => (WRITE, length),
                 Parameter::Allocation | Parameter::End => (WRITE, None),
                 Parameter::Free if model.returns == Returns::Nothing => (WRITE, None),
+                Parameter::Stream if self.is_ending_output(site, model) => continue,
                 Parameter::Update | Parameter::Stream | Parameter::Free => (BOTH, None),
                 Parameter::Sorted => {
                     effects.through(BOTH, position, Span::EVERYTHING, None);
@@ -178,6 +182,9 @@ impl Analysis<'_> {
                 Some(bytes) => effects.through(which, position, Span::first(u64::try_from(bytes).ok()), None),
                 None => effects.through(which, position, Span::ONWARDS, length),
             }
+        }
+        if self.is_ending_output(site, model) && !model.unknown {
+            return;
         }
         let touches_nothing = program[site].call().is_some_and(|call| !call.attributes.memory.all().any());
         let standard = [

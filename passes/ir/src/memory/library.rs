@@ -36,6 +36,17 @@ pub enum Returns {
     Object(Object),
 }
 
+/// How a function may fail to return.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flow {
+    #[default]
+    Returns,
+    Ends,
+    Aborts,
+    Jumps,
+    Throws,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     /// `None` for any parameters that are no pointers.
@@ -44,7 +55,11 @@ pub struct Model {
     more: bool,
     pub(super) returns: Returns,
     pub(super) errno: bool,
+    pub(super) flow: Flow,
     pub(super) io: bool,
+    pub(super) input: bool,
+    pub(super) output: bool,
+    pub(super) reports: bool,
     pub(super) state: bool,
     pub(super) locale: bool,
     pub(super) prints: bool,
@@ -105,6 +120,13 @@ impl Model {
                 "=locale" => model.returns = Returns::Object(Object::Locale),
                 "errno" => model.errno = true,
                 "io" => model.io = true,
+                "input" => (model.io, model.input) = (true, true),
+                "output" => (model.io, model.output) = (true, true),
+                "reports" => model.reports = true,
+                "ends" => model.flow = Flow::Ends,
+                "aborts" => model.flow = Flow::Aborts,
+                "jumps" => model.flow = Flow::Jumps,
+                "throws" => model.flow = Flow::Throws,
                 "state" => model.state = true,
                 "locale" => model.locale = true,
                 "prints" => model.prints = true,
@@ -156,6 +178,14 @@ impl Model {
     pub(super) fn calls_back(&self) -> bool {
         self.exits
             || self.unknown && self.parameters.iter().flatten().any(|&used| used == Parameter::Callback)
+    }
+
+    /// Whether its result is the only copy that it makes of any pointer that it is given.
+    pub(super) fn only_returns_pointers(&self) -> bool {
+        let copies = |used: &Parameter| {
+            matches!(used, Parameter::End | Parameter::Kept | Parameter::Sorted | Parameter::Free)
+        };
+        !self.parameters.iter().flatten().any(copies)
     }
 
     /// Whether all that it does is to the memory that it is given, and to errno.

@@ -7,13 +7,17 @@ mod access;
 mod alias;
 mod behaviour;
 mod calls;
+mod conduct;
 mod effects;
+mod endings;
+mod fresh;
 mod kills;
 mod library;
 mod objects;
 mod points_to;
 mod private;
 mod roots;
+mod scratch;
 mod summaries;
 mod tags;
 mod wrappers;
@@ -22,13 +26,15 @@ pub use access::{Access, FunctionMemory, Mode};
 pub use alias::{Conflict, Precision, Reason};
 pub use behaviour::Behaviour;
 pub use calls::{CallGraph, Callee, Component, SetId};
+pub use conduct::Conduct;
 pub use effects::{Effects, Footprint};
 pub use library::Model;
 pub use objects::{Object, ObjectId, Targets};
 pub use points_to::PointsTo;
+pub use scratch::Scratch;
 
 use crate::address::{Evolution, argument_ranges};
-use crate::{FuncId, Program, Table};
+use crate::{BlockId, FuncId, Program, Table};
 
 /// The one dependence analysis, for a whole module.
 pub struct Analysis<'p> {
@@ -39,11 +45,23 @@ pub struct Analysis<'p> {
     evolutions: Table<FuncId, Option<Evolution<'p>>>,
     summaries: summaries::Summaries,
     recycles_memory: bool,
+    conducts: std::cell::OnceCell<conduct::Conducts>,
+    /// Calls of the library leave errno alone.
+    errno_apart: bool,
+    doomed: Option<Table<BlockId, bool>>,
 }
 
 impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program) -> Self {
         Self::without_summaries(program).with_summaries()
+    }
+
+    /// For a client that spreads code over threads, each with its own errno, and so answers for the errno of
+    /// library calls itself. With `orders_endings` it also holds back each [ending](Self::endings) until its turn.
+    pub fn for_threads(program: &'p Program, orders_endings: bool) -> Self {
+        let analysis = Self::without_summaries(program);
+        let doomed = orders_endings.then(|| analysis.find_doomed());
+        Self { errno_apart: true, doomed, ..analysis }.with_summaries()
     }
 
     /// A quicker analysis, to which a call of a body may do anything.
@@ -57,7 +75,18 @@ impl<'p> Analysis<'p> {
         let calls = CallGraph::new(program, &behaviours, &points_to, &evolutions);
         let summaries = summaries::Summaries::new(program);
         let recycles_memory = program.bodies().any(|function| tags::recycles_memory(program, function));
-        Self { program, points_to, calls, behaviours, evolutions, summaries, recycles_memory }
+        Self {
+            program,
+            points_to,
+            calls,
+            behaviours,
+            evolutions,
+            summaries,
+            recycles_memory,
+            conducts: Default::default(),
+            errno_apart: false,
+            doomed: None,
+        }
     }
 
     /// The addresses and control flow of a function that has a body.

@@ -219,13 +219,23 @@ impl Targets {
         self.shared_with(other).is_some()
     }
 
-    pub(super) fn shared_with(&self, other: &Self) -> Option<Shared> {
+    /// Whether every byte that both may touch is in an object that `accept` takes.
+    pub fn shares_only(&self, other: &Self, accept: impl Fn(ObjectId) -> bool) -> bool {
+        !self.meets_unlisted(other)
+            && self.common(other).all(|(object, [left, right])| !left.overlaps(right) || accept(object))
+    }
+
+    fn meets_unlisted(&self, other: &Self) -> bool {
         let meets = |wide: &Self, other: &Self| match wide.beyond {
             Beyond::Nothing => false,
             Beyond::Escaped => other.beyond != Beyond::Nothing || other.lists_escaped,
             Beyond::Everything => !other.is_empty(),
         };
-        if meets(self, other) || meets(other, self) {
+        meets(self, other) || meets(other, self)
+    }
+
+    pub(super) fn shared_with(&self, other: &Self) -> Option<Shared> {
+        if self.meets_unlisted(other) {
             return Some(Shared::Beyond(self.beyond.max(other.beyond)));
         }
         self.common(other)

@@ -81,7 +81,7 @@ impl Roots {
         }
     }
 
-    fn captured_operands(&self, analysis: &Analysis, id: InstId) -> SmallVec<[usize; 2]> {
+    pub fn captured_operands(&self, analysis: &Analysis, id: InstId) -> SmallVec<[usize; 2]> {
         let (program, inst) = (analysis.program, &analysis.program[id]);
         let pointers = (0..inst.operands.len()).filter(|&at| program.type_of(inst.operands[at]).is_pointer());
         match &inst.op {

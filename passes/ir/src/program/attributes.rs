@@ -59,6 +59,8 @@ pub struct FunctionAttributes {
     pub memory: MemoryEffects,
     pub no_unwind: bool,
     pub will_return: bool,
+    pub must_progress: bool,
+    pub no_inline: bool,
     pub no_return: bool,
     pub returns_twice: bool,
     pub naked: bool,

@@ -50,6 +50,8 @@ pub struct Program {
     pub slots: rustc_hash::FxHashMap<InstId, Mark>,
     /// The sections that survive a power failure. With none, all memory does but the stack.
     pub persistent_sections: std::collections::BTreeSet<String>,
+    /// Some operands that name a symbol here name an alias of it in the IR.
+    pub uses_aliases: bool,
     /// The type of a plain pointer.
     pub(crate) pointer_type: Option<TypeId>,
 }
@@ -145,6 +147,8 @@ pub struct Block {
     pub weights: Option<Vec<u64>>,
     /// Where the source loop begins whose back edge ends this block.
     pub loop_location: Option<Location>,
+    /// That loop may be assumed to end, unless it has an observable effect.
+    pub must_progress: bool,
 }
 
 #[derive(Debug)]

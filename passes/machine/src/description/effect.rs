@@ -3,7 +3,7 @@
 use toml::Table;
 
 use super::keys::leaves;
-use super::{Mode, Placement, Voltage};
+use super::{Mode, Placement, QueueKind, Voltage};
 use crate::Machine;
 
 /// The keys and groups that the cost model never reads, and that the simulator reads when a run starts.
@@ -19,6 +19,7 @@ const RUN_ONLY: &[&str] = &[
     "memory.semaphore_cycles",
     "openmp",
     "scheduler",
+    "queue.latency",
     "simulation",
     "threads",
     "variation",
@@ -72,6 +73,8 @@ impl Machine {
                 self.is_vliw(),
                 "the machine is a VLIW, whose `vliw.units` and `vliw.registers` apply",
             ),
+            (&["queue.latency"], self.queue.kind == QueueKind::Software, "`queue.kind` is software"),
+            (&["queue.spins"], self.queue.kind == QueueKind::Hardware, "`queue.kind` is hardware"),
             (&hierarchy, !memory.hierarchy, "`memory.hierarchy` is false"),
             (
                 &["memory.l1.bytes", "memory.l1.reserved_bytes", "memory.l3", "energy.l3_access_nj"],

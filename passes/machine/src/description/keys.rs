@@ -84,6 +84,7 @@ fn words(key: &[&str]) -> Option<&'static [&'static str]> {
     Some(match key {
         ["cut", "stack"] => &["written", "whole"],
         ["memory", "placement"] => &["auto", "l1"],
+        ["queue", "kind"] => &["software", "hardware"],
         ["simulation", "mode"] => &["fast", "lock-step"],
         _ => return None,
     })
@@ -100,6 +101,8 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["issue_width"] | ["isa", "instruction_bytes"] | ["icache", "ways"] => 1..=16,
         ["latency", _] | ["icache", "miss_cycles"] | ["memory", "l3", _] => 1..=LARGEST,
         ["memory", "semaphore_cycles"] | ["variation", "droop", "cycles"] => 1..=LARGEST,
+        ["queue", "depth"] => 1..=4096,
+        ["queue", "latency" | "batch_cycles"] => 1..=LARGEST,
         ["registers", _, "count"] => 4..=1024,
         ["isa", "immediate_bits"] => 2..=32,
         ["isa", "upper_immediate_bits"] => 0..=32,

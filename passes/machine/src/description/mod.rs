@@ -4,6 +4,7 @@ mod cluster;
 mod effect;
 mod keys;
 mod load;
+mod queue;
 mod threading;
 mod variation;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 pub use cluster::*;
 pub use load::{Error, PRESETS};
+pub use queue::*;
 use serde::{Deserialize, Serialize};
 pub use threading::*;
 pub use variation::*;
@@ -41,6 +43,7 @@ pub struct Machine {
     pub scheduler: Scheduler,
     pub threads: Threads,
     pub openmp: OpenMp,
+    pub queue: Queue,
     pub library: Library,
 }
 

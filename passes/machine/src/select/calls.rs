@@ -1,5 +1,6 @@
 //! Calls, parameters and returns. Each bank has its argument registers; the rest go on the stack.
 
+use kerf_ir::annotation::{QUEUE_RECEIVE, QUEUE_SEND};
 use kerf_ir::{Call, ConstantKind, InstId, Op, Operand, TypeId};
 
 use super::Selector;
@@ -91,6 +92,9 @@ impl Selector<'_> {
             self.effect(Class::Branch, 0, &[]);
             return Parts::new();
         }
+        if callee.is_some_and(|callee| [QUEUE_SEND, QUEUE_RECEIVE].contains(&callee.name.as_str())) {
+            return self.queue_operation(id);
+        }
         if let Some(ConstantKind::InlineAsm { text, .. }) = program.constant(called) {
             return self.inline_assembly(id, text);
         }
@@ -128,6 +132,16 @@ impl Selector<'_> {
 
     fn list_library_call(&mut self, inst: InstId, name: &str, cost: LibraryCost) {
         self.library_calls.push(LibraryCall { inst, name: name.to_owned(), cost });
+    }
+
+    /// One instruction, in which a constant queue's number is a field.
+    fn queue_operation(&mut self, id: InstId) -> Parts {
+        let (program, inst) = (self.program, &self.program[id]);
+        let operands = inst.arguments().iter().filter(|&&operand| program.constant(operand).is_none());
+        let inputs: Parts = operands.flat_map(|&operand| self.parts(operand)).collect();
+        let word = (!program[inst.ty].is_void()).then(|| self.new_register(Bank::Integer, Facts::UNKNOWN));
+        self.emit(Class::Store, 1, Role::Effect, word, &inputs);
+        word.map(Value::Reg).into_iter().collect()
     }
 
     /// One instruction for each statement, with its operands in registers.

@@ -97,7 +97,12 @@ impl Sites {
         let marks = marks(&ends, issues, whole);
 
         let mut issued = vec![Vec::new(); ends.len()];
-        for issue in issues.iter().filter(|issue| issue.class != Class::Branch) {
+        // A queue's instruction is ordered like a store, and goes to no memory.
+        let is_on_queue =
+            |inst| program.callee(inst).is_some_and(|callee| crate::pipelines::owns(&program[callee].name));
+        for issue in
+            issues.iter().filter(|issue| issue.class != Class::Branch && !issue.inst.is_some_and(is_on_queue))
+        {
             let at = match issue.inst {
                 Some(inst) if issue.class == Class::Atomic || is_atomic(program, inst) => {
                     ends.partition_point(|&end| end <= inst)

@@ -240,6 +240,7 @@ pub extern "C" fn finish(status: c_int, _: *mut c_void) {
 pub fn send_tasking() {
     if crate::threads::are_simulated() {
         send(&Message::Tasks(crate::openmp::finish()));
+        send(&Message::Pipelines(crate::pipelines::finish()));
         crate::threads::timeline::finish().map(Message::Timeline).inspect(send);
     }
 }

@@ -46,12 +46,16 @@ pub fn install(shared: &Shared) -> io::Result<()> {
                 libc::signal(number, libc::SIG_IGN);
             }
         }
-        let mut action: libc::sigaction = std::mem::zeroed();
-        PROGRAM_ACTION.set(action);
-        action.sa_sigaction = on_signal as *const () as sighandler_t;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
-        FATAL.iter().try_for_each(|&number| checked(libc::sigaction(number, &action, null_mut())).map(drop))
+        PROGRAM_ACTION.set(std::mem::zeroed());
     }
+    FATAL.iter().try_for_each(|&number| checked(catch(number, libc::SA_ONSTACK)).map(drop))
+}
+
+fn catch(number: c_int, stack: c_int) -> c_int {
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    action.sa_sigaction = on_signal as *const () as sighandler_t;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER | stack;
+    unsafe { libc::sigaction(number, &action, null_mut()) }
 }
 
 /// Adds the running thread's calls to `stop`.
@@ -131,8 +135,24 @@ fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
 }
 
 extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+    let wanted = unsafe { new.as_ref() }.copied();
     if number != SIGSEGV {
-        return unsafe { libc::sigaction(number, new, old) };
+        let result = unsafe { libc::sigaction(number, new, old) };
+        // To the program, the engine's handler is the default action.
+        if let Some(old) =
+            unsafe { old.as_mut() }.filter(|old| old.sa_sigaction == on_signal as *const () as sighandler_t)
+        {
+            *old = unsafe { std::mem::zeroed() };
+        }
+        if FATAL.contains(&number) && wanted.is_some_and(|action| action.sa_sigaction == libc::SIG_DFL) {
+            catch(number, libc::SA_ONSTACK);
+        }
+        return result;
+    }
+    // A handler that may be entered again, perhaps by another thread while it waits, cannot share the one stack.
+    if let Some(action) = wanted {
+        let is_reentrant = action.sa_flags & (libc::SA_NODEFER | libc::SA_ONSTACK) == libc::SA_NODEFER;
+        catch(SIGSEGV, if is_reentrant { 0 } else { libc::SA_ONSTACK });
     }
     PROGRAM_ACTION.with(|action| unsafe {
         let previous = *action;

@@ -102,6 +102,7 @@ pub struct Remains {
     pub observed: Option<serde_json::Value>,
     pub files: FileChanges,
     pub tasks: Record,
+    pub pipelines: Vec<crate::PipelineFigures>,
     pub timeline: Timeline,
     pub stuck: Vec<Stuck>,
 }
@@ -160,13 +161,14 @@ pub fn execute(
     watched.transpose()?;
     let files = server?.map(Server::finish).transpose();
 
-    let (mut loaded, mut observed) = (None, None);
+    let (mut loaded, mut observed, mut pipelines) = (None, None, Vec::new());
     let (mut tasks, mut timeline, mut stuck) = (Record::default(), Timeline::default(), Vec::new());
     for message in shared.messages() {
         match message {
             Message::Loaded(facts) => loaded = Some(facts),
             Message::Observed(value) => observed = Some(value),
             Message::Tasks(record) => tasks = record,
+            Message::Pipelines(figures) => pipelines = figures,
             Message::Timeline(slices) => timeline = slices,
             Message::Stuck(thread) => stuck.push(thread),
             Message::CannotStart(reason) => return Err(Error::Load(reason)),
@@ -181,6 +183,7 @@ pub fn execute(
         loaded,
         observed,
         tasks,
+        pipelines,
         timeline,
         stuck,
         files: files?.unwrap_or_default(),
@@ -264,3 +267,13 @@ macro_rules! stand_ins {
     };
 }
 pub(crate) use stand_ins;
+
+/// A C string that the program passes to a stand-in.
+#[repr(transparent)]
+pub struct Text(*const std::ffi::c_char);
+
+impl std::fmt::Display for Text {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&unsafe { std::ffi::CStr::from_ptr(self.0) }.to_string_lossy())
+    }
+}

@@ -20,6 +20,7 @@ pub enum Message {
     Loaded(Loaded),
     Observed(serde_json::Value),
     Tasks(Record),
+    Pipelines(Vec<crate::PipelineFigures>),
     Timeline(Timeline),
     Stuck(Stuck),
 }

@@ -62,6 +62,7 @@ impl<'a> Symbols<'a> {
         support::symbol(&text)
             .or_else(|| super::cores::symbol(&text))
             .or_else(|| super::firmware::symbol(&text))
+            .or_else(|| crate::pipelines::stand_in(&text))
             .or_else(|| replacement(&text, self.image.refusals.len()))
             .or_else(|| self.section_bound(&text))
             .or_else(|| self.libraries.symbol(name))

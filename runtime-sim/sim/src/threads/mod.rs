@@ -111,7 +111,12 @@ pub fn park(what: &'static str, until: Option<u64>) {
 
 /// Does nothing to a thread that is not parked.
 pub fn unpark(thread: ThreadId) {
-    SCHEDULE.with(|schedule| schedule.unpark(thread));
+    SCHEDULE.with(|schedule| schedule.unpark(thread, None));
+}
+
+/// Has hardware wake a thread, at no cost, at `time`.
+pub fn unpark_at(thread: ThreadId, time: u64) {
+    SCHEDULE.with(|schedule| schedule.unpark(thread, Some(time)));
 }
 
 /// Lets earlier cores run. A thread that has no core gets this one if it is `given` or its time is up.

@@ -164,9 +164,9 @@ impl Schedule {
         self.vacate();
     }
 
-    pub fn unpark(&mut self, thread: ThreadId) {
+    pub fn unpark(&mut self, thread: ThreadId, time: Option<u64>) {
         if let State::Parked { until, .. } = self.threads[thread].state {
-            let woken = cores::now() + u64::from(self.keys.wake);
+            let woken = time.unwrap_or(cores::now() + u64::from(self.keys.wake));
             until.inspect(|&time| _ = self.timers.remove(&(time, thread)));
             self.make_runnable(thread, woken.min(until.unwrap_or(u64::MAX)).max(cores::now()));
             self.publish_horizon();

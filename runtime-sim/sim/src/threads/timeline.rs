@@ -40,7 +40,12 @@ pub fn ran_task(kind: usize, number: u64, start: u64) {
     record(start, |_| crate::Occupation::Task { kind, number });
 }
 
-pub(super) fn waited(what: &'static str, start: u64) {
+/// The running thread has run a batch of a pipeline's stage, from `start` until now.
+pub fn ran_stage(pipeline: usize, stage: usize, start: u64) {
+    record(start, |_| crate::Occupation::Stage { pipeline, stage });
+}
+
+pub fn waited(what: &'static str, start: u64) {
     record(start, |Recorder { timeline, names }| {
         crate::Occupation::Wait(*names.entry(what).or_insert_with(|| {
             timeline.waits.push(what.into());

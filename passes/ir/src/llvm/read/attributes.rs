@@ -24,7 +24,7 @@ macro_rules! kinds {
 
 kinds! {
     memory nounwind willreturn noreturn returns_twice naked optnone optsize minsize cold null_pointer_is_valid
-    align noalias byval captures readnone readonly writeonly
+    mustprogress noinline align noalias byval captures readnone readonly writeonly
 }
 
 impl Reader {
@@ -38,6 +38,8 @@ impl Reader {
             memory: MemoryEffects(known.memory.0 & memory),
             no_unwind: known.no_unwind || has(kinds.nounwind),
             will_return: known.will_return || has(kinds.willreturn),
+            must_progress: has(kinds.mustprogress),
+            no_inline: known.no_inline || has(kinds.noinline),
             no_return: known.no_return || has(kinds.noreturn),
             returns_twice: known.returns_twice || has(kinds.returns_twice),
             naked: has(kinds.naked),

@@ -88,6 +88,7 @@ impl Reader {
         }
         let value = Value::of(raw);
         let operand = if value.is(LLVMIsAGlobalAlias) && self.definition(value) == Definition::Exact {
+            self.program.uses_aliases = true;
             self.operand(unsafe { LLVMAliasGetAliasee(raw) })
         } else {
             let ty = self.ty(value.ty().raw);

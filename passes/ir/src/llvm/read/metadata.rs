@@ -126,6 +126,11 @@ impl Reader {
         })
     }
 
+    pub(super) fn must_progress(&self, terminator: Value) -> bool {
+        let properties = operands(unsafe { LLVMGetMetadata(terminator.raw, self.metadata.loop_kind) });
+        properties.into_iter().skip(1).any(|node| labelled_numbers(node, "llvm.loop.mustprogress").is_some())
+    }
+
     pub(super) fn branch_weights(&self, terminator: Value) -> Option<Vec<u64>> {
         labelled_numbers(
             unsafe { LLVMGetMetadata(terminator.raw, self.metadata.profile_kind) },

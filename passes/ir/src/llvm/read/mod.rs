@@ -211,6 +211,7 @@ impl Reader {
             weights: self.branch_weights(end).filter(|weights| weights.len() == successors.len()),
             successors,
             loop_location: self.loop_location(end),
+            must_progress: self.must_progress(end),
         };
         self.program.blocks.push(block);
     }

@@ -13,13 +13,17 @@
 mod constraints;
 mod solver;
 
+use std::cell::OnceCell;
+
+pub(super) use constraints::is_standard_stream;
+use fixedbitset::FixedBitSet;
 use solver::Solver;
 
 use super::behaviour::Behaviours;
 use super::objects::{Beyond, Spans};
 use super::{Object, ObjectId, Targets};
 use crate::address::{Evolution, Span};
-use crate::{FuncId, Op, Operand, Program, Table};
+use crate::{FuncId, Id, Op, Operand, Program, Table};
 
 pub struct PointsTo {
     pub objects: Table<ObjectId, ObjectFacts>,
@@ -31,6 +35,11 @@ pub struct PointsTo {
     pub coarsened: usize,
     values: constraints::Values,
     sets: Table<solver::NodeId, solver::Set>,
+    /// The nodes of the pointers that each object holds.
+    contents: Table<ObjectId, Vec<solver::NodeId>>,
+    /// The nodes of the pointers that plain numbers may stand for.
+    disguised: Vec<solver::NodeId>,
+    lasting: OnceCell<FixedBitSet>,
     errno_escaped: bool,
     allocation_sites: rustc_hash::FxHashSet<crate::InstId>,
 }
@@ -90,6 +99,7 @@ impl PointsTo {
         let mut builder = constraints::Builder::new(program, behaviours, evolutions);
         builder.solve();
         let callbacks = builder.callbacks();
+        let (disguised, contents) = (builder.disguised(), builder.solver.contents());
         let constraints::Builder { solver, values, open, .. } = builder;
         let Solver { mut objects, sets, coarsened, .. } = solver;
         // Only an access that could be to an `int` is taken to reach errno through an unknown pointer.
@@ -98,7 +108,19 @@ impl PointsTo {
             .values()
             .filter_map(|facts| if let Object::Heap(site) = facts.object { Some(site) } else { None });
         let allocation_sites = sites.collect();
-        Self { objects, open, callbacks, coarsened, values, sets, errno_escaped, allocation_sites }
+        Self {
+            objects,
+            open,
+            callbacks,
+            coarsened,
+            values,
+            sets,
+            contents,
+            disguised,
+            lasting: OnceCell::new(),
+            errno_escaped,
+            allocation_sites,
+        }
     }
 
     /// The bytes at `spans` from where `pointer` points, leaving out constants, which nothing changes.
@@ -124,6 +146,58 @@ impl PointsTo {
             }
         }
         targets
+    }
+
+    /// Whether a pointer's set lists the object.
+    pub(super) fn names(&self, pointer: Operand, object: Object) -> bool {
+        self.values
+            .node(pointer)
+            .is_some_and(|node| self.pointees(node).any(|id| self.objects[id].object == object))
+    }
+
+    fn pointees(&self, node: solver::NodeId) -> impl Iterator<Item = ObjectId> {
+        self.sets[node].entries.iter().map(|entry| entry.object)
+    }
+
+    /// The objects that any code may reach without being handed a pointer.
+    pub(super) fn lasting(&self) -> &FixedBitSet {
+        self.lasting.get_or_init(|| {
+            let is_made = |object| {
+                matches!(object, Object::Heap(_) | Object::Local(_) | Object::Copy(_) | Object::Variadic(_))
+            };
+            let named = self.objects.iter().filter(|(_, facts)| facts.escaped || !is_made(facts.object));
+            let disguised = self.disguised.iter().flat_map(|&node| self.pointees(node));
+            self.close(
+                FixedBitSet::with_capacity(self.objects.len()),
+                named.map(|(id, _)| id).chain(disguised).collect(),
+                |_| false,
+            )
+        })
+    }
+
+    /// The [lasting](Self::lasting) objects, and those that these values lead to through any chain of pointers.
+    /// Objects that are `emptied` hold none.
+    pub(super) fn reachable_from(
+        &self,
+        values: impl Iterator<Item = Operand>,
+        emptied: impl Fn(Object) -> bool,
+    ) -> FixedBitSet {
+        let nodes = values.filter_map(|value| self.values.node(value));
+        self.close(self.lasting().clone(), nodes.flat_map(|node| self.pointees(node)).collect(), emptied)
+    }
+
+    fn close(
+        &self,
+        mut reached: FixedBitSet,
+        mut pending: Vec<ObjectId>,
+        emptied: impl Fn(Object) -> bool,
+    ) -> FixedBitSet {
+        while let Some(object) = pending.pop() {
+            if !reached.put(object.index()) && !emptied(self.objects[object].object) {
+                pending.extend(self.contents[object].iter().flat_map(|&node| self.pointees(node)));
+            }
+        }
+        reached
     }
 
     pub(super) fn knows(&self, pointer: Operand) -> bool {

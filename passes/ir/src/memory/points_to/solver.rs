@@ -114,6 +114,13 @@ impl Solver {
         self.objects.push(facts)
     }
 
+    /// The cells of each object that hold something.
+    pub fn contents(&self) -> Table<ObjectId, Vec<NodeId>> {
+        Table::from_fn(self.cells.ids(), |object| {
+            self.cells[object].written.iter().map(|cell| cell.1).collect()
+        })
+    }
+
     fn enqueue(&mut self, node: NodeId) {
         if !std::mem::replace(&mut self.nodes[node].queued, true) {
             self.queue.push_back(node);

@@ -24,6 +24,7 @@ pub fn start(job: &Job) {
     specific::start();
     locks::start();
     super::program::start();
+    crate::pipelines::start(job.machine);
     crate::openmp::start(job.machine, job.openmp);
 }
 

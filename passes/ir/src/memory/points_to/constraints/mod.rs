@@ -34,6 +34,7 @@ pub(super) struct Builder<'a> {
     pub values: Values,
     pub open: bool,
     null_is_valid: bool,
+    casts_from_integers: bool,
     program: &'a Program,
     behaviours: &'a Behaviours,
     objects: FxHashMap<Object, ObjectId>,
@@ -71,6 +72,7 @@ impl<'a> Builder<'a> {
             handed_over: solver.node(),
             solver,
             open: false,
+            casts_from_integers: false,
             null_is_valid: program.functions.values().any(|function| function.attributes.null_is_valid),
             program,
             behaviours,
@@ -121,6 +123,11 @@ impl<'a> Builder<'a> {
         };
         let called = escaped.into_iter().filter(|function| self.open || handed.unknown || named(function));
         called.chain(self.comparisons.iter().copied()).collect()
+    }
+
+    /// The nodes of the pointers that can be made from numbers which are not followed.
+    pub fn disguised(&self) -> Vec<NodeId> {
+        [self.pieces].into_iter().chain(self.casts_from_integers.then_some(self.exposed)).collect()
     }
 
     /// Lets unseen code run.
@@ -211,6 +218,7 @@ impl<'a> Builder<'a> {
     }
 
     fn cast_from_integer(&mut self, node: NodeId) {
+        self.casts_from_integers = true;
         self.solver.edge(self.exposed, Edge::Shift(node, Span::ANYWHERE));
         self.solver.copy(self.fixed, node);
     }
@@ -289,7 +297,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn is_standard_stream(global: &crate::Global) -> bool {
+pub(in crate::memory) fn is_standard_stream(global: &crate::Global) -> bool {
     global.definition == Definition::Absent && ["stdin", "stdout", "stderr"].contains(&global.name.as_str())
 }
 

@@ -1,0 +1,85 @@
+//! The memory of a batch: an area for the copies of each scratch object, and one for each pair of stages.
+
+use kerf_ir::memory::Scratch;
+use kerf_runtime::pipeline::ALIGNMENT;
+
+use super::super::{Body, Layout, Partition, Repeats};
+
+/// Scratch storage of at most this size may lie on a worker's stack.
+const MOST_LOCAL_BYTES: u64 = 1 << 18;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// By position in the partition's list.
+    Scratch(usize),
+    Channel {
+        from: usize,
+        to: usize,
+    },
+}
+
+pub struct Area {
+    pub purpose: Purpose,
+    /// Its bytes for one iteration are the sum of these products.
+    pub sizes: Vec<(u64, Repeats)>,
+}
+
+/// Scratch storage comes first, since it needs the most alignment.
+pub struct Storage(pub Vec<Area>);
+
+pub fn copy_bytes(scratch: &Scratch) -> u64 {
+    (scratch.offset + scratch.bytes).next_multiple_of(ALIGNMENT)
+}
+
+impl Storage {
+    pub fn new(body: &Body, partition: &Partition, layout: &Layout) -> Self {
+        let mut storage = Self(Vec::new());
+        for (at, scratch) in
+            partition.scratch.iter().enumerate().filter(|scratch| !is_local(body, partition, scratch.1))
+        {
+            storage.add(Purpose::Scratch(at), copy_bytes(scratch), body.repeats(None));
+        }
+        for flow in layout.seeds.iter().chain(&layout.flows).filter(|_| partition.lanes.is_none()) {
+            let node = &body.nodes[flow.node];
+            storage.add(
+                Purpose::Channel { from: flow.from, to: flow.to },
+                8 * flow.words(body),
+                body.repeats(node.inner),
+            );
+        }
+        storage
+    }
+
+    fn add(&mut self, purpose: Purpose, bytes: u64, repeats: Option<Repeats>) {
+        let size = (bytes, repeats.expect("the checker saw that flows are bounded"));
+        match self.0.iter_mut().find(|area| area.purpose == purpose) {
+            Some(area) => area.sizes.push(size),
+            None => self.0.push(Area { purpose, sizes: vec![size] }),
+        }
+    }
+
+    pub fn area(&self, purpose: Purpose) -> Option<usize> {
+        self.0.iter().position(|area| area.purpose == purpose)
+    }
+}
+
+/// Whether one stage alone has to do with the object, so that one copy for each worker will do.
+fn is_local(body: &Body, partition: &Partition, scratch: &Scratch) -> bool {
+    let (memory, program) = (body.memory, body.program);
+    let accesses = || body.nodes.iter().flat_map(|node| memory.accesses(node.inst));
+    let mut named = kerf_ir::memory::Targets::default();
+    accesses()
+        .filter(|access| memory.named_object(access) == Some(scratch.object))
+        .for_each(|access| named.add(&access.targets));
+    let concerned = body.nodes.iter().zip(&partition.stage_of).filter(|(node, _)| {
+        let points = program[node.inst].operands.iter().any(|&value| memory.points_into(value, scratch.base));
+        !node.is_marker && points
+            || memory.accesses(node.inst).iter().any(|access| access.targets.may_meet(&named))
+    });
+    let mut stages = concerned.map(|(_, stage)| stage);
+    let first = stages.next();
+    !scratch.outlives
+        && scratch.written_at.is_empty()
+        && scratch.bytes <= MOST_LOCAL_BYTES
+        && stages.all(|stage| Some(stage) == first)
+}
