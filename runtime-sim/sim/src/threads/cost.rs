@@ -23,14 +23,20 @@ pub fn work(cycles: u32) {
 /// elsewhere. Words that are made one after another lie in successive banks.
 pub struct Word {
     address: u64,
-    /// When the semaphore's last holder lets go.
-    free_at: Cell<u64>,
+    /// The latest stretch of time in which the semaphore was held without a break.
+    held: Cell<(u64, u64)>,
+}
+
+impl Default for Word {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Word {
     pub fn new() -> Self {
         let address = NEXT_WORD.with(|next| std::mem::replace(next, *next + WORD_BYTES));
-        Self { address, free_at: Cell::new(0) }
+        Self { address, held: Cell::default() }
     }
 
     /// A load or a store.
@@ -46,11 +52,15 @@ impl Word {
 
     /// Spins for the semaphore, and holds it for as long as `section` takes.
     pub fn locked<R>(&self, section: impl FnOnce() -> R) -> R {
-        cores::charge(Cost { instructions: 0, cycles: self.free_at.get().saturating_sub(cores::now()) });
+        // The last holder may be ahead in time, by the runtime's work that it did before it asked.
+        let ((from, until), now) = (self.held.get(), cores::now());
+        if (from..until).contains(&now) {
+            cores::charge(Cost { instructions: 0, cycles: until - now });
+        }
         cores::semaphore();
         let result = section();
         cores::semaphore();
-        self.free_at.set(cores::now());
+        self.held.set((if now < until { from } else { now }, cores::now().max(until)));
         result
     }
 }
