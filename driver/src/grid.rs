@@ -46,6 +46,7 @@ impl GridArgs {
                 }
             }
             let (machine, given) = (Machine::load(name, &settings)?, settings.len());
+            kerf_sim::check_policy(&machine)?;
             settings.retain(|setting| match machine.without_effect(&key_of(setting)) {
                 Some(complaint) => {
                     complaints.push((key_of(setting), complaint));

@@ -14,6 +14,7 @@ mod idem;
 mod openmp;
 mod opt;
 mod outputs;
+mod policies;
 mod profile;
 mod remarks;
 mod runtime;

@@ -37,6 +37,7 @@ pub use firmware::Device;
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
 pub use pipelines::{PipelineFigures, StageFigures};
+pub use policy::check_policy;
 pub use prepared::{Prepared, prepare, prepare_with};
 pub use run::*;
 pub use tasking::*;

@@ -50,7 +50,7 @@ impl Machine {
 
     /// Says why, if no value of `key` would change a run on this machine.
     pub fn without_effect(&self, key: &str) -> Option<String> {
-        let (memory, variation) = (&self.memory, &self.variation);
+        let (memory, variation, policy) = (&self.memory, &self.variation, &self.scheduler.policy);
         let hierarchy = ["icache", "isa.instruction_bytes", "memory.l1", "memory.l3", "memory.placement"];
         let rules: &[(&[&str], bool, &str)] = &[
             (
@@ -75,6 +75,12 @@ impl Machine {
             ),
             (&["queue.latency"], self.queue.kind == QueueKind::Software, "`queue.kind` is software"),
             (&["queue.spins"], self.queue.kind == QueueKind::Hardware, "`queue.kind` is hardware"),
+            (&["scheduler.tlv"], policy != "tlv", "`scheduler.policy` is not tlv"),
+            (
+                &["scheduler.earliest_finish"],
+                policy != "earliest-finish",
+                "`scheduler.policy` is not earliest-finish",
+            ),
             (&hierarchy, !memory.hierarchy, "`memory.hierarchy` is false"),
             (
                 &["memory.l1.bytes", "memory.l1.reserved_bytes", "memory.l3", "energy.l3_access_nj"],

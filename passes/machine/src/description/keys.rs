@@ -103,6 +103,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["memory", "semaphore_cycles"] | ["variation", "droop", "cycles"] => 1..=LARGEST,
         ["queue", "depth"] => 1..=4096,
         ["queue", "latency" | "batch_cycles"] => 1..=LARGEST,
+        ["scheduler", "tlv", "retry"] => 1..=LARGEST,
         ["registers", _, "count"] => 4..=1024,
         ["isa", "immediate_bits"] => 2..=32,
         ["isa", "upper_immediate_bits"] => 0..=32,
@@ -123,6 +124,7 @@ fn numbers(key: &[&str]) -> RangeInclusive<f64> {
         ["variation", .., "temperature"] => TEMPERATURES,
         ["variation", .., "voltage"] => VOLTAGES,
         ["variation", "ilv", "alu" | "memory" | "multiply"] | ["variation", "droop", "depth"] => FRACTIONS,
+        ["scheduler", "tlv", "threshold"] => FRACTIONS,
         _ => 0.001..=LARGEST as f64,
     }
 }

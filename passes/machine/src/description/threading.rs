@@ -8,6 +8,34 @@ pub struct Scheduler {
     pub policy: String,
     /// Adding a task to a queue or taking one, besides the accesses.
     pub queue: u32,
+    pub tlv: Tlv,
+    pub earliest_finish: EarliestFinish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tlv {
+    /// A core escapes a task whose vulnerability on it is higher.
+    pub threshold: f64,
+    /// How many times in a row it may do so.
+    pub escapes: u32,
+    /// How long it then waits, unless the queue changes.
+    pub retry: u32,
+    /// Testing an entry of the table, and updating one, besides the accesses.
+    pub check: u32,
+    pub update: u32,
+}
+
+/// Besides the accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarliestFinish {
+    /// Testing whether there is anything to do, before and after each task.
+    pub check: u32,
+    /// Taking in one task's counters.
+    pub learn: u32,
+    /// Choosing a task.
+    pub decide: u32,
+    /// For each type or core that either of those looks at.
+    pub visit: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

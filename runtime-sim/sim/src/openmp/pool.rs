@@ -14,6 +14,8 @@ pub struct Pool {
     tasks: BTreeMap<u64, (Ready, Rc<Task>)>,
     /// Each task's origin and ticket.
     by_origin: BTreeSet<(usize, u64)>,
+    /// Its type and ticket.
+    by_kind: BTreeSet<(usize, u64)>,
     next_ticket: u64,
 }
 
@@ -26,10 +28,11 @@ impl Pool {
         self.next_ticket
     }
 
-    pub fn add(&mut self, task: Rc<Task>, kind: usize, origin: usize) -> Ready {
-        let ready = Ready { ticket: self.next_ticket, kind, origin, escapes: 0 };
+    pub fn add(&mut self, task: Rc<Task>, kind: usize, origin: usize, released_by: Option<usize>) -> Ready {
+        let ready = Ready { ticket: self.next_ticket, kind, origin, released_by, first_escaped: None };
         self.next_ticket += 1;
         self.by_origin.insert((origin, ready.ticket));
+        self.by_kind.insert((kind, ready.ticket));
         self.tasks.insert(ready.ticket, (ready, task));
         ready
     }
@@ -37,11 +40,17 @@ impl Pool {
     pub fn take(&mut self, ticket: u64) -> Rc<Task> {
         let (ready, task) = self.tasks.remove(&ticket).expect("a policy takes what it is offered");
         self.by_origin.remove(&(ready.origin, ticket));
+        self.by_kind.remove(&(ready.kind, ticket));
         task
     }
 
-    pub fn escape(&mut self, ticket: u64) {
-        self.tasks.get_mut(&ticket).expect("a policy escapes what it is offered").0.escapes += 1;
+    pub fn escape(&mut self, ticket: u64, now: u64) {
+        self.tasks
+            .get_mut(&ticket)
+            .expect("a policy escapes what it is offered")
+            .0
+            .first_escaped
+            .get_or_insert(now);
     }
 
     /// What a thread may run while `waiting` waits, or at a barrier, if there is any such task.
@@ -74,7 +83,21 @@ impl Offer<'_> {
 
     /// Those that `core` queued, oldest first.
     pub fn queued_by(&self, core: usize) -> impl DoubleEndedIterator<Item = Ready> {
-        let tickets = self.pool.by_origin.range((core, self.first)..(core + 1, 0));
+        self.among(&self.pool.by_origin, core)
+    }
+
+    /// Those of one type, oldest first.
+    pub fn of_kind(&self, kind: usize) -> impl DoubleEndedIterator<Item = Ready> {
+        self.among(&self.pool.by_kind, kind)
+    }
+
+    /// Whether the core waits within an explicit task, and so may run only that task's descendants.
+    pub fn is_nested(&self) -> bool {
+        self.waiting.is_some_and(|task| task.code.is_some())
+    }
+
+    fn among(&self, index: &BTreeSet<(usize, u64)>, group: usize) -> impl DoubleEndedIterator<Item = Ready> {
+        let tickets = index.range((group, self.first)..(group + 1, 0));
         tickets.filter_map(|(_, ticket)| self.allowed(&self.pool.tasks[ticket]))
     }
 

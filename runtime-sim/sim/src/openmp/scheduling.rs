@@ -23,11 +23,11 @@ pub fn this_core() -> Core {
     Core { number: cores::current() }
 }
 
-pub fn enqueue(task: Rc<Task>) {
+pub fn enqueue(task: Rc<Task>, released_by: Option<usize>) {
     let (team, core) = (task.team.clone(), this_core());
     let kind = task.code.expect("only a task with code is queued").kind;
     task.state.set(State::Ready);
-    let ready = team.pool.borrow_mut().add(task, kind, core.number);
+    let ready = team.pool.borrow_mut().add(task, kind, core.number, released_by);
     if team.size > 1 {
         POLICY.with(|policy| policy.queued(&core, &ready));
     }
@@ -79,10 +79,16 @@ pub fn run_one(member: &Member, waiting: Option<&Task>) -> Result<(), Option<u64
             Ok(())
         }
         Choice::Escape { task, retry_after } => {
-            team.pool.borrow_mut().escape(task.ticket);
+            team.pool.borrow_mut().escape(task.ticket, cores::now());
             RUNTIME.with(|runtime| runtime.record.escaped(task.kind));
             Err(Some(cores::now().saturating_add(retry_after.max(1))))
         }
+    }
+}
+
+fn rest(team: &Team, is_free: bool) {
+    if team.size > 1 {
+        POLICY.with(|policy| policy.rests(&this_core(), is_free));
     }
 }
 
@@ -100,6 +106,7 @@ pub fn help_until(
     tasks::pause(member);
     while !is_done() {
         let Err(retry_at) = run_one(member, waiting.map(Rc::as_ref)) else { continue };
+        rest(team, waiting.is_none_or(|task| task.code.is_none()));
         pass_on(team);
         team.sleepers.borrow_mut().push_back(Sleeper {
             thread,
@@ -109,6 +116,7 @@ pub fn help_until(
         threads::park(what, retry_at);
         team.sleepers.borrow_mut().retain(|sleeper| sleeper.thread != thread);
     }
+    rest(team, false);
     // It may have been woken for a task.
     pass_on(team);
     tasks::resume(member);

@@ -107,6 +107,9 @@ pub fn submit(member: &Member, task: Rc<Task>, claims: Vec<Claim>, must_wait: bo
         team.pending.update(|count| count + 1);
         task.state.set(if must_wait { State::Awaited } else { State::Blocked });
         if !must_wait {
+            if let Some(code) = task.code.filter(|_| team.size > 1) {
+                POLICY.with(|policy| policy.held(&this_core(), code.kind));
+            }
             // The creator helps until there is room again.
             return help_until(member, Some(&creator), "room for more tasks", || {
                 !is_full(team) || task.state.get() != State::Blocked
@@ -123,7 +126,7 @@ pub fn submit(member: &Member, task: Rc<Task>, claims: Vec<Claim>, must_wait: bo
         resume(member);
     } else {
         team.pending.update(|count| count + 1);
-        enqueue(task);
+        enqueue(task, None);
     }
 }
 
@@ -215,7 +218,7 @@ fn leave(member: &Member, outer: Rc<Task>, may_move: bool) {
     task.place_on(None);
     if goes_on {
         team.pending.update(|count| count + 1);
-        return enqueue(task);
+        return enqueue(task, None);
     }
     cost::work(keys().task_finish);
     let (kind, samples) = (task.code.expect("an explicit task has code").kind, task.samples.take());
@@ -253,8 +256,8 @@ fn complete(task: &Rc<Task>) {
         for next in released {
             if next.state.replace(State::Ready) == State::Awaited {
                 continue;
-            } else if next.code.is_some() {
-                enqueue(next);
+            } else if let Some(code) = next.code {
+                enqueue(next, task.code.or(Some(code)).map(|code| code.kind));
             } else {
                 task.team.pending.update(|count| count - 1);
                 completed.push(next);

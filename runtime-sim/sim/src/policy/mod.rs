@@ -4,19 +4,27 @@
 //! a program. A policy learns only from [`Sample`]s, which a core's counters give, and pays for its own
 //! bookkeeping through [`Core`]. To add one, write a file and list it in [`POLICIES`].
 
+mod earliest_finish;
 mod fifo;
 mod steal;
+mod tlv;
 
 use kerf_machine::Machine;
 
 use crate::Error;
+use crate::engine::cores;
 pub use crate::openmp::Offer;
 use crate::threads::{Word, cost};
 
 pub type Constructor = fn(&Machine) -> Box<dyn Policy>;
 
 /// The values of `scheduler.policy`.
-const POLICIES: &[(&str, Constructor)] = &[("fifo", fifo::new), ("steal", steal::new)];
+const POLICIES: &[(&str, Constructor)] = &[
+    ("fifo", fifo::new),
+    ("steal", steal::new),
+    ("tlv", tlv::new),
+    ("earliest-finish", earliest_finish::new),
+];
 
 /// One instance serves a whole run. Its methods are called in the order of simulated time, and only for
 /// teams of several threads.
@@ -24,12 +32,19 @@ pub trait Policy {
     /// `core` has made `task` ready.
     fn queued(&mut self, core: &Core, task: &Ready);
 
+    /// `core` has made a task of type `kind` that waits for its dependences, and will be queued later.
+    fn held(&mut self, _core: &Core, _kind: usize) {}
+
     /// `core` has nothing to do, and `offer` holds at least one task.
     fn choose(&mut self, core: &Core, offer: &Offer) -> Choice;
 
     /// `core` has finished a task of type `kind`. There is a sample for each core that ran a part of it.
     /// A task that ran at once, without being queued, is reported too.
     fn finished(&mut self, _core: &Core, _kind: usize, _samples: &[Sample]) {}
+
+    /// `core` has found no task, and will take any that comes; or, if not `is_free`, it has gone back to the
+    /// program or waits within a task.
+    fn rests(&mut self, _core: &Core, _is_free: bool) {}
 }
 
 /// A task that can start, or an untied one that can go on.
@@ -41,8 +56,10 @@ pub struct Ready {
     pub kind: usize,
     /// The core that queued it.
     pub origin: usize,
-    /// How often cores have passed it over with [`Choice::Escape`].
-    pub escapes: u32,
+    /// If it was held, the type of the task whose end made it ready.
+    pub released_by: Option<usize>,
+    /// When a core first passed it over with [`Choice::Escape`].
+    pub first_escaped: Option<u64>,
 }
 
 pub enum Choice {
@@ -70,6 +87,10 @@ pub struct Core {
 }
 
 impl Core {
+    pub fn now(&self) -> u64 {
+        cores::now()
+    }
+
     pub fn work(&self, cycles: u32) {
         cost::work(cycles);
     }
@@ -100,6 +121,11 @@ impl Queue {
             core.work(self.cycles);
         });
     }
+}
+
+/// Fails if `scheduler.policy` names no policy.
+pub fn check_policy(machine: &Machine) -> Result<(), Error> {
+    named(&machine.scheduler.policy).map(drop)
 }
 
 pub fn named(name: &str) -> Result<Constructor, Error> {
