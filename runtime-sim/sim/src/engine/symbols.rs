@@ -86,6 +86,7 @@ impl<'a> Symbols<'a> {
         }
         self.refusals.push(match openmp::owns(&name) {
             false => format!("`{name}` is undefined; {}", remedy(&name)),
+            true if self.image.is_narrow => format!("cannot simulate `{name}`: OpenMP needs 64-bit IR"),
             true if self.image.is_threaded => {
                 format!("cannot simulate `{name}`: the OpenMP runtime lacks it")
             }
