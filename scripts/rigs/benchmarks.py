@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import builds, dependences, estimator, large_inputs, pipeline_figures, qemu, schedules
+from . import builds, dependences, estimator, large_inputs, pipeline_figures, qemu, schedules, sums
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import (
@@ -217,4 +217,5 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "hot-loops": lambda settings: pipeline_figures.hot_loops(settings.repeats),
     "pipelined": lambda settings: pipeline_figures.whole_programs(settings.programs, settings.small, settings.repeats),
     "dswp-time": lambda settings: pipeline_figures.pass_time(settings.small),
+    "sums": lambda settings: sums.measure(settings.repeats),
 }

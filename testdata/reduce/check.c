@@ -119,6 +119,7 @@ static void expect(enum terms terms, int n, const double *x, const double *y, co
 int main(int argc, char **argv) {
   enum { MOST_SHAPES = 64 };
   static uint64_t hashes[MOST_SHAPES];
+  static int failed[MOST_SHAPES];
   int is_exact = !strcmp(argv[1], "exact"), may_vary = !strcmp(argv[1], "loose"), longest = atoi(argv[2]), failures = 0;
   double *x = malloc(8 * longest), *y = malloc(8 * longest);
   int *index = malloc(4 * longest);
@@ -143,8 +144,9 @@ int main(int argc, char **argv) {
           if (team == 3) memcpy(first, out, sizeof out);
           for (int bin = 0; bin < BINS; bin++) {
             double right = wanted[shapes[at].terms][bin], slack = shapes[at].terms >= FLOATS ? 1e-3 : 1e-9;
+            if (shapes[at].from_zero && bin <= (shapes[at].terms == EACH) && bits_of(right) == 1ull << 63) right = 0;
             int is_right = is_exact ? bits_of(out[bin]) == bits_of(right) : kind != PLAIN || fabs(out[bin] - right) < slack * (1 + fabs(right));
-            if ((!is_right || (!may_vary && bits_of(out[bin]) != bits_of(first[bin]))) && failures++ < 20)
+            if ((!is_right || (!may_vary && bits_of(out[bin]) != bits_of(first[bin]))) && !failed[at]++)
               fprintf(stderr, "%s: data %d, %d terms, %s threads: out[%d] is %a, first was %a, exact is %a\n", shapes[at].name, kind, n, team < argc ? argv[team] : "default", bin, out[bin], first[bin], right);
           }
         }
@@ -152,6 +154,9 @@ int main(int argc, char **argv) {
       }
     }
   }
-  for (int at = 0; shapes[at].name; at++) printf("%s %016llx\n", shapes[at].name, (unsigned long long)hashes[at]);
+  for (int at = 0; shapes[at].name; at++) {
+    printf("%s %016llx\n", shapes[at].name, (unsigned long long)hashes[at]);
+    failures += failed[at];
+  }
   return failures != 0;
 }

@@ -169,6 +169,17 @@ SHAPE(nested_teams) {
   }
 }
 
+SHAPE(nested_clauses) {
+  double s = out[0];
+  omp_set_max_active_levels(2);
+#pragma omp parallel for reduction(+ : s) num_threads(2)
+  for (int part = 0; part < 2; part++) {
+#pragma omp parallel for reduction(+ : s)
+    for (int i = 0; i < n; i++) s += (part ? y : x)[i];
+  }
+  out[0] = s;
+}
+
 SHAPE(task_loop) {
   double s = out[0];
 #pragma omp parallel
@@ -276,6 +287,7 @@ const struct shape shapes[] = {
     ROW(array_section, SCATTER),
     ROW(small_section, EACH),
     ROW(nested_teams, EACH),
+    ROW(nested_clauses, BOTH),
     ROW(task_loop, SUM),
     ROW(task_group, SCATTER),
     ROW(critical_folds, EACH),

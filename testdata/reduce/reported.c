@@ -27,8 +27,8 @@ double early_exit(const double *x) {
 double kahan(const double *x) {
   double s = 0, lost = 0;
   for (int i = 0; i < N; i++) {
-    double term = x[i] - lost;
-    double next = s + term; // RunningSumRead
+    double term = x[i] - lost; // RunningSumRead
+    double next = s + term;
     lost = (next - s) - term;
     s = next;
   }
@@ -180,6 +180,35 @@ double dealt_by_hand(const double *x) {
   return s;
 }
 
+double one_for_each_thread(const double *x) {
+  double s = 0;
+  int count = omp_get_max_threads();
+#pragma omp parallel for reduction(+ : s) schedule(dynamic)
+  for (int i = 0; i < count; i++) s += x[i]; // !ThreadDependent
+  return s;
+}
+
+double given_to_tasks(const double *x) {
+  double s = 0;
+#pragma omp parallel
+#pragma omp single
+  {
+    int count = omp_get_num_threads();
+#pragma omp taskloop reduction(+ : s)
+    for (int i = 0; i < N; i++) s += x[i] * count; // !ThreadDependent
+  }
+  return s;
+}
+
+/* Only the schedule depends on the threads. */
+double tuned(const double *x) {
+  double s = 0;
+  int count = omp_get_max_threads();
+#pragma omp parallel for reduction(+ : s) schedule(static, N / count + 1) num_threads(count)
+  for (int i = 0; i < N; i++) s += x[i]; // Rewritten
+  return s;
+}
+
 double one_each(void) {
   double s = 0;
 #pragma omp parallel
@@ -217,9 +246,9 @@ double biased(const double *x) {
   {
     double s = 1;
 #pragma omp for
-    for (int i = 0; i < N; i++) s += x[i];
+    for (int i = 0; i < N; i++) s += x[i]; // !PartialSumUsed
 #pragma omp critical
-    total += s; // !ThreadDependent
+    total += s;
   }
   return total;
 }
@@ -310,6 +339,7 @@ int main(void) {
   SHOW(argmax(x)), SHOW(slots(x)), SHOW(kept_partials(x)), SHOW(parallel_scan(x)), SHOW(through_calls(x));
   SHOW(through_memory(x)), SHOW(dealt_by_hand(x)), SHOW(one_each()), SHOW(counted(x)), SHOW(seeded()), SHOW(unseen());
   SHOW(biased(x)), SHOW(watched(x, z)), SHOW(z[1]), SHOW(last_one_frees(x)), SHOW(reversed()), SHOW(cancelled(x));
+  SHOW(one_for_each_thread(x)), SHOW(given_to_tasks(x)), SHOW(tuned(x));
   round_a_call(&total), no_barrier(&total, 2), under_mutex(&total), SHOW(total);
   aliased(y + 60, y), SHOW(y[60]);
   rows(x, y), SHOW(y[9]);

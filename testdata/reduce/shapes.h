@@ -24,9 +24,11 @@ struct shape {
   const char *name;
   enum terms terms;
   SHAPE((*run));
+  /* The sum starts from +0, and the start value is one of its terms. */
+  int from_zero;
 };
 
-#define ROW(name, terms) {#name, terms, name}
+#define ROW(name, terms) {#name, terms, name, 0}
 
 /* Ends with a row of zeros. */
 #ifdef __cplusplus

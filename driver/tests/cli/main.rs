@@ -16,6 +16,7 @@ mod opt;
 mod outputs;
 mod policies;
 mod profile;
+mod reduce;
 mod remarks;
 mod runtime;
 mod sim;

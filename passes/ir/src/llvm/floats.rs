@@ -51,7 +51,8 @@ impl<'c> Type<'c> {
             LLVMTypeKind::LLVMArrayTypeKind => (unsafe { LLVMGetArrayLength2(self.raw) }) == 2 && element(),
             LLVMTypeKind::LLVMStructTypeKind => unsafe {
                 LLVMCountStructElementTypes(self.raw) == 2
-                    && (0..2).all(|at| Self::of(LLVMStructGetTypeAtIndex(self.raw, at)).is_real())
+                    && LLVMStructGetTypeAtIndex(self.raw, 0) == LLVMStructGetTypeAtIndex(self.raw, 1)
+                    && Self::of(LLVMStructGetTypeAtIndex(self.raw, 0)).is_real()
             },
             _ => false,
         }
@@ -61,6 +62,11 @@ impl<'c> Type<'c> {
 impl<'c> Value<'c> {
     pub fn is_instruction(self) -> bool {
         self.is(LLVMIsAInstruction)
+    }
+
+    /// Whether this is `undef` or `poison`.
+    pub fn is_undefined(self) -> bool {
+        self.is(LLVMIsAUndefValue)
     }
 
     /// The function that a call or an `invoke` names.
@@ -113,6 +119,21 @@ impl<'c> Value<'c> {
             ordering,
             LLVMAtomicOrderingNotAtomic | LLVMAtomicOrderingUnordered | LLVMAtomicOrderingMonotonic
         )
+    }
+
+    /// Whether this is a load or a store that is neither atomic nor volatile.
+    pub fn is_plain_access(self) -> bool {
+        (self.is(LLVMIsALoadInst) || self.is(LLVMIsAStoreInst))
+            && unsafe {
+                LLVMGetVolatile(self.raw) == 0
+                    && LLVMGetOrdering(self.raw) == LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+            }
+    }
+
+    /// Of a load or a store, in bytes.
+    pub fn alignment(self) -> u64 {
+        assert!(self.is(LLVMIsALoadInst) || self.is(LLVMIsAStoreInst));
+        unsafe { LLVMGetAlignment(self.raw) }.into()
     }
 
     fn loop_node(self) -> (u32, LLVMValueRef) {

@@ -34,7 +34,7 @@ pub const REDUCE: PassInfo = PassInfo {
         },
         OptionInfo {
             name: "degree",
-            kind: OptionKind::Text { placeholder: "N[xN...]", default: "2" },
+            kind: OptionKind::Text { placeholder: "N[xN...]", default: "auto" },
             summary: "the children of a node of the tree, by level from the leaves up",
         },
         OptionInfo {
@@ -95,9 +95,9 @@ impl Reduce {
         let degrees =
             text.split('x').map(|word| word.parse().ok().filter(|degree| (2..=GREATEST).contains(degree)));
         let degrees = degrees.collect::<Option<Vec<_>>>().filter(|degrees| degrees.len() <= LISTED_DEGREES);
-        let degrees = degrees.ok_or_else(|| {
+        let degrees = degrees.or((text == "auto").then(Vec::new)).ok_or_else(|| {
             format!(
-                "option 'degree' takes up to {LISTED_DEGREES} numbers from 2 to {GREATEST}, \
+                "option 'degree' takes auto, or up to {LISTED_DEGREES} numbers from 2 to {GREATEST}, \
                  as in 460 or 4x64, not '{text}'"
             )
         })?;
@@ -126,7 +126,7 @@ impl Reduce {
         keeping_clauses: &[String],
         changed: &mut Vec<String>,
     ) -> Result<(Vec<Remark>, Vec<String>), Error> {
-        let opened = prepare::normalise(module, keeping_clauses)?;
+        let opened = prepare::normalise(module, input, keeping_clauses)?;
         let (mut program, handles) = module.read();
         let regions = survey::Regions::see_through(&mut program, &handles);
         let (plans, remarks) = plan::plan_module(self, input, &program, &handles, &regions);
@@ -153,18 +153,23 @@ impl Pass for Reduce {
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         let input = prepare::Input::of(module, runtime::supports(&module.triple()));
         let mut changed = prepare::pin(module);
-        let spare = prepare::has_clauses(module).then(|| module.clone());
-        let (remarks, in_vain) = self.rewrite(module, &input, &[], &mut changed)?;
-        if let Some(spare) = spare.filter(|_| !in_vain.is_empty()) {
+        let (mut remarks, mut keeping_clauses) = (Vec::new(), Vec::new());
+        loop {
+            let spare = prepare::has_clauses(module).then(|| module.clone());
+            let (mut found, in_vain) = self.rewrite(module, &input, &keeping_clauses, &mut changed)?;
+            // What is wrong with a clause is seen best while it is open.
+            found.retain(|remark| !keeping_clauses.contains(&remark.function));
+            let Some(spare) = spare.filter(|_| !in_vain.is_empty()) else {
+                remarks.extend(found);
+                break;
+            };
+            remarks.extend(found.into_iter().filter(|remark| in_vain.contains(&remark.function)));
+            keeping_clauses.extend(in_vain);
             *module = spare;
-            let (_, still_in_vain) = self.rewrite(module, &input, &in_vain, &mut changed)?;
-            if !still_in_vain.is_empty() {
-                return Err(Error::Bug(format!(
-                    "reduce changed its mind about {}",
-                    still_in_vain.join(", ")
-                )));
-            }
         }
+        remarks.sort_by_key(|remark| {
+            remark.location.clone().map(|place| (place.file, place.line, place.column))
+        });
         linkage::keep_own_copies(module, &changed);
         let warnings = remarks.iter().filter(|remark| remark.unasked).count();
         context.remarks.extend(remarks);

@@ -5,6 +5,8 @@ use kerf_ir::{InstId, Program};
 use super::Mode;
 use crate::{Remark, RemarkKind};
 
+const FROM_SOURCE: &str = "build the source with kerf cc, or give kerf the front end's IR";
+
 /// Why a sum is not covered.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
@@ -45,7 +47,6 @@ pub enum Refusal {
 
 impl Refusal {
     fn explain(self, program: &Program) -> (&'static str, String) {
-        const FROM_SOURCE: &str = "build the source with kerf cc, or give kerf the front end's IR";
         let what = |inst| program.describe(inst);
         match self {
             Self::Read(reader) => ("RunningSumRead", format!("the {} uses the running sum", what(reader))),
@@ -56,10 +57,10 @@ impl Refusal {
             Self::Type(bits) => ("UnsupportedType", format!("it is made in {bits} bits; only float and double are covered")),
             Self::Vector => (
                 "VectorSum",
-                format!("it is kept in the lanes of a vector, by hand or by LLVM; write a scalar sum, and {FROM_SOURCE}"),
+                "it is kept in the lanes of a vector, whose width decides the order; write a scalar sum".into(),
             ),
             Self::Reassociated => ("Reassociated", format!("LLVM has already been free to regroup its terms; {FROM_SOURCE}")),
-            Self::Unrolled => ("Unrolled", format!("LLVM has unrolled its whole loop; {FROM_SOURCE}")),
+            Self::Unrolled => ("Unrolled", format!("LLVM has unrolled its additions out of their loop; {FROM_SOURCE}")),
             Self::Strict => ("StrictFloatingPoint", "its function is compiled with strict floating-point semantics".into()),
             Self::Fused(call) => {
                 ("FusedTerm", format!("the {} asks for a product that is not rounded; write a * b + s", what(call)))
@@ -71,7 +72,7 @@ impl Refusal {
             ),
             Self::ManyAliases(count) => (
                 "MayBeTouched",
-                format!("{count} accesses in its loop may touch it; sum into a local variable, or use restrict"),
+                format!("over {count} accesses in its loop may touch it; sum into a local variable, or use restrict"),
             ),
             Self::SourceOrder => (
                 "SourceOrder",
@@ -133,7 +134,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn remark(&self, program: &Program, asked: Mode) -> Remark {
+    pub fn remark(&self, program: &Program, asked: Mode, is_optimised: bool) -> Remark {
         let function = &program[program.function_of(self.at)].name;
         let remark = |kind, name, message: String| {
             let remark = Remark::new("reduce", kind, name, function, message);
@@ -154,7 +155,19 @@ impl Finding {
             Outcome::Doubtful(mode, refusal) => (Some(mode), refusal),
             Outcome::Left(refusal) => (None, refusal),
         };
-        let (name, cause) = refusal.explain(program);
+        let (name, mut cause) = refusal.explain(program);
+        let may_be_llvms = matches!(
+            refusal,
+            Refusal::Read(_)
+                | Refusal::Restarted(_)
+                | Refusal::OldValue
+                | Refusal::NotFolded(_)
+                | Refusal::NotASum
+                | Refusal::Vector
+        );
+        if is_optimised && may_be_llvms {
+            cause += &format!("; if that is LLVM's doing, {FROM_SOURCE}");
+        }
         let is_chosen = matches!(refusal, Refusal::SourceOrder | Refusal::OutOfScope);
         let varies = mode.is_some()
             || matches!(refusal, Refusal::Vector | Refusal::Reassociated | Refusal::Library(_));

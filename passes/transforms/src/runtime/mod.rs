@@ -32,7 +32,15 @@ pub fn supports(triple: &str) -> bool {
 pub fn declare<'c>(module: &Module<'c>, name: &str) -> Value<'c> {
     module.function(name).unwrap_or_else(|| {
         let part = PARTS.iter().find(|part| defines(part, name));
-        let part = parse(module.context(), part.unwrap_or_else(|| panic!("the runtime has no {name}")));
+        let ir = part.unwrap_or_else(|| panic!("the runtime has no {name}")).ir;
+        // Parsing the whole part would take longer than compiling a small source.
+        let head = format!("@{name}(");
+        let declaration = |line: &str| match line.strip_prefix("define ") {
+            Some(rest) => rest.contains(&head).then(|| format!("declare {}\n", rest.trim_end_matches('{'))),
+            None => line.starts_with("attributes ").then(|| format!("{line}\n")),
+        };
+        let text: String = ir.lines().filter_map(declaration).collect();
+        let part = module.context().parse(text.as_bytes(), name).expect("the runtime's IR is valid");
         let original = part.function(name).expect("the part defines it");
         let function = module.add_function(name, original.symbol_type());
         for attribute in ["nounwind", "noreturn", "cold"] {

@@ -5,7 +5,7 @@
 //! is exact, and goes to the next level, 51 bits lower. If the last grid is as fine as the least term's last
 //! place, nothing is left. So neither the size of a block nor the width of a vector can affect the sum.
 //!
-//! A block is first tried with the last one's biases, while its own range is found on the way.
+//! A block is first tried with the last one's biases, or those of a few terms, while its own range is found on the way.
 
 use core::mem::MaybeUninit;
 
@@ -15,8 +15,8 @@ use super::terms::{Terms, with_terms};
 
 /// So many significands fit in 64 bits.
 const BLOCK: usize = 2048;
-/// Fewer terms than this are added one by one.
-const FEW: usize = 8;
+/// Vectors take so many terms at once, and fewer are added one by one.
+const ROW: usize = 8;
 const LEVEL_BITS: i32 = 51;
 const MOST_LEVELS: i32 = 4;
 /// Where the entries for negative terms begin in a table by sign and exponent, and how many are read at once.
@@ -100,6 +100,20 @@ impl Plan {
     }
 }
 
+unsafe extern "C" {
+    /// Writes the totals and the range that [`extract`] finds, for whole rows of terms.
+    fn extract_rows_in_vectors(
+        left: *const f64,
+        right: *const f64,
+        products: u32,
+        count: usize,
+        biases: *const [f64; MOST_LEVELS as usize],
+        levels: usize,
+        totals: *mut [u64; MOST_LEVELS as usize],
+        range: *mut Range,
+    );
+}
+
 /// Adds the block if the plan holds its range, which is returned.
 #[inline(always)]
 fn extract<const LEVELS: usize, const PRODUCTS: bool>(
@@ -107,19 +121,36 @@ fn extract<const LEVELS: usize, const PRODUCTS: bool>(
     block: Terms<PRODUCTS>,
     plan: Plan,
 ) -> Range {
-    let bias = |level: usize| f64::from_bits((plan.exponent(level as i32) as u64) << 52 | 1 << 51);
-    let (mut totals, mut range) = ([0u64; LEVELS], Range::EMPTY);
-    block.each(|mut rest| {
+    let biases = [0, 1, 2, 3].map(|level| f64::from_bits((plan.exponent(level) as u64) << 52 | 1 << 51));
+    let (mut totals, mut range, mut others) = ([0u64; MOST_LEVELS as usize], Range::EMPTY, block);
+    if crate::vector_lanes() >= 4 {
+        let rows = others.take(block.count / ROW * ROW);
+        let (right, products) = rows.factors();
+        // SAFETY: it reads only those terms.
+        unsafe {
+            extract_rows_in_vectors(
+                rows.left,
+                right,
+                products,
+                rows.count,
+                &{ biases },
+                LEVELS,
+                &mut totals,
+                &mut range,
+            )
+        };
+    }
+    others.each(|mut rest| {
         range.include(rest);
-        for (level, total) in totals.iter_mut().enumerate() {
-            let biased = bias(level) + rest;
-            *total = total.wrapping_add(biased.to_bits());
-            rest -= biased - bias(level);
+        for level in 0..LEVELS {
+            let biased = biases[level] + rest;
+            totals[level] = totals[level].wrapping_add(biased.to_bits());
+            rest -= biased - biases[level];
         }
     });
     if plan.holds(range) {
-        for (level, total) in totals.into_iter().enumerate() {
-            let steps = total.wrapping_sub(bias(level).to_bits().wrapping_mul(block.count as u64));
+        for level in 0..LEVELS {
+            let steps = totals[level].wrapping_sub(biases[level].to_bits().wrapping_mul(block.count as u64));
             sum.add_integer(steps as i64, plan.exponent(level as i32) as u32 - 1);
         }
     }
@@ -131,8 +162,12 @@ pub fn add<const PRODUCTS: bool>(sum: &mut Exact, mut terms: Terms<PRODUCTS>) {
     let extracts = rounds_to_nearest();
     if !extracts {
         sum.plan = Plan::SURVEY;
+    } else if sum.is_unused() {
+        let (mut sample, mut range) = (terms, Range::EMPTY);
+        sample.take(2 * ROW).each(|term| range.include(term));
+        sum.plan = Plan::for_range(range);
     }
-    while terms.count >= FEW {
+    while terms.count >= ROW {
         let block = terms.take(BLOCK);
         loop {
             let plan = sum.plan;

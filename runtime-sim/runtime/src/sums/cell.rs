@@ -63,9 +63,12 @@ impl Cell {
     #[inline(never)]
     pub fn spilled(&mut self) -> &mut Exact {
         if self.form != Form::Spilled {
-            let memory = list::zeroed::<Exact>(1);
-            // SAFETY: fresh memory, whose first word is zero.
-            let sum = unsafe { Exact::open(memory) };
+            let memory = list::unset::<Exact>(1);
+            // SAFETY: fresh memory, which a first word of zero makes an empty sum.
+            let sum = unsafe {
+                memory.cast::<u64>().write(0);
+                Exact::open(memory)
+            };
             if self.form == Form::Window {
                 add_window(sum, self.value(), self.position);
             }

@@ -1,12 +1,15 @@
 //! The exact sum: one fixed-point number that is wide enough for any doubles, rounded once.
 
+use core::mem::MaybeUninit;
+use core::ops::Range;
+
 use super::blocks;
 use super::rounding::{self, NAN, SIGN};
 use super::terms::{Pair, Terms, with_terms};
 
 /// Each limb stands for 32 bits, and has 31 more to spare, so that carries can wait.
 const LIMBS: usize = 72;
-const MOST_ADDS: u32 = 1 << 29;
+const MOST_ADDS: usize = 1 << 29;
 
 const IN_USE: u64 = 1;
 /// A term was not -0.
@@ -15,31 +18,20 @@ const PLUS_INFINITY: u64 = 4;
 const MINUS_INFINITY: u64 = 8;
 const NOT_A_NUMBER: u64 = PLUS_INFINITY | MINUS_INFINITY;
 
-#[derive(Clone)]
 #[repr(C)]
 pub struct Exact {
     /// While this is zero, the other fields hold nothing.
     flags: u64,
     /// Since the last carry.
-    adds: u32,
-    /// The limbs outside this range are zero.
-    first: u16,
-    last: u16,
+    adds: usize,
+    /// The limbs that are set. The others stand for zero.
+    used: Range<usize>,
     /// What the last block of terms needed, which the next most likely does too.
     pub(super) plan: blocks::Plan,
-    limbs: [i64; LIMBS],
+    limbs: [MaybeUninit<i64>; LIMBS],
 }
 
 impl Exact {
-    pub(super) const EMPTY: Self = Self {
-        flags: IN_USE,
-        adds: 0,
-        first: LIMBS as u16,
-        last: 0,
-        plan: blocks::Plan::SURVEY,
-        limbs: [0; LIMBS],
-    };
-
     /// # Safety
     /// `state` is one that the pass has made, and nothing else uses it meanwhile.
     #[inline(always)]
@@ -47,15 +39,48 @@ impl Exact {
         // SAFETY: the first word is always set, and says whether the rest is.
         unsafe {
             if (*state).flags == 0 {
-                state.write(Self::EMPTY);
+                ((*state).flags, (*state).adds, (*state).used, (*state).plan) =
+                    (IN_USE, 0, 0..0, blocks::Plan::SURVEY);
             }
             &mut *state
         }
     }
 
     #[inline(always)]
+    pub(super) fn is_unused(&self) -> bool {
+        self.used.is_empty()
+    }
+
+    /// One of those that are used.
+    #[inline(always)]
     fn limb(&mut self, at: usize) -> &mut i64 {
-        &mut self.limbs[at.min(LIMBS - 1)]
+        debug_assert!(self.used.contains(&at));
+        // SAFETY: those are set, and within the array.
+        unsafe { self.limbs.get_unchecked_mut(at).assume_init_mut() }
+    }
+
+    /// Makes room for so many additions to these limbs.
+    #[inline(always)]
+    fn reserve(&mut self, limbs: Range<usize>, adds: usize) {
+        if limbs.start < self.used.start || limbs.end > self.used.end {
+            self.widen(limbs);
+        }
+        self.adds += adds;
+        if self.adds > MOST_ADDS {
+            self.carry();
+            self.adds = adds;
+        }
+    }
+
+    #[inline(never)]
+    fn widen(&mut self, limbs: Range<usize>) {
+        let old = if self.used.is_empty() { limbs.start..limbs.start } else { self.used.clone() };
+        self.used = old.start.min(limbs.start)..old.end.max(limbs.end).min(LIMBS);
+        for (at, limb) in self.limbs.iter_mut().enumerate().take(self.used.end).skip(self.used.start) {
+            if !old.contains(&at) {
+                limb.write(0);
+            }
+        }
     }
 
     /// Adds an integer at a position. Even zero counts as a term other than -0.
@@ -63,20 +88,11 @@ impl Exact {
     pub(super) fn add_integer(&mut self, value: i64, position: u32) {
         let (at, shift) = ((position as usize / 32).min(LIMBS - 3), position % 32);
         let upper = value >> (32 - shift);
-        self.limbs[at] += i64::from((value << shift) as u32);
-        self.limbs[at + 1] += i64::from(upper as u32);
-        self.limbs[at + 2] += upper >> 32;
+        self.reserve(at..at + 3, 1);
+        *self.limb(at) += i64::from((value << shift) as u32);
+        *self.limb(at + 1) += i64::from(upper as u32);
+        *self.limb(at + 2) += upper >> 32;
         self.flags |= NOT_MINUS_ZERO;
-        self.widen(at as u16, at as u16 + 2, 1);
-    }
-
-    #[inline(always)]
-    fn widen(&mut self, first: u16, last: u16, adds: u32) {
-        (self.first, self.last) = (self.first.min(first), self.last.max(last));
-        self.adds += adds;
-        if self.adds > MOST_ADDS {
-            self.carry();
-        }
     }
 
     #[inline(always)]
@@ -91,25 +107,30 @@ impl Exact {
     }
 
     /// Adds another sum, or subtracts it.
-    pub(super) fn merge(&mut self, other: &Self, negated: bool) {
-        for at in usize::from(other.first)..(usize::from(other.last) + 1).min(LIMBS) {
-            self.limbs[at] += if negated { -other.limbs[at] } else { other.limbs[at] };
+    pub(super) fn merge(&mut self, other: &mut Self, negated: bool) {
+        if !other.used.is_empty() {
+            self.reserve(other.used.clone(), other.adds + 1);
+        }
+        for at in other.used.clone() {
+            *self.limb(at) += if negated { -*other.limb(at) } else { *other.limb(at) };
         }
         let one_infinity = matches!(other.flags & NOT_A_NUMBER, PLUS_INFINITY | MINUS_INFINITY);
         self.flags |= other.flags ^ if negated && one_infinity { NOT_A_NUMBER } else { 0 };
-        self.widen(other.first, other.last, other.adds + 1);
     }
 
     /// Brings every limb but the last below 2^32 and above -1. The last has the sign of the whole.
     #[inline(never)]
     fn carry(&mut self) {
-        self.adds = 0;
-        let mut at = usize::from(self.first);
-        while at < LIMBS - 1 && (at < self.last.into() || self.limbs[at].unsigned_abs() >> 32 != 0) {
-            self.limbs[at + 1] += self.limbs[at] >> 32;
-            self.limbs[at] &= 0xffff_ffff;
+        let mut at = self.used.start;
+        while at < self.used.end.min(LIMBS - 1)
+            && (at + 1 < self.used.end || self.limb(at).unsigned_abs() >> 32 != 0)
+        {
+            if at + 1 == self.used.end {
+                self.widen(at..at + 2);
+            }
+            *self.limb(at + 1) += *self.limb(at) >> 32;
+            *self.limb(at) &= 0xffff_ffff;
             at += 1;
-            self.last = self.last.max(at as u16);
         }
     }
 
@@ -123,16 +144,16 @@ impl Exact {
             _ => return NAN,
         }
         self.carry();
-        let first = usize::from(self.first);
-        let negative = *self.limb(self.last.into()) < 0;
+        let first = self.used.start;
+        let negative = self.used.clone().next_back().is_some_and(|last| *self.limb(last) < 0);
         if negative {
-            (first..usize::from(self.last) + 1).for_each(|at| *self.limb(at) = -*self.limb(at));
+            self.used.clone().for_each(|at| *self.limb(at) = -*self.limb(at));
             self.carry();
         }
-        let Some(top) = (first..usize::from(self.last) + 1).rfind(|&at| *self.limb(at) != 0) else {
+        let Some(top) = self.used.clone().rfind(|&at| *self.limb(at) != 0) else {
             return 0.0;
         };
-        let bottom = top.saturating_sub(2);
+        let bottom = top.saturating_sub(2).max(first);
         let kept = (bottom..top + 1).rfold(0, |bits, at| bits << 32 | u128::from(*self.limb(at) as u32));
         let inexact = (first..bottom).any(|at| *self.limb(at) != 0);
         rounding::nearest(negative, kept | u128::from(inexact), 32 * bottom as i32, narrow)
@@ -140,7 +161,7 @@ impl Exact {
 }
 
 /// The most terms that are summed in registers, start included.
-const SHORT: usize = 64;
+const SHORT: usize = 512;
 
 unsafe extern "C" {
     /// Writes what [`short_pair`] returns, for at least four terms.
@@ -175,12 +196,12 @@ fn short_pair<const PRODUCTS: bool>(terms: Terms<PRODUCTS>, start: f64) -> (Pair
     (pair, range)
 }
 
-/// Every error of an addition is a multiple of the least term's last place, and with 64 terms below 2^T
-/// they come to less than 2^(T - 40). So if the terms lie within 38 binades, the errors add up exactly too.
+/// Every error of an addition is a multiple of the least term's last place, and with 512 terms up to 2^T
+/// they come to less than 2^(T - 34). So if the terms lie within 32 binades, the errors add up exactly too.
 #[inline(always)]
 fn short_sum<const PRODUCTS: bool>(terms: Terms<PRODUCTS>, start: f64, narrow: bool) -> Option<f64> {
     let (pair, range) = short_pair(terms, start);
-    let exact = range.is_tame() && range.greatest() - range.least() < 38 && rounding::rounds_to_nearest();
+    let exact = range.is_tame() && range.greatest() - range.least() < 32 && rounding::rounds_to_nearest();
     exact.then(|| if narrow { pair.rounded(true) } else { pair.value + pair.error })
 }
 

@@ -13,6 +13,11 @@ fn checked<T>(memory: *mut c_void) -> *mut T {
     if memory.is_null() { abort() } else { memory.cast() }
 }
 
+pub fn unset<T>(count: usize) -> *mut T {
+    // SAFETY: any size may be asked for.
+    checked(unsafe { realloc(core::ptr::null_mut(), count * size_of::<T>()) })
+}
+
 pub fn zeroed<T>(count: usize) -> *mut T {
     // SAFETY: any size may be asked for.
     checked(unsafe { calloc(count, size_of::<T>()) })
@@ -49,6 +54,7 @@ impl<T: Copy> List<T> {
         }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, item: T) {
         // SAFETY: the memory is this list's, and has room once it has grown.
         unsafe {

@@ -2,6 +2,7 @@
 //!
 //! Terms go round a fixed number of lanes, so that the width of a vector cannot affect the result.
 
+use super::rounding::hidden_one;
 use super::terms::{Pair, Terms, two_sum, with_terms};
 
 const LANES: usize = 8;
@@ -44,6 +45,7 @@ impl Quad {
                     right,
                     products,
                     rows.count,
+                    hidden_one(),
                     &mut self.values,
                     &mut self.errors,
                 )
@@ -75,6 +77,7 @@ unsafe extern "C" {
         right: *const f64,
         products: u32,
         count: usize,
+        one: f64,
         values: *mut [f64; LANES],
         errors: *mut [f64; LANES],
     );

@@ -40,11 +40,17 @@ pub fn nearest(negative: bool, magnitude: u128, position: i32, narrow: bool) -> 
     if negative { -value } else { value }
 }
 
+/// A one with which nothing can be worked out in advance.
+#[inline(always)]
+pub fn hidden_one() -> f64 {
+    static ONE: f64 = 1.0;
+    // SAFETY: a plain static.
+    unsafe { (&raw const ONE).read_volatile() }
+}
+
 /// Whether additions round to nearest, which a program may change at any time.
 #[inline(always)]
 pub fn rounds_to_nearest() -> bool {
-    static ONE: f64 = 1.0;
-    // SAFETY: a plain static. The read is volatile so that the sums are not worked out in advance.
-    let one = unsafe { (&raw const ONE).read_volatile() };
+    let one = hidden_one();
     one + 0.75 * f64::EPSILON != one + 0.25 * f64::EPSILON
 }

@@ -56,7 +56,7 @@ unsafe extern "C" fn kerf_v1_sums_gather(own: *const Party, first: *const Party)
     }
 }
 
-/// The terms that tasks have left for one item of a task reduction.
+/// The terms that tasks have left for one item of a task reduction, or inner teams for a thread's own partial sum.
 struct Item {
     original: *mut u8,
     terms: Scatter,
@@ -106,8 +106,9 @@ pub(super) unsafe extern "C" fn kerf_v1_task_sum_add(terms: &mut Scatter, copy: 
     }
 }
 
+/// Ends an item. Its terms go to `table`, or without one are rounded into it.
 #[unsafe(no_mangle)]
-pub(super) unsafe extern "C" fn kerf_v1_task_sum_finish(original: *mut u8) {
+pub(super) unsafe extern "C" fn kerf_v1_task_sum_finish(original: *mut u8, table: Option<&mut Scatter>) {
     // SAFETY: the item is unlinked under the lock, and its tasks have ended.
     unsafe {
         let item = locked(&ITEMS_LOCK, || {
@@ -115,7 +116,10 @@ pub(super) unsafe extern "C" fn kerf_v1_task_sum_finish(original: *mut u8) {
             (*link).as_mut().inspect(|item| *link = item.older)
         });
         if let Some(item) = item {
-            kerf_v1_scatter_finish(&mut item.terms);
+            match table {
+                Some(table) => table.merge(&mut item.terms, 0),
+                None => kerf_v1_scatter_finish(&mut item.terms),
+            }
             list::release(item);
         }
     }

@@ -10,7 +10,7 @@ pub struct Terms<const PRODUCTS: bool> {
 
 impl<const PRODUCTS: bool> Terms<PRODUCTS> {
     /// # Safety
-    /// `left`, and `right` for products, must hold `count` doubles for as long as the terms are used.
+    /// `left`, and `right` for products, must hold `count` aligned doubles for as long as the terms are used.
     #[inline(always)]
     pub unsafe fn new(left: *const f64, right: *const f64, count: usize) -> Self {
         Self { left, right, count }
@@ -20,10 +20,10 @@ impl<const PRODUCTS: bool> Terms<PRODUCTS> {
     /// `at` is less than the count.
     #[inline(always)]
     pub unsafe fn get(self, at: usize) -> f64 {
-        // SAFETY: within the count. A packed struct may leave them unaligned.
+        // SAFETY: within the count.
         unsafe {
-            let left = self.left.add(at).read_unaligned();
-            if PRODUCTS { left * self.right.add(at).read_unaligned() } else { left }
+            let left = self.left.add(at).read();
+            if PRODUCTS { left * self.right.add(at).read() } else { left }
         }
     }
 
@@ -45,7 +45,13 @@ impl<const PRODUCTS: bool> Terms<PRODUCTS> {
         front
     }
 
-    /// The second factors and whether there are any, for `vectors.ll`.
+    /// The same terms if they are squares, in a form that shows LLVM that one load is enough.
+    #[inline(always)]
+    pub fn squares(self) -> Option<Self> {
+        (PRODUCTS && self.left == self.right).then_some(Self { right: self.left, ..self })
+    }
+
+    /// The second factors and whether there are any, for the kernels in IR.
     #[inline(always)]
     pub fn factors(self) -> (*const f64, u32) {
         (self.right, PRODUCTS.into())

@@ -4,12 +4,14 @@
 //! A thread adds whatever nodes lie within its chunk of iterations. Of a node that began in an earlier chunk
 //! it keeps the children as pieces, and of one that goes on in a later chunk, the sum so far. Replaying all
 //! the pieces in order then makes the very additions that one thread would have made.
+//!
+//! The default tree has degree 2, except that its lowest nodes add sixteen leaves [crosswise](super::pairwise).
 
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 
 use super::list::{self, List};
-use super::pairwise::{TALLEST_BLOCK, pairwise};
+use super::pairwise::{TALLEST_BLOCK, pairwise, sixteen};
 use super::terms::{Pair, Terms, with_terms};
 
 /// How many levels can be given a degree of their own. Those above have the last one's.
@@ -41,7 +43,8 @@ struct Chunk {
 #[repr(C)]
 pub struct Tree {
     in_use: u64,
-    corrects: u64,
+    corrects: u32,
+    crosswise: u32,
     degrees: [u32; LISTED_DEGREES],
     /// The number of the next leaf.
     position: u64,
@@ -53,16 +56,20 @@ pub struct Tree {
     in_chunk: bool,
     pieces: List<Node>,
     chunks: List<Chunk>,
+    /// The leaves of an unfinished crosswise node.
+    leaves: [MaybeUninit<f64>; 16],
     nodes: [MaybeUninit<Node>; LEVELS],
 }
 
 impl Tree {
-    /// The first words of an empty state. There must be at least one degree, and each at least 2.
+    /// The first words of an empty state. Each degree is at least 2, and none asks for the default.
     pub fn header(degrees: &[u32], corrects: bool) -> [u64; 2 + LISTED_DEGREES / 2] {
+        let crosswise = degrees.is_empty() && !corrects;
+        let degrees = if crosswise { &[16, 2] } else { degrees };
         let degree = |level: usize| u64::from(*degrees.get(level).or(degrees.last()).unwrap_or(&2));
         core::array::from_fn(|word| match word {
             0 => 0,
-            1 => corrects.into(),
+            1 => u64::from(corrects) | u64::from(crosswise) << 32,
             _ => degree(2 * word - 4) | degree(2 * word - 3) << 32,
         })
     }
@@ -106,6 +113,14 @@ impl Tree {
         if self.corrects != 0 { left.plus(right) } else { Pair::of(left.value + right.value) }
     }
 
+    /// The crosswise node of the first so many leaves.
+    fn add_leaves(&mut self, count: u32) -> Pair {
+        self.leaves.iter_mut().skip(count as usize).for_each(|leaf| _ = leaf.write(-0.0));
+        let leaves = self.leaves.as_ptr().cast();
+        // SAFETY: all are now set.
+        Pair::of(unsafe { sixteen(Terms::<false>::new(leaves, leaves, 16), true) })
+    }
+
     /// Gives a level's node a child, or its first children, already added.
     #[inline(never)]
     fn feed(&mut self, mut level: usize, mut sum: Pair, mut children: u32) {
@@ -116,6 +131,10 @@ impl Tree {
                 (is_shared, sum) = (true, Pair::EMPTY);
             }
             let node = *self.node(level);
+            if level == 0 && self.crosswise != 0 && !is_shared {
+                self.leaves[node.children as usize % 16].write(sum.value);
+                sum = if node.children == 15 { self.add_leaves(16) } else { Pair::EMPTY };
+            }
             (sum, children) = (self.join(node.sum, sum), node.children + children);
             if children < self.degree(level) {
                 *self.node(level) = Node { sum, children, ..node };
@@ -131,14 +150,28 @@ impl Tree {
 
     #[inline(always)]
     fn add<const PRODUCTS: bool>(&mut self, mut terms: Terms<PRODUCTS>) {
-        let is_pairwise = self.corrects == 0 && self.degrees == [2; LISTED_DEGREES];
+        let crosswise = self.crosswise != 0;
+        let is_pairwise = crosswise || self.corrects == 0 && self.degrees.iter().all(|&degree| degree == 2);
         let degree = self.degree(0) as usize;
         while terms.count > 0 {
             let before = terms.count;
-            if is_pairwise {
-                let level = self.position.trailing_zeros().min(terms.count.ilog2()).min(TALLEST_BLOCK);
-                self.feed(level as usize, Pair::of(pairwise(terms.take(1 << level))), 1);
-            } else if self.shared_from == 0 {
+            let height = self.position.trailing_zeros().min(terms.count.ilog2()).min(TALLEST_BLOCK);
+            if is_pairwise && (height >= 4 || !crosswise) {
+                let level = if crosswise { height - 3 } else { height };
+                self.feed(level as usize, Pair::of(pairwise(terms.take(1 << height), crosswise)), 1);
+            } else if crosswise && self.shared_from > 0 && self.node(0).children < 15 {
+                let first = self.node(0).children as usize;
+                let (more, mut at) = (terms.take(15 - first), first);
+                more.each(|term| {
+                    self.leaves[at % 16].write(term);
+                    at += 1;
+                });
+                self.node(0).children = at as u32;
+            } else if self.shared_from == 0 && (self.node(0).children as usize) < degree - 1 {
+                let more = terms.take(degree - 1 - self.node(0).children as usize);
+                more.each(|term| self.pieces.push(Node { sum: Pair::of(term), children: 1, level: 0 }));
+                self.node(0).children += more.count as u32;
+            } else if self.shared_from == 0 || crosswise {
                 terms.take(1).each(|term| self.feed(0, Pair::of(term), 1));
             } else if self.corrects == 0 && self.node(0).children == 0 && terms.count >= ABREAST * degree {
                 let (block, mut sums) = (terms.take(ABREAST * degree), [-0.0; ABREAST]);
@@ -166,7 +199,13 @@ impl Tree {
         }
         for level in (0..self.height.min(self.shared_from)).rev() {
             let node = *self.node(level);
-            if node.children > 0 {
+            if level == 0 && self.crosswise != 0 {
+                for at in 0..node.children as usize {
+                    // SAFETY: those leaves are set.
+                    let leaf = unsafe { self.leaves[at % 16].assume_init() };
+                    self.pieces.push(Node { sum: Pair::of(leaf), children: 1, level: 0 });
+                }
+            } else if node.children > 0 {
                 self.pieces.push(node);
             }
         }
@@ -219,7 +258,18 @@ impl Tree {
         unsafe {
             qsort(chunks.as_mut_ptr().cast(), chunks.len(), size_of::<Chunk>(), by_position);
             for chunk in &*chunks {
-                for piece in (chunk.first..chunk.end).map(|at| *chunk.pieces.add(at)) {
+                let mut at = chunk.first;
+                // The chunk may begin with many leaves of one node. All but the last of those only add.
+                if self.crosswise == 0 && self.corrects == 0 {
+                    let (mut node, degree) = (*self.node(0), self.degree(0));
+                    let leaves = (chunk.position % u64::from(degree)) as u32;
+                    let room = if leaves > 0 && leaves == node.children { degree - leaves - 1 } else { 0 };
+                    let end = chunk.end.min(at + room as usize);
+                    node.children += (end - at) as u32;
+                    (at..end).for_each(|at| node.sum.value += (*chunk.pieces.add(at)).sum.value);
+                    (*self.node(0), at) = (node, end);
+                }
+                for piece in (at..chunk.end).map(|at| *chunk.pieces.add(at)) {
                     self.feed(piece.level as usize, piece.sum, piece.children);
                 }
             }
@@ -273,6 +323,10 @@ pub(super) unsafe extern "C" fn kerf_v1_tree_finish(
     };
     if tree.chunks.len() > 0 {
         tree.replay();
+    }
+    if tree.crosswise != 0 {
+        let count = tree.node(0).children;
+        tree.node(0).sum = tree.add_leaves(count);
     }
     let root = (0..tree.height).fold(Pair::EMPTY, |below, level| {
         let node = *tree.node(level);

@@ -121,7 +121,8 @@ extern "C" fn own_copy(_: i32, _: u64, variable: u64) -> u64 {
         if let Some(copy) = copies.get(&member.number) {
             return copy.address;
         }
-        let (item, copy) = (*item, Block::new(item.bytes, COPY_ALIGNMENT));
+        // libomp pads a copy too, which hides that clang gives a section of constant length one element's size.
+        let (item, copy) = (*item, Block::new(item.bytes.next_multiple_of(COPY_ALIGNMENT), COPY_ALIGNMENT));
         copies.insert(member.number, copy);
         drop(reductions);
         cost::work(super::keys().task_create);

@@ -53,8 +53,8 @@ pub fn carried(code: &Code, survey: &Survey, memory: &FunctionMemory) -> Vec<Ins
     found
 }
 
-/// Whether a phi follows the number of the iteration: it steps evenly, and either starts from a value that the
-/// runtime gave or decides when the loop ends.
+/// Whether a phi follows the number of the iteration: it starts from a value that the runtime gave, or steps
+/// evenly and decides when the loop ends.
 fn counts_iterations(code: &Code, id: LoopId, phi: InstId) -> bool {
     let (program, loops) = (code.program, &code.control.loops);
     let own = Operand::Inst(phi);
@@ -86,7 +86,7 @@ fn counts_iterations(code: &Code, id: LoopId, phi: InstId) -> bool {
                 || matches!(program[user].op, Op::Cast(_)) && code.users(user).iter().any(|&user| tests(user))
         })
     };
-    steps && (is_dealt || is_tested(phi) || is_tested(next))
+    is_dealt && !code.holds_reals(own) || steps && (is_tested(phi) || is_tested(next))
 }
 
 /// The loads of a local that the loop then writes again, such as the state of a generator that was inlined.

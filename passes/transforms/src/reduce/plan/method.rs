@@ -12,7 +12,8 @@ use crate::reduce::survey::{Add, Dealing};
 
 /// Terms in a buffer: for a loop with few sums, so that all stay in the first cache for one with many, and so
 /// that little stack is needed where calls may recur.
-const CAPACITIES: [u64; 3] = [1024, 256, 32];
+/// None is a power of two, or LLVM would test two counts at once in a way that it then cannot count.
+const CAPACITIES: [u64; 3] = [768, 192, 48];
 
 impl Planner<'_, '_> {
     /// Adds a sum whose tree would have the iterations of `leaves`, and returns its number.
@@ -90,7 +91,8 @@ impl Planner<'_, '_> {
                 let pointer = program[load].operands[0];
                 let is_flat =
                     matches!(program.type_of(pointer).kind, kerf_ir::TypeKind::Pointer { address_space: 0 });
-                (is_flat && code.stride(pointer, id) == Some(8)).then_some(load)
+                (is_flat && code.handles.insts[load].alignment() >= 8 && code.stride(pointer, id) == Some(8))
+                    .then_some(load)
             }
             _ => None,
         };
@@ -131,7 +133,14 @@ impl Planner<'_, '_> {
             })
         };
         let values = adds.iter().map(|add| add.term.value).chain(others.iter().copied());
-        let causes = values.filter_map(|value| variation.of(value));
+        // The bounds of a loop that the runtime deals out reach its branches only through the runtime.
+        let bounds = adds.iter().filter(|_| serial_loops.is_none()).flat_map(|add| {
+            match self.survey.constructs.loop_around(code, add.inst).map(|shared| shared.dealing) {
+                Some(Dealing::Dynamic { init, .. }) => &code.program[init].operands[3..5],
+                _ => &[],
+            }
+        });
+        let causes = values.chain(bounds.copied()).filter_map(|value| variation.of(value));
         let cause = causes.chain(adds.iter().flat_map(|add| decides(add.inst)).map(|(_, cause)| cause)).max();
         cause.filter(|cause| serial_loops.is_none() || cause.kind == Kind::Thread)
     }

@@ -4,6 +4,7 @@ mod carried;
 mod facts;
 mod marks;
 mod method;
+mod nested;
 mod others;
 mod phases;
 mod pointers;
@@ -18,13 +19,13 @@ use std::collections::BTreeSet;
 use kerf_ir::control::LoopId;
 use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, FunctionMemory};
-use kerf_ir::{InstId, Operand, Program};
+use kerf_ir::{InstId, Operand, ParamId, Program};
 
 use super::prepare::{Input, may_hold_sum};
 use super::remarks::{Finding, Outcome, Refusal};
 use super::survey::{Add, Code, Dealing, Regions, Survey, Term, Update, Web};
 use super::{Mode, Reduce, Scope};
-use crate::Remark;
+use crate::{Remark, RemarkKind};
 use facts::Facts;
 use marks::Marks;
 
@@ -110,7 +111,8 @@ pub struct Deferral {
 /// A point that every thread of the team passes, at which one takes the others' terms and rounds.
 pub struct Meeting {
     pub before: InstId,
-    pub table: Option<usize>,
+    /// Each with the outer thread's partial sum that takes its terms, if they are not to be rounded.
+    pub tables: Vec<(usize, Option<Operand>)>,
     /// Partial sums, each with the update that added it to a variable of a clause.
     pub folds: Vec<(usize, Update)>,
     /// The call that takes that clause's lock.
@@ -125,6 +127,8 @@ pub enum Step {
     /// Brackets the task group that reduces into a variable. The stores that clear its threads' copies are to
     /// write -0, which leaves a start of -0 as it is.
     TaskGroup { original: Operand, begin: InstId, ends: Vec<InstId>, zeros: Vec<InstId> },
+    /// Brackets the call of an inner region, whose clause then leaves its terms for a local to the table.
+    InnerTeam { table: usize, call: InstId, local: Operand },
     /// Hands a task's terms to its group. The call gave the task its thread's copy.
     Task { table: usize, copy: InstId, returns: Vec<InstId> },
 }
@@ -152,6 +156,7 @@ struct Planner<'a, 'c> {
     input: &'a Input,
     regions: &'a Regions,
     marks: &'a Marks,
+    relayed: &'a BTreeSet<ParamId>,
     code: &'a Code<'a, 'c>,
     survey: &'a Survey,
     /// Absent if the module has no parallel code and no loop adds to one place in memory.
@@ -238,6 +243,7 @@ pub fn plan_module<'a, 'c>(
         });
     let analysis = needs_analysis.then(|| Analysis::new(program));
     let facts = analysis.as_ref().map(|analysis| Facts::new(analysis, handles, regions, surveyed()));
+    let relayed = nested::relayed(regions, &surveyed().collect::<Vec<_>>());
     let marks = Marks::new(program, handles, regions);
     let (mut findings, mut edits) = (others::in_module(options, program, &marks), Vec::new());
     for (code, survey) in surveyed() {
@@ -249,6 +255,7 @@ pub fn plan_module<'a, 'c>(
             input,
             regions,
             marks: &marks,
+            relayed: &relayed,
             code,
             survey,
             known,
@@ -268,7 +275,16 @@ pub fn plan_module<'a, 'c>(
         edits.push((planner.edits, is_parallel));
     }
     findings.sort_by_key(|finding| finding.at);
-    let remarks = findings.iter().map(|finding| finding.remark(program, options.mode)).collect();
+    let mut remarks: Vec<_> =
+        findings.iter().map(|finding| finding.remark(program, options.mode, input.optimised)).collect();
+    // The parts of a complex sum, and the inlined copies of a function, are refused alike.
+    let mut told = BTreeSet::new();
+    remarks.retain(|remark| match &remark.location {
+        Some(place) if remark.kind == RemarkKind::Missed => {
+            told.insert((place.to_string(), remark.name, remark.unasked))
+        }
+        _ => true,
+    });
     let plans =
         codes.into_iter().zip(edits).map(|(code, (edits, is_parallel))| Plan { code, edits, is_parallel });
     let changes = |plan: &Plan| {

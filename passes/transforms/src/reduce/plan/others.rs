@@ -100,7 +100,12 @@ impl Planner<'_, '_> {
                 .extend(section.inside.iter().find(is_combiner).map(|&inst| (inst, shape, Refusal::NotASum)));
         }
         // Such a function's partial sums have been reported where they begin.
-        let is_told = self.has_warned() && has_closed_clause;
+        let is_told =
+            self.has_warned()
+                && (has_closed_clause
+                    || self.survey.refused.iter().any(|cycle| {
+                        matches!(cycle.2, Refusal::Type(_) | Refusal::Vector | Refusal::Strict)
+                    }));
         for (inst, shape, refusal) in found.into_iter().filter(|_| !is_told) {
             self.leave(inst, shape, true, self.marks.has(code, inst), refusal);
         }

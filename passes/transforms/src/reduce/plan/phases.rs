@@ -61,15 +61,16 @@ impl Planner<'_, '_> {
             let phase = code.reach(earlier.iter().copied(), |inst| !is_barrier(inst));
             acquired = code.reach_from(phase.into_iter().filter(synchronises), |inst| !is_barrier(inst));
         }
+        let owned: BTreeSet<_> = waiting.iter().flat_map(|other| [other.load, other.store]).collect();
+        // What cannot reach a barrier or a return ends the program, since nothing may unwind out of a construct.
+        let goes_on =
+            code.reach_back(code.insts().filter(|&inst| is_barrier(inst) || is_return(inst)), |_| true);
         for &inst in later.union(&acquired) {
-            let ends_program = program[inst]
-                .call()
-                .is_some_and(|call| call.attributes.no_return && call.attributes.no_unwind);
-            let is_harmless = ends_program
+            let is_harmless = !goes_on.contains(&inst)
                 || is_clause(inst)
                 || code.is_modest(inst)
                 || only_computes(facts.analysis, inst)
-                || waiting.iter().any(|other| other.owns(inst));
+                || owned.contains(&inst);
             let mut accesses = memory
                 .accesses(inst)
                 .iter()

@@ -111,6 +111,7 @@ impl<'a> Planner<'a, '_> {
                 let is_marked = self.is_marked(at, false);
                 let veto = match self.iteration_around(at) {
                     Some(_) if !is_marked => Some(Refusal::SourceOrder),
+                    _ if self.input.optimised && self.goes_on_outside(update, id) => Some(Refusal::Unrolled),
                     _ => self.veto(code.is_simd(id), is_marked),
                 };
                 decided = group;
@@ -131,6 +132,12 @@ impl<'a> Planner<'a, '_> {
             }
             decided.into_iter().for_each(|update| self.close(update));
         }
+    }
+
+    /// Whether the place is added to outside the loop too, as it is in the remainder of an unrolled one.
+    fn goes_on_outside(&self, update: &Update, id: LoopId) -> bool {
+        let mut outside = self.survey.updates.iter().filter(|other| !self.code.in_loop(id, other.store));
+        outside.any(|other| self.code.look_alike(other.pointer, update.pointer, &mut Vec::new()))
     }
 
     /// Whether each iteration of the parallel loop sets the place first, as it does with scratch space.
@@ -207,7 +214,10 @@ impl<'a> Planner<'a, '_> {
             if conflicting(memory, target, inst).next().is_some() {
                 guards.extend(bytes(code, inst).ok_or(Refusal::Touched(inst))?);
             }
+            if guards.len() > MOST_GUARDS {
+                return Err(Refusal::ManyAliases(MOST_GUARDS));
+            }
         }
-        if guards.len() > MOST_GUARDS { Err(Refusal::ManyAliases(guards.len())) } else { Ok(guards) }
+        Ok(guards)
     }
 }

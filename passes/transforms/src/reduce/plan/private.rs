@@ -7,7 +7,7 @@ use kerf_ir::memory::{Access, Object, Precision};
 use kerf_ir::{InstId, Op, Operand};
 
 use super::pointers::bytes;
-use super::{Bytes, Planner};
+use super::{Addend, Bytes, Deferral, Planner, Step};
 use crate::reduce::remarks::Refusal;
 use crate::reduce::survey::Update;
 
@@ -15,6 +15,8 @@ pub struct Private<'a> {
     /// The loads that fold it.
     pub folds: Vec<InstId>,
     pub updates: Vec<&'a Update>,
+    /// The calls of inner regions that reduce into it, each with the local that it is given.
+    pub inner_teams: Vec<(InstId, Operand)>,
     /// The writes of zeros while terms may be waiting.
     pub resets: Vec<Bytes>,
     /// The instructions before which all terms are rounded into it.
@@ -58,8 +60,15 @@ impl<'a> Planner<'a, '_> {
                 && self.target(update).is_some_and(|target| self.is_private(target))
         };
         let updates: Vec<_> = self.open.iter().copied().filter(is_own).collect();
+        let inner_team = |call| {
+            Some((call, super::nested::passed(code, self.relayed, call, |local| sites.contains(&local))?))
+        };
+        let inner_teams: Vec<_> = code.insts().filter_map(inner_team).collect();
         let is_known = |inst| {
-            folds.contains(&inst) || sites.contains(&inst) || updates.iter().any(|update| update.owns(inst))
+            inner_teams.iter().any(|team| team.0 == inst)
+                || folds.contains(&inst)
+                || sites.contains(&inst)
+                || updates.iter().any(|update| update.owns(inst))
         };
         let ends_life = |inst: InstId| {
             let (name, operands) = (code.callee(inst), &program[inst].operands);
@@ -99,14 +108,22 @@ impl<'a> Planner<'a, '_> {
         if let Some(&write) = before_fold.iter().find(is_start) {
             return Err(Refusal::NotFolded(write));
         }
-        let mut private =
-            Private { folds: folds.clone(), updates: updates.clone(), resets: Vec::new(), ends: Vec::new() };
+        let mut private = Private {
+            folds: folds.clone(),
+            updates: updates.clone(),
+            inner_teams: inner_teams.clone(),
+            resets: Vec::new(),
+            ends: Vec::new(),
+        };
         let is_reset = |inst| {
             writes_zero(inst)
                 && !matches!(program[inst].operands[0], Operand::Inst(_) if matches!(program[inst].op, Op::Store(_)))
         };
         let ends = |inst| ends_life(inst) || touches(inst) && !is_known(inst) && !is_reset(inst);
-        for inst in code.reach(updates.iter().map(|update| update.store), |inst| !ends(inst)) {
+        for inst in code.reach(
+            updates.iter().map(|update| update.store).chain(inner_teams.iter().map(|team| team.0)),
+            |inst| !ends(inst),
+        ) {
             if ends(inst) && !ends_life(inst) && before_fold.contains(&inst) {
                 return Err(Refusal::NotFolded(inst));
             } else if ends(inst) {
@@ -116,5 +133,56 @@ impl<'a> Planner<'a, '_> {
             }
         }
         Ok(private)
+    }
+
+    /// Returns the table in which its terms wait.
+    pub(super) fn add_private(&mut self, private: &Private<'a>) -> usize {
+        let table = self.new_table();
+        let looks: Vec<_> = private
+            .resets
+            .iter()
+            .map(|bytes| bytes.inst)
+            .chain(private.ends.iter().chain(&private.folds).copied())
+            .collect();
+        self.defer_own(&private.updates, table, &looks);
+        self.edits.steps.extend(private.inner_teams.iter().map(|&(call, local)| Step::InnerTeam {
+            table,
+            call,
+            local,
+        }));
+        self.edits.steps.extend(private.resets.iter().map(|&bytes| Step::Touch { table, bytes }));
+        self.edits.steps.extend(private.ends.iter().map(|&before| Step::Finish { table, before }));
+        table
+    }
+
+    /// Sends updates of the thread's own memory to a table. Those that stay at one place for a loop in which none
+    /// of `looks` needs the table get there through an accumulator, which is quicker.
+    pub(super) fn defer_own(&mut self, updates: &[&'a Update], table: usize, looks: &[InstId]) {
+        let code = self.code;
+        for &update in updates {
+            if !self.open.iter().any(|open| open.store == update.store) {
+                continue;
+            }
+            let is_steady = |&id: &_| {
+                code.seems_invariant(update.pointer, id) && !looks.iter().any(|&inst| code.in_loop(id, inst))
+            };
+            match code
+                .loops_around(update.store)
+                .take_while(is_steady)
+                .last()
+                .filter(|&id| code.preheader(id).is_some())
+            {
+                Some(id) => {
+                    let group = self.group(update, id);
+                    group.iter().for_each(|update| self.close(update));
+                    self.add_cell(&group, id, Vec::new(), Some(table));
+                }
+                None => {
+                    self.close(update);
+                    let addends = update.terms.iter().map(|&term| Addend::Term(term)).collect();
+                    self.edits.deferrals.push(Deferral { update: update.clone(), table, addends });
+                }
+            }
+        }
     }
 }

@@ -224,7 +224,11 @@ impl<'a> Planner<'a, '_> {
             code.precedes(update.store, clause.leaves[0])
                 && code.loops_around(update.store).next() == code.loops_around(clause.enter).next()
         });
+        let outer = Some(code.address(update.pointer).base)
+            .filter(|base| matches!(base, Operand::Param(param) if self.relayed.contains(param)));
+        let mut is_repeated = false;
         let is_whole = is_scalar
+            && outer.is_none()
             && matches!(parts[..], [Part::Partial(web)] if !update.terms[0].negated && self.is_folded_once(web));
         let (mut adds, mut varying, mut addends) = (Vec::new(), vec![update.pointer], Vec::new());
         let mut at = self.place_of(update);
@@ -241,6 +245,10 @@ impl<'a> Planner<'a, '_> {
                 }
                 Part::Element(load, private) => {
                     adds.extend(adds_of(private.updates.iter().copied()));
+                    is_repeated |= private
+                        .inner_teams
+                        .iter()
+                        .any(|team| !self.survey.constructs.is_divided(code, team.0));
                     varying.extend(private.updates.iter().map(|update| update.pointer));
                     at = private.updates.first().filter(|_| clause.is_some()).map_or(at, |first| first.store);
                     let table =
@@ -259,7 +267,8 @@ impl<'a> Planner<'a, '_> {
         let doubt = self
             .shared_doubt(&adds, &varying)
             .or(skipped.map(Into::into))
-            .or(is_nested.then_some(Refusal::Nested));
+            .or(is_nested.then_some(Refusal::Nested))
+            .or(is_repeated.then_some(Refusal::EveryThread));
 
         let mut mode = Mode::Exact;
         match (clause, &addends[..]) {
@@ -268,9 +277,17 @@ impl<'a> Planner<'a, '_> {
                 self.meeting_after(clause).folds.push((sum, update.clone()));
             }
             (Some(clause), _) => {
-                let known = self.meeting_after(clause).table;
-                let table = known.unwrap_or_else(|| self.new_table());
-                self.meeting_after(clause).table = Some(table);
+                let known = self
+                    .meeting_after(clause)
+                    .tables
+                    .iter()
+                    .find(|table| table.1 == outer)
+                    .map(|table| table.0);
+                let table = known.unwrap_or_else(|| {
+                    let table = self.new_table();
+                    self.meeting_after(clause).tables.push((table, outer));
+                    table
+                });
                 self.edits.deferrals.push(Deferral { update: update.clone(), table, addends });
             }
             (None, _) => {
@@ -279,7 +296,7 @@ impl<'a> Planner<'a, '_> {
                 self.wait(wait, table);
             }
         }
-        if adds.iter().any(|add| !code.is_zero(add.term.value)) {
+        if doubt.is_some() || adds.iter().any(|add| !code.is_zero(add.term.value)) {
             self.cover(at, self.shape(update), mode, doubt);
         }
     }
@@ -293,7 +310,7 @@ impl<'a> Planner<'a, '_> {
             if !self.edits.meetings.iter().any(|meeting| meeting.before == before && meeting.lock.is_none()) {
                 self.edits.meetings.push(Meeting {
                     before,
-                    table: Some(table),
+                    tables: vec![(table, None)],
                     folds: Vec::new(),
                     lock: None,
                 });
@@ -311,7 +328,12 @@ impl<'a> Planner<'a, '_> {
         let at =
             meetings.iter().position(|meeting| meeting.lock == Some(clause.enter)).unwrap_or_else(|| {
                 let before = InstId(clause.leaves[0].0 + 1);
-                meetings.push(Meeting { before, table: None, folds: Vec::new(), lock: Some(clause.enter) });
+                meetings.push(Meeting {
+                    before,
+                    tables: Vec::new(),
+                    folds: Vec::new(),
+                    lock: Some(clause.enter),
+                });
                 meetings.len() - 1
             });
         &mut meetings[at]
@@ -339,51 +361,6 @@ impl<'a> Planner<'a, '_> {
             Dealing::Unknown => return None,
         };
         code.preheader(id).map(|_| (id, Some(shared.dealing)))
-    }
-
-    fn add_private(&mut self, private: &Private<'a>) -> usize {
-        let table = self.new_table();
-        let looks: Vec<_> = private
-            .resets
-            .iter()
-            .map(|bytes| bytes.inst)
-            .chain(private.ends.iter().chain(&private.folds).copied())
-            .collect();
-        self.defer_own(&private.updates, table, &looks);
-        self.edits.steps.extend(private.resets.iter().map(|&bytes| Step::Touch { table, bytes }));
-        self.edits.steps.extend(private.ends.iter().map(|&before| Step::Finish { table, before }));
-        table
-    }
-
-    /// Sends updates of the thread's own memory to a table. Those that stay at one place for a loop in which none
-    /// of `looks` needs the table get there through an accumulator, which is quicker.
-    pub(super) fn defer_own(&mut self, updates: &[&'a Update], table: usize, looks: &[InstId]) {
-        let code = self.code;
-        for &update in updates {
-            if !self.open.iter().any(|open| open.store == update.store) {
-                continue;
-            }
-            let is_steady = |&id: &_| {
-                code.seems_invariant(update.pointer, id) && !looks.iter().any(|&inst| code.in_loop(id, inst))
-            };
-            match code
-                .loops_around(update.store)
-                .take_while(is_steady)
-                .last()
-                .filter(|&id| code.preheader(id).is_some())
-            {
-                Some(id) => {
-                    let group = self.group(update, id);
-                    group.iter().for_each(|update| self.close(update));
-                    self.add_cell(&group, id, Vec::new(), Some(table));
-                }
-                None => {
-                    self.close(update);
-                    let addends = update.terms.iter().map(|&term| Addend::Term(term)).collect();
-                    self.edits.deferrals.push(Deferral { update: update.clone(), table, addends });
-                }
-            }
-        }
     }
 
     /// A clause all of whose folds are gone needs no lock.

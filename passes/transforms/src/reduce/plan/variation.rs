@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::control::ControlDependence;
 use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object, ObjectId, Targets};
-use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, TypeKind};
+use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 use rustc_hash::FxHashMap;
 
 use super::carried::carried;
@@ -112,7 +112,9 @@ pub struct Variation {
     /// The rest of them, by the function in which they count.
     outside: FxHashMap<FuncId, BTreeMap<Option<Class>, Cause>>,
     /// For each block, the branches on varying values that decide whether it runs.
-    controls: FxHashMap<BlockId, Vec<BlockId>>,
+    controls: FxHashMap<BlockId, BTreeSet<BlockId>>,
+    /// For each function with such a branch, the blocks that each of its branches decides directly.
+    dependents: FxHashMap<FuncId, Table<BlockId, Vec<BlockId>>>,
     written: FxHashMap<InstId, Kind>,
     spread: BTreeSet<BlockId>,
     grew: bool,
@@ -194,6 +196,14 @@ impl Variation {
     fn visit(&mut self, memory: &FunctionMemory, regions: &Regions, is_parallel: bool, id: InstId) {
         let (program, analysis, inst) = (memory.program, memory.analysis, &memory.program[id]);
         let name = callee_name(program, id);
+        // A task reads what it was given from memory that the runtime owns.
+        for &operand in &inst.operands {
+            if let Operand::Function(task) = operand
+                && (regions.others.contains(&task) || program[task].name.starts_with(".omp_outlined."))
+            {
+                self.share_outside(memory.function, task);
+            }
+        }
         // What the runtime deals out are numbers of iterations, which mean the same to every thread.
         if name.starts_with("__kmpc_") && !GENERATORS.contains(&name) {
             return;
@@ -277,19 +287,19 @@ impl Variation {
         if cfg.successors[branch].iter().filter(|block| !fails(block)).count() < 2 {
             return;
         }
-        let controllers = ControlDependence::new(cfg, loops).controllers;
-        let (mut decided, mut size) = (BTreeSet::new(), usize::MAX);
-        while std::mem::replace(&mut size, decided.len()) != decided.len() {
-            for &block in &cfg.order {
-                if controllers[block]
-                    .iter()
-                    .any(|above| above.branch == branch || decided.contains(&above.branch))
-                {
-                    decided.insert(block);
-                }
+        let dependents = self.dependents.entry(memory.function).or_insert_with(|| {
+            let mut dependents = Table::filled(cfg.blocks, Vec::new());
+            for (block, controllers) in ControlDependence::new(cfg, loops).controllers.iter() {
+                controllers.iter().for_each(|above| dependents[above.branch].push(block));
+            }
+            dependents
+        });
+        let mut pending = dependents[branch].clone();
+        while let Some(block) = pending.pop() {
+            if self.controls.entry(block).or_default().insert(branch) {
+                pending.extend(&dependents[block]);
             }
         }
-        decided.into_iter().for_each(|block| self.controls.entry(block).or_default().push(branch));
         self.grew = true;
     }
 
@@ -308,7 +318,10 @@ impl Variation {
         for (object, _) in access.targets.iter().filter(|&(object, _)| carries(object)) {
             self.objects.entry(object).or_default().push((access.clone(), cause));
         }
-        if cause.kind == Kind::Thread && !access.targets.is_complete() {
+        let is_lent = |object| objects[object].escaped && matches!(objects[object].object, Object::Local(_));
+        let is_outside =
+            !access.targets.is_complete() || access.targets.iter().any(|(object, _)| is_lent(object));
+        if cause.kind == Kind::Thread && is_outside {
             self.outside
                 .entry(memory.function)
                 .or_default()

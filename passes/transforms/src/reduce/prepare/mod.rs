@@ -6,6 +6,7 @@ mod inline;
 mod loops;
 mod pin;
 mod shapes;
+mod twins;
 
 use kerf_ir::llvm::{Handles, Module, Opcode, PassOptions, Position, Value};
 use kerf_ir::{Program, annotation};
@@ -130,7 +131,11 @@ pub fn run_on(module: &mut Module, names: &[String], pipeline: &str) -> Result<(
 }
 
 /// Brings every sum to the form that the survey knows. Returns the functions whose reduction clauses it opened.
-pub fn normalise(module: &mut Module, keeping_clauses: &[String]) -> Result<Vec<String>, Error> {
+pub fn normalise(
+    module: &mut Module,
+    input: &Input,
+    keeping_clauses: &[String],
+) -> Result<Vec<String>, Error> {
     const TIDY: &str = "sroa,instsimplify,jump-threading,unreachableblockelim,adce";
     let names = summing_functions(module);
     if names.is_empty() {
@@ -141,9 +146,12 @@ pub fn normalise(module: &mut Module, keeping_clauses: &[String]) -> Result<Vec<
         run_on(module, &opened, TIDY)?;
     }
     for function in names.iter().filter_map(|name| module.function(name)) {
-        shapes::simplify(module, function);
+        shapes::simplify(module, function, input.optimised);
     }
-    run_on(module, &names, &format!("{TIDY},sroa"))?;
+    run_on(module, &names, &format!("{TIDY},correlated-propagation,sroa"))?;
+    if input.optimised {
+        names.iter().filter_map(|name| module.function(name)).for_each(twins::merge);
+    }
     loops::untangle(module, &names);
     run_on(module, &names, "loop-simplify,lcssa")?;
     if loops::pin_order(module, &names) {

@@ -7,15 +7,59 @@ use super::{callee_name, instructions, is_addition};
 /// A conditional may skip so many additions.
 const MOST_SKIPPED: usize = 8;
 
-pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>) {
+pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>, is_optimised: bool) {
     let builder = module.context().builder();
-    let adds_vectors = instructions(function).any(|inst| is_addition(inst) && inst.ty().lanes().is_some());
+    // Only LLVM's packing of two separate sums is undone. Lanes that are parts of one sum are its author's order.
+    let adds_vectors = instructions(function).any(|inst| is_addition(inst) && inst.ty().lanes().is_some())
+        && (!is_optimised || instructions(function).any(joins_lanes));
+    let is_pair =
+        |value: Value| value.ty().is_pair_of_reals() && !(adds_vectors && value.ty().lanes().is_some());
+    let word = module.context().int_type(64);
+    let place = |access: Value<'c>, pointer, part: Value<'c>, at: u32| {
+        let bytes = if part.ty() == module.context().real_type(true) { 4 } else { 8 };
+        (builder.element(part.ty(), pointer, word.int(at.into())), access.alignment().min(bytes))
+    };
     for inst in instructions(function).collect::<Vec<_>>() {
+        let operands = inst.operands();
+        builder.position_before(inst);
         let simpler = match inst.opcode() {
-            Opcode::LLVMPHI
-                if inst.ty().is_pair_of_reals() && !(adds_vectors && inst.ty().lanes().is_some()) =>
+            Opcode::LLVMPHI if is_pair(inst) => split_pair(&builder, inst),
+
+            opcode @ (Opcode::LLVMFAdd | Opcode::LLVMFSub) if is_pair(inst) => {
+                Some(pair(&builder, inst, |at| {
+                    builder.binary(opcode, builder.part(operands[0], at), builder.part(operands[1], at))
+                }))
+            }
+            Opcode::LLVMLoad if is_pair(inst) && inst.is_plain_access() => Some(pair(&builder, inst, |at| {
+                let part = builder.part(inst.ty().poison(), at);
+                let (pointer, alignment) = place(inst, operands[0], part, at);
+                builder.load(part.ty(), pointer).aligned(alignment)
+            })),
+            Opcode::LLVMStore if is_pair(operands[0]) && inst.is_plain_access() => {
+                for at in 0..2 {
+                    let part = builder.part(operands[0], at);
+                    let (pointer, alignment) = place(inst, operands[1], part, at);
+                    builder.store(part, pointer).aligned(alignment);
+                }
+                inst.erase();
+                None
+            }
+            // flang tests a pointer as an integer, which looks like giving it away.
+            Opcode::LLVMICmp if is_address(operands[0]) && operands[1] == word.zero() => {
+                let pointer = operands[0].operands()[0];
+                inst.set_operand(0, pointer);
+                inst.set_operand(1, pointer.ty().zero());
+                None
+            }
+            // It copies descriptors to locals that it makes on the spot, which LLVM would leave in memory.
+            Opcode::LLVMAlloca
+                if !operands[0].is_instruction() && !function.params().contains(&operands[0]) =>
             {
-                split_pair(&builder, inst)
+                let entry = function.blocks()[0];
+                if inst.block() != entry && is_only_accessed(inst) {
+                    builder.move_before(inst, entry.first_insertion_point());
+                }
+                None
             }
             Opcode::LLVMSelect if inst.ty().is_real() => select_terms(&builder, inst),
             Opcode::LLVMCall if callee_name(inst).starts_with("llvm.vector.reduce.fadd.") => {
@@ -28,6 +72,53 @@ pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>) {
             inst.erase();
         }
     }
+    // A pair that is put together in a loop and used after it would seem to read the running sums.
+    for user in instructions(function).filter(|user| user.opcode() != Opcode::LLVMPHI).collect::<Vec<_>>() {
+        for (position, whole) in user.operands().into_iter().enumerate() {
+            if is_pair(whole) && whole.is_instruction() && whole.block() != user.block() {
+                builder.position_before(user);
+                user.set_operand(position, pair(&builder, whole, |at| builder.part(whole, at)));
+            }
+        }
+    }
+}
+
+/// Whether an instruction adds the lanes of one vector together.
+fn joins_lanes<'c>(inst: Value<'c>) -> bool {
+    let vector = |mut value: Value<'c>| {
+        while value.is_instruction()
+            && matches!(value.opcode(), Opcode::LLVMExtractElement | Opcode::LLVMShuffleVector)
+        {
+            value = value.operands()[0];
+        }
+        Some(value).filter(|value| value.ty().lanes().is_some())
+    };
+    let operands = inst.operands();
+    callee_name(inst).starts_with("llvm.vector.reduce.fadd.")
+        || inst.opcode() == Opcode::LLVMFAdd
+            && operands[0] != operands[1]
+            && vector(operands[0]).is_some()
+            && vector(operands[0]) == vector(operands[1])
+}
+
+fn is_address(value: Value) -> bool {
+    value.is_instruction() && value.opcode() == Opcode::LLVMPtrToInt
+}
+
+/// Whether a local's address goes nowhere, so that nothing can tell one instance of it from the next.
+fn is_only_accessed(pointer: Value) -> bool {
+    pointer.used_by().into_iter().all(|user| match user.opcode() {
+        Opcode::LLVMLoad => true,
+        Opcode::LLVMStore => user.operands()[0] != pointer,
+        Opcode::LLVMGetElementPtr => is_only_accessed(user),
+        _ => callee_name(user).starts_with("llvm.memcpy."),
+    })
+}
+
+/// A value of the type of `like`, with these parts.
+fn pair<'c>(builder: &Builder<'c>, like: Value<'c>, part: impl Fn(u32) -> Value<'c>) -> Value<'c> {
+    let parts = [0, 1].map(part);
+    builder.with_part(builder.with_part(like.ty().poison(), 0, parts[0]), 1, parts[1])
 }
 
 /// The two parts of a complex number are separate sums.
@@ -50,8 +141,7 @@ fn split_pair<'c>(builder: &Builder<'c>, phi: Value<'c>) -> Option<Value<'c>> {
         part
     });
     builder.position_before(phi.block().first_insertion_point());
-    let first = builder.with_part(phi.ty().poison(), 0, parts[0]);
-    Some(builder.with_part(first, 1, parts[1]))
+    Some(pair(builder, phi, |at| parts[at as usize]))
 }
 
 /// An ordered reduction of a vector, which the vectoriser makes for AArch64.

@@ -41,8 +41,14 @@ impl<'c> Rewriter<'_, 'c> {
                     self.call("task_sum_begin", &[self.value(original)]);
                     for &end in ends {
                         self.after(end);
-                        self.call("task_sum_finish", &[self.value(original)]);
+                        self.call("task_sum_finish", &[self.value(original), self.pointer.zero()]);
                     }
+                }
+                Step::InnerTeam { table, call, local } => {
+                    self.before(call);
+                    self.call("task_sum_begin", &[self.value(local)]);
+                    self.after(call);
+                    self.call("task_sum_finish", &[self.value(local), tables[table]]);
                 }
                 Step::Task { .. } => {}
             }
@@ -128,10 +134,10 @@ impl<'c> Rewriter<'_, 'c> {
         // A clause's meeting comes straight after it, and so before any other at the next instruction.
         let mut meetings: Vec<_> = edits.meetings.iter().collect();
         meetings.sort_by_key(|meeting| meeting.lock.is_none());
-        for Meeting { before, table, folds, lock } in meetings {
+        for Meeting { before, tables: own, folds, lock } in meetings {
             let mut members: Vec<_> =
                 folds.iter().map(|&(sum, _)| (sums[sum].function("merge"), sums[sum].state)).collect();
-            members.extend(table.map(|table| ("scatter_merge".to_owned(), tables[table])));
+            members.extend(own.iter().map(|&(table, _)| ("scatter_merge".to_owned(), tables[table])));
             let mut words = vec![self.word.zero(), self.word.int(members.len() as u64)];
             words.extend(members.into_iter().flat_map(|(merge, state)| [self.runtime(&merge), state]));
             let party = self.local(self.word.array(words.len() as u64), "sum.party").aligned(8);
@@ -165,7 +171,12 @@ impl<'c> Rewriter<'_, 'c> {
                 for (sum, update) in folds {
                     self.round_into(&sums[*sum], self.value(update.pointer), update.narrow, anchor);
                 }
-                table.iter().for_each(|&table| _ = self.call("scatter_finish", &[tables[table]]));
+                for &(table, outer) in own {
+                    match outer.map(|outer| self.value(outer)) {
+                        Some(outer) => self.call("task_sum_add", &[tables[table], outer, outer]),
+                        None => self.call("scatter_finish", &[tables[table]]),
+                    };
+                }
                 lock.iter().for_each(|lock| _ = self.call_openmp("__kmpc_end_critical", void, lock));
             });
         }

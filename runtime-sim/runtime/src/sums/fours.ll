@@ -1,14 +1,14 @@
-; The steps that LLVM does not vectorise well by itself. Each does what the Rust beside its declaration does.
+; Short sums and subtrees, in vectors of four. Each function that Rust declares does what the Rust beside it does.
 
 ; Four terms from position %at on.
 define internal <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %at) alwaysinline nounwind {
   %left.at = getelementptr double, ptr %left, i64 %at
-  %first = load <4 x double>, ptr %left.at, align 1
+  %first = load <4 x double>, ptr %left.at, align 8
   %plain = icmp eq i32 %products, 0
   br i1 %plain, label %done, label %multiply
 multiply:
   %right.at = getelementptr double, ptr %right, i64 %at
-  %second = load <4 x double>, ptr %right.at, align 1
+  %second = load <4 x double>, ptr %right.at, align 8
   %product = fmul <4 x double> %first, %second
   ret <4 x double> %product
 done:
@@ -34,27 +34,6 @@ define internal void @add_to_pairs(ptr %values, ptr %errors, <4 x double> %terms
   %more = fadd <4 x double> %error, %lost
   store <4 x double> %sum, ptr %values, align 8
   store <4 x double> %more, ptr %errors, align 8
-  ret void
-}
-
-define void @quad_rows_in_vectors(ptr %left, ptr %right, i32 %products, i64 %count, ptr noalias %values, ptr noalias %errors) alwaysinline nounwind {
-entry:
-  %values.upper = getelementptr double, ptr %values, i64 4
-  %errors.upper = getelementptr double, ptr %errors, i64 4
-  br label %test
-test:
-  %at = phi i64 [ 0, %entry ], [ %next, %row ]
-  %more = icmp ult i64 %at, %count
-  br i1 %more, label %row, label %done
-row:
-  %middle = add i64 %at, 4
-  %next = add i64 %at, 8
-  %lower = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %at)
-  %upper = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %middle)
-  call void @add_to_pairs(ptr %values, ptr %errors, <4 x double> %lower)
-  call void @add_to_pairs(ptr %values.upper, ptr %errors.upper, <4 x double> %upper)
-  br label %test
-done:
   ret void
 }
 
@@ -162,40 +141,60 @@ fold:
   ret void
 }
 
-; The sums of the neighbours in %first and in %second, interleaved.
-define internal <4 x double> @neighbours(<4 x double> %first, <4 x double> %second) alwaysinline nounwind {
-  %even = shufflevector <4 x double> %first, <4 x double> %second, <4 x i32> <i32 0, i32 4, i32 2, i32 6>
-  %odd = shufflevector <4 x double> %first, <4 x double> %second, <4 x i32> <i32 1, i32 5, i32 3, i32 7>
-  %sums = fadd <4 x double> %even, %odd
+; The sums of the neighbours in %first and in %second, interleaved. Addition commutes, so half the lanes can stay
+; in place. It is fused with a factor of one that LLVM cannot see, or it would become the slow horizontal addition.
+define internal <4 x double> @neighbours(<4 x double> %first, <4 x double> %second, <4 x double> %ones) alwaysinline nounwind {
+  %staying = shufflevector <4 x double> %first, <4 x double> %second, <4 x i32> <i32 0, i32 5, i32 2, i32 7>
+  %crossing = shufflevector <4 x double> %first, <4 x double> %second, <4 x i32> <i32 1, i32 4, i32 3, i32 6>
+  %sums = call <4 x double> @llvm.fma.v4f64(<4 x double> %staying, <4 x double> %ones, <4 x double> %crossing)
   ret <4 x double> %sums
 }
 
-; The trees of the four terms from %at on, in each of four runs of sixteen.
-define internal <4 x double> @fours(ptr %left, ptr %right, i32 %products, i64 %at) alwaysinline nounwind {
-  %b.at = add i64 %at, 16
-  %c.at = add i64 %at, 32
-  %d.at = add i64 %at, 48
-  %a = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %at)
-  %b = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %b.at)
-  %c = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %c.at)
-  %d = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %d.at)
-  %ab = call <4 x double> @neighbours(<4 x double> %a, <4 x double> %b)
-  %cd = call <4 x double> @neighbours(<4 x double> %c, <4 x double> %d)
-  ; Addition commutes, so one half can stay in place and only the other crosses the vector.
+; The tree of each vector.
+define internal <4 x double> @trees(<4 x double> %a, <4 x double> %b, <4 x double> %c, <4 x double> %d, <4 x double> %ones) alwaysinline nounwind {
+  %ab = call <4 x double> @neighbours(<4 x double> %a, <4 x double> %b, <4 x double> %ones)
+  %cd = call <4 x double> @neighbours(<4 x double> %c, <4 x double> %d, <4 x double> %ones)
   %staying = shufflevector <4 x double> %ab, <4 x double> %cd, <4 x i32> <i32 0, i32 1, i32 6, i32 7>
   %crossing = shufflevector <4 x double> %ab, <4 x double> %cd, <4 x i32> <i32 2, i32 3, i32 4, i32 5>
   %sums = fadd <4 x double> %staying, %crossing
   ret <4 x double> %sums
 }
 
-define void @four_sixteens_in_vectors(ptr %left, ptr %right, i32 %products, ptr %sums) alwaysinline nounwind {
-  %first = call <4 x double> @fours(ptr %left, ptr %right, i32 %products, i64 0)
-  %second = call <4 x double> @fours(ptr %left, ptr %right, i32 %products, i64 4)
-  %third = call <4 x double> @fours(ptr %left, ptr %right, i32 %products, i64 8)
-  %fourth = call <4 x double> @fours(ptr %left, ptr %right, i32 %products, i64 12)
-  %lower = fadd <4 x double> %first, %second
-  %upper = fadd <4 x double> %third, %fourth
-  %all = fadd <4 x double> %lower, %upper
+; Four numbers whose tree is that of the sixteen terms from %at on.
+define internal <4 x double> @sixteen(ptr %left, ptr %right, i32 %products, i32 %crosswise, i64 %at, <4 x double> %ones) alwaysinline nounwind {
+  %b.at = add i64 %at, 4
+  %c.at = add i64 %at, 8
+  %d.at = add i64 %at, 12
+  %a = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %at)
+  %b = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %b.at)
+  %c = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %c.at)
+  %d = call <4 x double> @terms(ptr %left, ptr %right, i32 %products, i64 %d.at)
+  ; A step holds too many instructions for the processor to run far enough ahead by itself.
+  %next.at = add i64 %at, 128
+  %next = getelementptr double, ptr %left, i64 %next.at
+  %next.line = getelementptr double, ptr %next, i64 8
+  call void @llvm.prefetch.p0(ptr %next, i32 0, i32 3, i32 1)
+  call void @llvm.prefetch.p0(ptr %next.line, i32 0, i32 3, i32 1)
+  %in.order = icmp eq i32 %crosswise, 0
+  br i1 %in.order, label %rows, label %columns
+rows:
+  %row.sums = call <4 x double> @trees(<4 x double> %a, <4 x double> %b, <4 x double> %c, <4 x double> %d, <4 x double> %ones)
+  ret <4 x double> %row.sums
+columns:
+  %ab = fadd <4 x double> %a, %b
+  %cd = fadd <4 x double> %c, %d
+  %column.sums = fadd <4 x double> %ab, %cd
+  ret <4 x double> %column.sums
+}
+
+define void @four_sixteens_in_vectors(ptr %left, ptr %right, i32 %products, i32 %crosswise, double %one, ptr %sums) alwaysinline nounwind {
+  %first.one = insertelement <4 x double> poison, double %one, i64 0
+  %ones = shufflevector <4 x double> %first.one, <4 x double> poison, <4 x i32> zeroinitializer
+  %a = call <4 x double> @sixteen(ptr %left, ptr %right, i32 %products, i32 %crosswise, i64 0, <4 x double> %ones)
+  %b = call <4 x double> @sixteen(ptr %left, ptr %right, i32 %products, i32 %crosswise, i64 16, <4 x double> %ones)
+  %c = call <4 x double> @sixteen(ptr %left, ptr %right, i32 %products, i32 %crosswise, i64 32, <4 x double> %ones)
+  %d = call <4 x double> @sixteen(ptr %left, ptr %right, i32 %products, i32 %crosswise, i64 48, <4 x double> %ones)
+  %all = call <4 x double> @trees(<4 x double> %a, <4 x double> %b, <4 x double> %c, <4 x double> %d, <4 x double> %ones)
   store <4 x double> %all, ptr %sums, align 8
   ret void
 }
