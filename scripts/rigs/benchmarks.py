@@ -196,7 +196,9 @@ def estimator_time(settings: Settings) -> None:
     with scratch() as folder:
         programs = [estimator.build(folder / "exact", "reduce"), estimator.build(folder / "plain", "")]
         for threads in 1, 2:
-            pairs = [[estimator.run_on(threads, one, buses) for one in programs] for _ in range(settings.repeats)]
+            pairs = [
+                [estimator.run_on(threads, one, buses, timed=True) for one in programs] for _ in range(settings.repeats)
+            ]
             ours, theirs = (min(outcome.seconds for outcome in runs) for runs in zip(*pairs, strict=True))
             table.add([threads, ours, theirs, ours / theirs, *map(estimator.steps, pairs[0])])
 

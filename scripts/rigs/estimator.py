@@ -20,9 +20,9 @@ def build(output: Path, pipeline: str, *sources: Path) -> Path:
     return output
 
 
-def run_on(threads: int, program: Path, *arguments: Word) -> Outcome:
-    # Threads that spin would take the cores from those that work.
-    waiting = {"OMP_WAIT_POLICY": "passive"} if threads > len(os.sched_getaffinity(0)) else {}
+def run_on(threads: int, program: Path, *arguments: Word, timed: bool = False) -> Outcome:
+    # Threads that spin take the cores from those that work, unless each has its own.
+    waiting = {} if timed else {"OMP_WAIT_POLICY": "passive"}
     return run(program, *arguments, env={**os.environ, **waiting, "OMP_NUM_THREADS": str(threads)})
 
 

@@ -123,6 +123,7 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
         return driver.run();
     }
     if library.is_some() {
+        launcher.expect(&driver.program);
         let Some(with_library) = Plan::ask(&driver, temporary.path())? else { return driver.run() };
         plan = with_library;
     }

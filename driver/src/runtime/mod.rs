@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
 use kerf_ir::llvm::{Context, Position, TargetMachine};
-use kerf_transforms::runtime::native_parts;
+use kerf_transforms::runtime::{NativePart, native_parts, native_sources};
 
 use crate::input::CLANG;
 pub use cache::{Folder, Lifetime};
@@ -43,22 +43,22 @@ pub fn headers(lifetime: Lifetime) -> Result<Folder> {
 /// The folder that holds [`LIBRARY`] for `triple`: one member for each part, so that a program gets only
 /// those that it calls.
 pub fn library(triple: &str, sanitizer: Option<Sanitizer>, lifetime: Lifetime) -> Result<Folder> {
-    let (llvm, triple) = (Context::default(), TargetMachine::normalize_triple(triple));
-    let parts = native_parts(&llvm, &triple)?;
-    if let Some(sanitizer) = sanitizer {
-        let functions = parts.iter().flat_map(|part| part.module.functions());
-        for function in functions.filter(|function| !function.is_declaration()) {
-            function.add_attribute(Position::Function, &format!("sanitize_{}", sanitizer.name()));
-        }
-    }
-    let parts: Vec<_> = parts.iter().map(|part| (part.name, part.module.to_bitcode())).collect();
-    Folder::new((&triple, &parts, LIBRARY_FLAGS, kerf_ir::llvm::version()), lifetime, |folder| {
+    let triple = TargetMachine::normalize_triple(triple);
+    // Every link comes here, so the key takes no IR to be parsed.
+    let key = (&triple, sanitizer, native_sources(), LIBRARY_FLAGS, kerf_ir::llvm::version());
+    Folder::new(key, lifetime, |folder| {
+        let llvm = Context::default();
         let work = tempfile::tempdir()?;
         let mut archiver = Command::new("llvm-ar-22");
         archiver.arg("rcsD").arg(folder.join(LIBRARY));
-        for (name, bitcode) in &parts {
+        for NativePart { name, module } in native_parts(&llvm, &triple)? {
+            if let Some(sanitizer) = sanitizer {
+                for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+                    function.add_attribute(Position::Function, &format!("sanitize_{}", sanitizer.name()));
+                }
+            }
             let [input, object] = ["bc", "o"].map(|kind| work.path().join(format!("kerf_{name}.{kind}")));
-            fs::write(&input, bitcode)?;
+            fs::write(&input, module.to_bitcode())?;
             let mut clang = Command::new(CLANG);
             clang.args(sanitizer.map(|sanitizer| format!("-fsanitize={}", sanitizer.name())));
             build(

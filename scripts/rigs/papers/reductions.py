@@ -17,7 +17,7 @@ SUM = estimator.FOLDER / "sum.c"
 MODES = {"plain": "", "tree": "reduce:mode=tree:degree=460", "quad": "reduce:mode=quad", "exact": "reduce"}
 REPRODUCIBLE = ("tree", "exact")
 SLIDES_COST = {"plain": 1.0, "tree": 1.22, "quad": 2.29}
-THREADS = (1, 2, 3, 8, 16)
+THREADS = (1, 2, 5, 16)
 CORES = 16
 
 

@@ -8,7 +8,7 @@ use kerf_machine::Machine;
 use kerf_runtime::{PARTS, Part};
 
 use crate::Error;
-pub use native::{NativePart, native_parts};
+pub use native::{NativePart, native_parts, native_sources};
 
 /// The source that symbol tables name for the runtime.
 pub const SOURCE_NAME: &str = "kerf-runtime";

@@ -33,6 +33,11 @@ pub struct NativePart<'c> {
     pub module: Module<'c>,
 }
 
+/// The texts that decide what [`native_parts`] returns for a target, this file's among them.
+pub fn native_sources() -> Vec<&'static str> {
+    PARTS.iter().map(|part| part.ir).chain([X86_DETECTION, include_str!("native.rs")]).collect()
+}
+
 /// Every part for `triple`, not yet optimised for it.
 pub fn native_parts<'c>(llvm: &'c Context, triple: &str) -> Result<Vec<NativePart<'c>>, Error> {
     if !supports(triple) {
