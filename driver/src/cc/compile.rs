@@ -78,7 +78,13 @@ impl Build<'_> {
         let source = job.value("-main-file-name").or(Path::new(job.input()).file_name()).unwrap_or_default();
         record::add(&mut module, &source.to_string_lossy(), pipeline, machine, &context.remarks)?;
         let closing = match stages.closing_round.get() {
-            Some(round) => job.optimising(&module, round),
+            Some(round) => {
+                // They would slow the optimiser by a twentieth.
+                if job.has_lines_for_kerf_alone() {
+                    module.strip_debug_info();
+                }
+                job.optimising(&module, round)
+            }
             None => job.clone().reading(&module).generating(),
         };
         self.launcher.run(&closing)

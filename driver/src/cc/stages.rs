@@ -65,7 +65,25 @@ const FORTRAN_CODEGEN: [(&str, bool); 16] = [
 /// Asks for remarks from no pass, which makes a front end track lines without describing them in the object.
 const TRACK_LINES: &str = "-Rpass=^$";
 
+/// The options that read source lines after the front end.
+const LINE_READERS: [&str; 8] = [
+    "-debug-info-kind",
+    "-R",
+    "-opt-record",
+    "-coverage-",
+    "-fsanitize",
+    "-fprofile-sample-use",
+    "-fmemory-profile-use",
+    "-fpseudo-probe",
+];
+
 impl Job {
+    /// Whether the IR has source lines only because of [`Job::tracking_lines`].
+    pub fn has_lines_for_kerf_alone(&self) -> bool {
+        let job = self.clone().without(&[TRACK_LINES]);
+        !job.has_any_starting(&LINE_READERS) && job.value("-x").is_some_and(|language| language != "ir")
+    }
+
     pub fn defers_to_linker(&self) -> bool {
         self.has_any_starting(&["-flto="]) || self.has("-flto")
     }
