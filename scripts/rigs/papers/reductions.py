@@ -89,6 +89,7 @@ def costs(settings: Settings, folder: Path, terms: Path) -> None:
     truth = sum(map(Fraction, values))
     twice = folder / "twice"
     twice.write_bytes(2 * values.tobytes())
+    modes = {**MODES, "tree, default": "reduce:mode=tree"}
     placements = {"as placed": "auto", "all in L1": "l1"}
 
     def simulate(pipeline: str, placement: str) -> tuple[int, float]:
@@ -102,16 +103,16 @@ def costs(settings: Settings, folder: Path, terms: Path) -> None:
     title = f"One sum of the estimator's {len(values):,} squares on {CORES} simulated cores"
     headings = [heading for name in placements for heading in (f"cycles, {name}", "ratio")]
     table = Table(title, ["mode", *headings, "slides", "error, ulps"])
-    runs = {mode: [simulate(pipeline, key) for key in placements.values()] for mode, pipeline in MODES.items()}
+    runs = {mode: [simulate(pipeline, key) for key in placements.values()] for mode, pipeline in modes.items()}
     ratios = {
-        mode: [ours[0] / plain[0] for ours, plain in zip(runs[mode], runs["plain"], strict=True)] for mode in MODES
+        mode: [ours[0] / plain[0] for ours, plain in zip(runs[mode], runs["plain"], strict=True)] for mode in modes
     }
-    for mode in MODES:
+    for mode in modes:
         cells: list[Cell] = [
             cell for run, ratio in zip(runs[mode], ratios[mode], strict=True) for cell in (run[0], ratio)
         ]
         table.add([mode, *cells, SLIDES_COST.get(mode, ""), runs[mode][0][1]])
     bars = {name: charts.Series([row[index] for row in ratios.values()]) for index, name in enumerate(placements)}
     charts.bars(
-        settings.folder / "cost.svg", charts.Labels(title, "mode", "cycles over the plain sum's"), list(MODES), bars
+        settings.folder / "cost.svg", charts.Labels(title, "mode", "cycles over the plain sum's"), list(modes), bars
     )
