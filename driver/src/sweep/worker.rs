@@ -16,7 +16,7 @@ use kerf_sim::{Ending, Launch, Prepared};
 use kerf_transforms::Pipeline;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::fingerprint::{Fingerprinter, digest, digest_of, digest_of_file};
@@ -160,9 +160,11 @@ impl Worker<'_> {
     /// A hash of the IR that the job runs, and that IR if it had to be made. Hashing the result rather
     /// than the pipeline covers whatever files the passes read.
     fn code<'c>(&mut self, job: &Job, llvm: &'c Context) -> Result<(String, Option<Module<'c>>)> {
-        // Besides what the cost model reads, passes may ask how many cores there are.
-        let cores = Pipeline::parse(&job.passes)?.has_kerf_pass().then_some(job.machine.cores);
-        let recipe = json!([job.source, job.passes, job.machine.compiled_keys(), cores]).to_string();
+        let seen = match Pipeline::parse(&job.passes)?.has_kerf_pass() {
+            true => without_policy_and_variation(&job.machine),
+            false => json!(job.machine.compiled_keys()),
+        };
+        let recipe = json!([job.source, job.passes, seen]).to_string();
         let mut module = None;
         if self.transformed.as_ref().is_none_or(|(known, _)| *known != recipe) {
             let code = self.transform(job, llvm).map(|made| digest_of(module.insert(made).to_text()));
@@ -181,6 +183,13 @@ impl Worker<'_> {
         RemarkArgs::default().print(&context.remarks);
         result.map(|()| module)
     }
+}
+
+/// kerf's passes may read keys that the simulator's compiler does not, such as the cores and the clock.
+fn without_policy_and_variation(machine: &Machine) -> Value {
+    let mut keys = json!(machine);
+    ["scheduler", "variation", "energy"].into_iter().for_each(|group| keys[group] = Value::Null);
+    keys
 }
 
 fn output_digest(seen: &Observation) -> Result<String> {
