@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use kerf_sim::trace::{Checks, Dependences, EdgeRecord, LoopRecord, Regions, Trace, show_distances};
+use kerf_sim::trace::{
+    Checks, Dependences, EdgeRecord, IdealRegions, LoopRecord, Regions, Trace, show_distances,
+};
 use serde::Serialize;
 
 use crate::exit::{say, warn};
@@ -26,6 +28,10 @@ pub struct CheckArgs {
     /// Fail if the run overwrites a byte that the same region read before writing
     #[arg(long)]
     check_regions: bool,
+
+    /// Count the fewest idempotent regions that the run could have had
+    #[arg(long, conflicts_with = "check_regions")]
+    ideal_regions: bool,
 }
 
 #[derive(Serialize)]
@@ -34,14 +40,20 @@ pub struct Findings {
     dependences: Option<Dependences>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regions: Option<Regions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ideal: Option<IdealRegions>,
     unseen: Vec<String>,
 }
 
 impl CheckArgs {
     /// `None` if the run need not be traced.
     pub fn checks(&self) -> Option<Checks> {
-        let checks = Checks { dependences: self.check_deps, regions: self.check_regions };
-        (checks.dependences || checks.regions).then_some(checks)
+        let checks = Checks {
+            dependences: self.check_deps,
+            regions: self.check_regions,
+            ideal_regions: self.ideal_regions,
+        };
+        (checks.dependences || checks.regions || checks.ideal_regions).then_some(checks)
     }
 
     pub fn judge(&self, trace: &Trace) -> Findings {
@@ -50,6 +62,7 @@ impl CheckArgs {
                 .check_deps
                 .then(|| trace.dependences(&|memory, from, to| memory.memory_edges(from, to))),
             regions: self.check_regions.then(|| trace.regions()),
+            ideal: self.ideal_regions.then(|| trace.ideal_regions()),
             unseen: trace.unseen(),
         }
     }
@@ -71,6 +84,9 @@ impl CheckArgs {
             let lead = "repeating a region would repeat what a library did to its own state, at";
             listed(lead, "pair", library_clobbers).into_iter().for_each(warn);
             failures.extend(listed("regions are not idempotent, at", "pair", clobbers));
+        }
+        if let Some(ideal) = findings.ideal.as_ref().filter(|_| !quiet) {
+            say(format_args!("ideal regions: {}", grouped(ideal.regions)));
         }
         if !findings.unseen.is_empty() {
             warn(format_args!("the tracer did not see the accesses of {}", findings.unseen.join(", ")));

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import builds, dependences, estimator, large_inputs, pipeline_figures, qemu, schedules, sums
+from . import builds, dependences, estimator, large_inputs, pipeline_figures, qemu, regions, schedules, sums
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import (
@@ -83,34 +83,6 @@ def instruction_counts(settings: Settings) -> None:
 
     setup("riscv")
     corpus_table("Instructions executed", ["kerf sim", "RV64GC", "kerf / RV64GC"], settings.programs, measure)
-
-
-def cuts(settings: Settings) -> None:
-    variants = {"idem": "idem", "greedy": "idem<solver=greedy>", "paper": "idem<paper>"}
-
-    @cache
-    def comparison(name: str) -> list[Report]:
-        program = PROGRAMS[name]
-        pipelines = [f"-passes={pipeline}" for pipeline in variants.values()]
-        arguments = program.arguments(settings.small)
-        _, report = run_kerf("compare", *ONE_CORE, *pipelines, program.bitcode(), "--", *arguments)
-        return list(report["variants"])
-
-    def measure_cuts(program: Program) -> list[Cell]:
-        results = comparison(program.name)
-        counts = [result["run"]["cuts"] for result in results]
-        # So that one cut-free program cannot carry a mean.
-        least = results[0]["baseline"]["instructions"] / 1000
-        default, greedy, paper = (max(count, least) for count in counts)
-        return [*counts, Ratio(default / greedy), Ratio(default / paper)]
-
-    def measure_cycles(program: Program) -> list[Cell]:
-        results = comparison(program.name)
-        return [results[0]["baseline"]["cycles"], *(Ratio(result["ratio"]) for result in results)]
-
-    title = "Cuts executed (ratios count at least one per 1,000 instructions)"
-    corpus_table(title, [*variants, "idem / greedy", "idem / paper"], settings.programs, measure_cuts)
-    corpus_table("Cycles, relative to the uncut program", ["uncut", *variants], settings.programs, measure_cycles)
 
 
 def false_dependences(settings: Settings) -> None:
@@ -207,7 +179,10 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "run": run_time,
     "prepare": preparation_time,
     "instructions": instruction_counts,
-    "cuts": cuts,
+    "cuts": lambda settings: regions.cuts(settings.programs, settings.small),
+    "techniques": lambda settings: regions.techniques(settings.programs, settings.small),
+    "reexecute": lambda settings: regions.reexecution(settings.programs, settings.small),
+    "inputs": lambda settings: regions.kept_inputs(settings.programs, settings.small),
     "dependences": false_dependences,
     "scale": scaling,
     "opt": opt_time,

@@ -20,7 +20,7 @@ fn every_view_in_every_format() {
     let scratch = smooth();
     for view in VIEWS {
         let passes = if view == "regions" {
-            "-passes=idem<hook=save;ids> -fno-unroll-loops --machine mcu"
+            "-passes=idem<hook=save;ids;no-version;no-unroll> -fno-unroll-loops --machine mcu"
         } else {
             ""
         };

@@ -5,31 +5,33 @@ use serde_json::Value;
 use crate::support::{Finished, Scratch, assert_snapshot, repository};
 
 const PLAIN_LOOPS: &str = "-fno-unroll-loops -fno-vectorize -fno-slp-vectorize";
-const FOR_REPLAY: &str = "idem<hook=kerf_replay;ids>";
+pub const FOR_REPLAY: &str = "idem<hook=kerf_replay;ids>";
+/// Leaves loops as they are, so that their cuts can be counted.
+const AS_WRITTEN: &str = "no-unroll;no-version;no-promote;no-guards";
 
 /// A folder with `source` compiled to `in.ll`.
-fn compiled(scratch: Scratch, source: &str, flags: &str) -> Scratch {
+pub fn compiled(scratch: Scratch, source: &str, flags: &str) -> Scratch {
     scratch.shell(&format!("clang-22 {flags} {PLAIN_LOOPS} -S -emit-llvm {source} -o in.ll")).succeeds();
     scratch
 }
 
-fn pitfalls(flags: &str) -> Scratch {
+pub fn pitfalls(flags: &str) -> Scratch {
     compiled(Scratch::with(&["idem/pitfalls.c"]), "pitfalls.c", flags)
 }
 
-fn snippet(source: &str) -> Scratch {
+pub fn snippet(source: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("in.c", source);
     compiled(scratch, "in.c", "-O2 -gline-tables-only")
 }
 
 /// Cuts `in.ll` into `cut.ll`, and returns the remarks.
-fn cut(scratch: &Scratch, passes: &str) -> Vec<Value> {
+pub fn cut(scratch: &Scratch, passes: &str) -> Vec<Value> {
     scratch.kerf(&format!("opt -S -passes={passes} in.ll -o cut.ll --report cut.json")).succeeds();
     scratch.json("cut.json")["remarks"].as_array().unwrap().clone()
 }
 
-fn named<'a>(remarks: &'a [Value], name: &'a str, function: &'a str) -> impl Iterator<Item = &'a Value> {
+pub fn named<'a>(remarks: &'a [Value], name: &'a str, function: &'a str) -> impl Iterator<Item = &'a Value> {
     remarks.iter().filter(move |remark| remark["name"] == name && remark["function"] == function)
 }
 
@@ -37,22 +39,22 @@ fn cuts_in(remarks: &[Value], function: &str) -> usize {
     named(remarks, "Cut", function).count()
 }
 
-fn native(scratch: &Scratch) -> String {
+pub fn native(scratch: &Scratch) -> String {
     scratch.shell("clang++-22 in.ll -o native && ./native").succeeds().stdout.clone()
 }
 
-fn replay(scratch: &Scratch, level: &str, ir: &str) -> Finished {
+pub fn replay(scratch: &Scratch, level: &str, ir: &str) -> Finished {
     scratch.run(repository("scripts/replay").to_str().unwrap(), [level, ir, "cut.json"], b"")
 }
 
-fn verify(scratch: &Scratch, ir: &str) -> Finished {
+pub fn verify(scratch: &Scratch, ir: &str) -> Finished {
     scratch.kerf(&format!("opt -passes=verify<idem> -disable-output {ir}"))
 }
 
 #[test]
 fn each_pitfall_gets_the_cuts_that_it_needs() {
     let scratch = pitfalls("-O2 -gline-tables-only");
-    let (remarks, source) = (cut(&scratch, "idem"), scratch.read("pitfalls.c"));
+    let (remarks, source) = (cut(&scratch, &format!("idem<{AS_WRITTEN}>")), scratch.read("pitfalls.c"));
     let lines: Vec<_> = source.lines().collect();
     let mut cases = 0;
     for pair in lines.windows(2).filter(|pair| pair[0].starts_with("// cuts")) {
@@ -115,7 +117,8 @@ fn regions_end_where_uncut_code_takes_over() {
 #[test]
 fn a_missing_cut_is_caught() {
     let scratch = pitfalls("-O2");
-    let (remarks, expected) = (cut(&scratch, FOR_REPLAY), native(&scratch));
+    let (remarks, expected) =
+        (cut(&scratch, &format!("idem<hook=kerf_replay;ids;{AS_WRITTEN}>")), native(&scratch));
     let ir = scratch.read("cut.ll");
     let remove = |cut: &Value| {
         let call = format!("call void @kerf_replay(i32 {})", cut["args"]["id"]);
@@ -260,6 +263,10 @@ fn options_that_cannot_work_are_refused() {
         ("paper;solver=ilp", "its own solver"),
         ("solver=greedy;budget=3", "only applies"),
         ("exclude=[a", "unclosed"),
+        ("max-region=10", "from 256 up"),
+        ("max-region=soon", "number of cycles"),
+        ("fake-uses", "only applies to model=reexecute"),
+        ("model=reexecute;persistent=.fram", "saves nothing"),
     ] {
         scratch.kerf(&format!("opt -passes=idem<{options}> -disable-output in.ll")).exits(2).says(message);
     }

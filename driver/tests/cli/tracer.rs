@@ -59,7 +59,8 @@ fn with_trace(name: &str, examine: impl FnOnce(&Trace, &Source)) {
     module.run_passes("sroa", PassOptions::default()).unwrap();
     module.close(|name| name == "main");
     let traced = Traced::new(module, &Machine::load("mcu", &[]).unwrap(), &Options::default()).unwrap();
-    let (run, trace) = traced.run(&Launch::default(), Checks { dependences: true, regions: false }).unwrap();
+    let (run, trace) =
+        traced.run(&Launch::default(), Checks { dependences: true, ..Checks::default() }).unwrap();
     assert_eq!(run.ending, Ending::Exit(0));
     examine(&trace.unwrap(), &Source::read(name));
 }

@@ -6,6 +6,19 @@ pub const DEFAULT_HOOK: &str = "kerf_checkpoint";
 /// Function attribute: every call of this function is a cut.
 pub const HOOK: &str = "kerf-hook";
 
+/// Function attribute of the hook: a cut saves nothing, not even the stack, and a region keeps its inputs.
+pub const REEXECUTE: &str = "kerf-reexecute";
+
+/// Metadata on the phis at the head of an innermost loop, and on loads and stores in it: a test before the loop has
+/// shown that, in one run of it, no such store overwrites what such a load has read.
+pub const TESTED: &str = "kerf.tested";
+
+/// Metadata on the store that completes an entry of the undo log.
+pub const LOGGED: &str = "kerf.logged";
+
+/// Metadata on a `select` that takes the majority of three copies, or a branch that compares two.
+pub const VOTE: &str = "kerf.vote";
+
 /// Attribute of a parameter or result: it was `noalias`. The fact still holds, but LLVM must not use it to
 /// move an access across a cut.
 pub const NOALIAS: &str = "kerf-noalias";

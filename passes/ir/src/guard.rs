@@ -88,10 +88,14 @@ impl Evolution<'_> {
         loops.innermost(home).is_none_or(around) && self.control.dominators.dominates(home, header)
     }
 
+    /// Whether [`Emitter::wrapping`] can evaluate the polynomial before the loop.
+    pub fn can_compute(&self, form: &Polynomial, id: LoopId) -> bool {
+        form.atoms().all(|atom| self.is_available(atom.symbol, id))
+    }
+
     /// Whether [`Emitter::back_edges`] can evaluate the bound before the loop.
     pub fn can_evaluate(&self, bound: &Bound, id: LoopId) -> bool {
-        bound.step < 1 << COUNTER_BITS
-            && bound.distance.atoms().all(|atom| self.is_available(atom.symbol, id))
+        bound.step < 1 << COUNTER_BITS && self.can_compute(&bound.distance, id)
     }
 
     /// Whether [`Emitter::guard`] can make the test before the loop.
@@ -177,6 +181,11 @@ impl<'a, 'c> Emitter<'a, 'c> {
             holds = builder.binary(Opcode::LLVMAnd, holds, hits);
         }
         (builder.binary(Opcode::LLVMUDiv, distance, step), holds)
+    }
+
+    /// A polynomial's value modulo the size of an integer type.
+    pub fn wrapping(&mut self, form: &Polynomial, ty: Type<'c>) -> Value<'c> {
+        self.evaluate(form, ty, &FxHashMap::default())
     }
 
     fn int(&self, bits: u32) -> Type<'c> {

@@ -23,8 +23,13 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
     let mut code = Code::new(&control, &frequencies);
     let library_calls = select(machine, program, function, &control, &mut code);
     prune(&mut code);
+    let reexecutes = program[function]
+        .insts
+        .iter()
+        .filter_map(|inst| program.callee(inst))
+        .any(|callee| program[callee].attributes.reexecutes);
     let webs = machine.is_vliw().then(|| Webs::new(&code));
-    let allocation = allocate(machine, &control, &frequencies, &mut code);
+    let allocation = allocate(machine, &control, &frequencies, &mut code, reexecutes);
     let vliw = webs.map(|webs| Prices::new(machine, program, function, &mut code, webs));
 
     let mut blocks = Table::filled(control.cfg.blocks, BlockCost::default());

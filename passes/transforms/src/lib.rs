@@ -7,10 +7,12 @@ mod options;
 mod pass;
 mod pipeline;
 mod reduce;
+mod redundancy;
 mod remark;
 pub mod runtime;
 mod staging;
 mod suggest;
+mod undo_log;
 
 pub use dswp::explanation;
 pub use options::{OptionInfo, OptionKind, Options};
@@ -19,5 +21,13 @@ pub use pipeline::{Compiler, Pipeline, Round};
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.
-pub const PASSES: &[PassInfo] =
-    &[reduce::REDUCE, dswp::DSWP, modsched::MODSCHED, idem::IDEM, idem::VERIFY_IDEM];
+pub const PASSES: &[PassInfo] = &[
+    reduce::REDUCE,
+    dswp::DSWP,
+    modsched::MODSCHED,
+    idem::IDEM,
+    idem::VERIFY_IDEM,
+    undo_log::UNDO_LOG,
+    redundancy::DMR,
+    redundancy::TMR,
+];

@@ -29,6 +29,11 @@ pub trait Pass {
         Ok(())
     }
 
+    /// What a baseline gets in place of [`Pass::run`]: those of its changes that are ordinary optimisations.
+    fn run_baseline(&self, _module: &mut Module, _context: &mut PassContext) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// The pass itself, run after [`Pass::prepare`].
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error>;
 

@@ -28,7 +28,7 @@ pub struct Plan {
     pub reads_clock: bool,
     /// Whether the code stops when its budget is spent, for a limit or for an alarm.
     pub has_limit: bool,
-    /// What a cut saves of the stack; `None` if the program has no cuts.
+    /// What a cut saves of the stack; `None` if the program has no cuts, or they save nothing.
     pub stack_saving: Option<StackSaving>,
 }
 
@@ -158,7 +158,7 @@ impl Plan {
             placement,
             reads_clock,
             has_limit,
-            stack_saving: has_cuts.then_some(machine.cut.stack),
+            stack_saving: (has_cuts && !program.reexecutes()).then_some(machine.cut.stack),
         })
     }
 }
@@ -219,7 +219,9 @@ impl Planner<'_> {
 
         let mut sites = Vec::new();
         for cut in &cost.cuts {
-            let units = Some(self.units(Some(cut.inst), self.machine.cut.stack_word * KILO));
+            let saves =
+                self.program.callee(cut.inst).is_some_and(|hook| !self.program[hook].attributes.reexecutes);
+            let units = saves.then(|| self.units(Some(cut.inst), self.machine.cut.stack_word * KILO));
             sites.push((
                 cut.inst,
                 Charge {

@@ -77,22 +77,31 @@ impl<'c> Block<'c> {
 }
 
 impl<'c> Builder<'c> {
-    /// Splits the block of `anchor` before it, so that what `then` builds, before the instruction that it is given,
-    /// runs there only if `condition` holds.
-    /// The part before `anchor` keeps the block's handle, and new instructions then go before `anchor` again.
-    pub fn only_if(&self, condition: Value<'c>, anchor: Value<'c>, then: impl FnOnce(Value<'c>)) {
+    /// Moves `anchor` and all after it to a new block, to which the old one then jumps.
+    pub fn split_before(&self, anchor: Value<'c>) -> Block<'c> {
         let head = anchor.block();
-        let [body, tail] = ["", ""].map(|name| head.function().append_block(name));
-        unsafe {
-            LLVMMoveBasicBlockAfter(body.raw, head.raw);
-            LLVMMoveBasicBlockAfter(tail.raw, body.raw);
-        }
+        let tail = head.function().append_block("");
+        unsafe { LLVMMoveBasicBlockAfter(tail.raw, head.raw) };
         self.position_at_end(tail);
         let end = self.unreachable();
         let moved: Vec<_> = std::iter::successors(Some(anchor), |inst| inst.next()).collect();
         moved.into_iter().for_each(|inst| self.move_before(inst, end));
         end.erase();
         tail.successors().into_iter().for_each(|successor| successor.rename_predecessor(head, tail));
+        self.position_at_end(head);
+        self.locate_like(anchor);
+        self.jump(tail);
+        tail
+    }
+
+    /// Splits the block of `anchor` before it, so that what `then` builds, before the instruction that it is given,
+    /// runs there only if `condition` holds.
+    /// The part before `anchor` keeps the block's handle, and new instructions then go before `anchor` again.
+    pub fn only_if(&self, condition: Value<'c>, anchor: Value<'c>, then: impl FnOnce(Value<'c>)) {
+        let head = anchor.block();
+        let (tail, body) = (self.split_before(anchor), head.function().append_block(""));
+        body.move_before(tail);
+        head.terminator().erase();
         self.position_at_end(head);
         self.locate_like(anchor);
         self.branch(condition, body, tail);

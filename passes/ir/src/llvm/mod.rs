@@ -16,6 +16,7 @@ mod context;
 mod crash;
 mod debug;
 mod floats;
+mod hints;
 mod load;
 mod module;
 mod narrow;

@@ -217,7 +217,9 @@ impl FunctionMemory<'_> {
         if self.jumps_back {
             return vague(reason);
         }
-        if self.scopes.separate(evolution, [first.tags, second.tags], blocks, level) {
+        if self.scopes.separate(evolution, [first.tags, second.tags], blocks, level)
+            || self.was_tested(first, second, level)
+        {
             return None;
         }
         let places = first.place.as_ref().zip(second.place.as_ref());
@@ -255,6 +257,23 @@ impl FunctionMemory<'_> {
         }
         let distances = evolution.distances(&from.bytes, &to.bytes, level)?;
         Some(Conflict { level, distances, reason: Reason::Offsets(base) })
+    }
+
+    /// Whether a test before their loop has shown that `write` leaves alone what `read` read. Code that a later
+    /// optimiser peels off the loop keeps its marks, but lies in a loop whose phis have none.
+    fn was_tested(&self, read: &Access, write: &Access, level: Level) -> bool {
+        let (program, loops) = (self.program, &self.control.loops);
+        let [first, second] = [read, write].map(|access| &program[access.inst]);
+        let marked = first.flags.tested && second.flags.tested;
+        let shared =
+            loops.innermost(first.block).filter(|&id| marked && loops.innermost(second.block) == Some(id));
+        shared.is_some_and(|id| {
+            let mut phis = program[loops[id].header].insts.iter().take_while(|&inst| program[inst].is_phi());
+            (read.mode, write.mode) == (Mode::Read, Mode::Write)
+                && (level == Level::SameIteration || level == Level::CarriedBy(id))
+                && loops.is_innermost(id)
+                && phis.any(|phi| program[phi].flags.tested)
+        })
     }
 
     /// Whether the access goes to memory that the present iteration of the loop allocated.

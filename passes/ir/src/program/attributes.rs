@@ -76,6 +76,8 @@ pub struct FunctionAttributes {
     pub interrupt: bool,
     /// `idem` has found that it must hold no cut.
     pub uncut: bool,
+    /// It is the hook, and saves nothing.
+    pub reexecutes: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -143,6 +143,8 @@ pub struct Flags {
     pub disjoint: bool,
     pub non_negative: bool,
     pub same_sign: bool,
+    /// It has the mark [`crate::annotation::TESTED`].
+    pub tested: bool,
     pub volatile: bool,
     /// Atomic with any ordering, `unordered` included.
     pub atomic: bool,

@@ -263,6 +263,11 @@ impl Program {
         }
     }
 
+    /// Whether a cut saves nothing, so that the stack persists and a region must keep its inputs.
+    pub fn reexecutes(&self) -> bool {
+        self.functions.values().any(|function| function.attributes.reexecutes)
+    }
+
     pub fn is_cut(&self, inst: InstId) -> bool {
         self.callee(inst).is_some_and(|callee| self[callee].is_hook())
     }

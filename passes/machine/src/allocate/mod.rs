@@ -4,6 +4,7 @@
 //! lives in memory, and gets a register where that pays: everywhere but across some calls, through a loop,
 //! or between neighbouring uses.
 
+mod inputs;
 mod liveness;
 mod pressure;
 mod rewrite;
@@ -59,14 +60,16 @@ struct Allocator<'a> {
     /// Each goes before the operation at its node and position.
     inserted: Vec<(NodeId, usize, Operation)>,
     budget: Budget,
+    reexecutes: bool,
 }
 
-/// Adds moves and spill code to `code`, and removes its phis.
+/// Adds moves and spill code to `code`, and removes its phis. If it `reexecutes`, its cuts save nothing.
 pub fn allocate(
     machine: &Machine,
     control: &Control,
     frequencies: &Frequencies,
     code: &mut Code,
+    reexecutes: bool,
 ) -> Allocation {
     let slots = Slots::new(code);
     let mut budget = Budget(BASE_STEPS + STEPS_PER_SLOT * slots.len());
@@ -88,6 +91,7 @@ pub fn allocate(
         inserted: Vec::new(),
         budget: Budget(BASE_STEPS + STEPS_PER_SLOT * slots.len()),
         slots,
+        reexecutes,
     };
     let mut order: Vec<_> = webs
         .webs

@@ -30,7 +30,7 @@ impl Allocator<'_> {
         self.code.registers[reg].recipe.is_none().then(|| Operation::effect(Class::Store, 1, [reg]))
     }
 
-    fn in_register(&self, reg: Reg, slot: usize) -> bool {
+    pub(super) fn in_register(&self, reg: Reg, slot: usize) -> bool {
         match &self.homes[self.webs.of[reg]] {
             Home::Register => true,
             Home::Memory(stretches) => stretches
@@ -49,7 +49,8 @@ impl Allocator<'_> {
             allocation: Allocation { cuts: Vec::new(), saved_registers: 0, spill_slots: 0 },
         };
         spilled.iter().for_each(|&reg| self.access_memory(reg, &mut rewrite));
-        self.drop_argument_moves(&mut rewrite);
+        let kept = if self.reexecutes { self.keep_inputs() } else { FxHashSet::default() };
+        self.drop_argument_moves(&kept, &mut rewrite);
         self.move_phi_inputs(&mut rewrite);
         self.count_saves(&mut rewrite);
         let mut stored = FxHashSet::default();
@@ -96,7 +97,8 @@ impl Allocator<'_> {
     }
 
     /// A web that no call interrupts can stay in one argument register: the one that it meets most often.
-    fn drop_argument_moves(&self, rewrite: &mut Rewrite) {
+    /// Those that are `kept` outlive a call as inputs of a region.
+    fn drop_argument_moves(&self, kept: &FxHashSet<Reg>, rewrite: &mut Rewrite) {
         for (reg, web) in self.webs.webs.iter().filter(|&(reg, _)| matches!(self.homes[reg], Home::Register))
         {
             let moves = || {
@@ -116,11 +118,12 @@ impl Allocator<'_> {
             else {
                 continue;
             };
-            if !web
-                .segments
-                .iter()
-                .flatten()
-                .any(|segment| self.pressure[self.bank(reg)].crosses_call(segment))
+            if !kept.contains(&reg)
+                && !web
+                    .segments
+                    .iter()
+                    .flatten()
+                    .any(|segment| self.pressure[self.bank(reg)].crosses_call(segment))
             {
                 rewrite.removed.extend(
                     moves().filter(|found| found.0 == best).map(|(_, mention)| (mention.node, mention.index)),
@@ -170,6 +173,13 @@ impl Allocator<'_> {
                 let across = self.slots.of_operation(id, index) + 1;
                 let registers = self.pressure.iter().map(|pressure| u64::from(pressure.at(across))).sum();
                 match operation.role {
+                    Role::Cut(inst) if self.reexecutes => {
+                        rewrite.allocation.cuts.push(CutCost {
+                            inst,
+                            registers,
+                            cost: self.machine.cut.boundary,
+                        });
+                    }
                     Role::Cut(inst) => {
                         let cost = self.machine.cut.fixed + self.machine.cut.register * registers;
                         rewrite.allocation.cuts.push(CutCost { inst, registers, cost });

@@ -185,6 +185,8 @@ pub struct Cut {
     /// For each word of stack that the cut saves.
     pub stack_word: Cost,
     pub stack: StackSaving,
+    /// In place of all that, for a cut that saves nothing.
+    pub boundary: Cost,
 }
 
 /// Which words of the stack a cut saves. Either way it can restore all of them.

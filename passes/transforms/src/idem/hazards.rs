@@ -6,9 +6,10 @@
 
 use std::collections::VecDeque;
 
-use kerf_ir::Table;
 use kerf_ir::address::Level;
 use kerf_ir::memory::{Access, Conflict, Precision, Targets};
+use kerf_ir::{InstId, Table};
+use rustc_hash::FxHashSet;
 
 use super::layout::Layout;
 use super::problem::{Hazard, MOST_LAPS, PointId, Route};
@@ -21,8 +22,13 @@ const NEAREST_HORIZON: usize = 256;
 const DEEPEST_NEST: u32 = 12;
 
 /// Adds the hazards to the layout's problem, and says how many searches met the horizon, which is `reach`
-/// times the usual.
-pub fn add_hazards(layout: &mut Layout, classifier: &Classifier, reach: usize) -> usize {
+/// times the usual. The writes that `expect_cut` are not worth telling routes apart for.
+pub fn add_hazards(
+    layout: &mut Layout,
+    classifier: &Classifier,
+    reach: usize,
+    expect_cut: &FxHashSet<InstId>,
+) -> usize {
     let mut all_read = Targets::default();
     layout.steps.iter().flat_map(|step| &step.reads).for_each(|read| all_read.add(&read.targets));
     let threatens =
@@ -34,7 +40,7 @@ pub fn add_hazards(layout: &mut Layout, classifier: &Classifier, reach: usize) -
     let mut visited = Table::filled(layout.spots.ids(), usize::MAX);
     let (mut hazards, mut cut_short) = (Vec::new(), 0);
     for writer in writers {
-        let write = layout.fronts[writer];
+        let (write, is_coarse) = (layout.fronts[writer], expect_cut.contains(&layout.steps[writer].inst));
         let mut found = Vec::<Hazard>::new();
         let mut note =
             |route: Route, read: PointId| match found.iter_mut().find(|hazard| hazard.route == route) {
@@ -47,7 +53,7 @@ pub fn add_hazards(layout: &mut Layout, classifier: &Classifier, reach: usize) -
             visits += 1;
             let routes = match layout.step_before(point) {
                 _ if visits > horizon => vec![Route::Any],
-                Some(reader) => routes(classifier, reader, &layout.steps[writer]),
+                Some(reader) => routes(classifier, reader, &layout.steps[writer], is_coarse),
                 None => Vec::new(),
             };
             let goes_on = routes != [Route::Any];
@@ -79,10 +85,10 @@ pub fn conflicts<'a>(
     })
 }
 
-fn routes(classifier: &Classifier, reader: &Step, writer: &Step) -> Vec<Route> {
+fn routes(classifier: &Classifier, reader: &Step, writer: &Step, is_coarse: bool) -> Vec<Route> {
     let (memory, loops) = (classifier.memory, &classifier.memory.control.loops);
     let common = || loops.common(memory.program[reader.inst].block, memory.program[writer.inst].block);
-    if common().is_some_and(|id| loops[id].depth > DEEPEST_NEST) {
+    if is_coarse || common().is_some_and(|id| loops[id].depth > DEEPEST_NEST) {
         let meets =
             |read| writer.writes.iter().any(|write| memory.may_conflict(read, write, classifier.precision));
         return reader.reads.iter().any(meets).then_some(Route::Any).into_iter().collect();

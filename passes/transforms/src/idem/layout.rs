@@ -9,11 +9,15 @@ use kerf_ir::{BlockId, InstId, Op, Program, Table};
 use rustc_hash::FxHashMap;
 
 use super::exposure::Exposures;
+use super::liveness::{Liveness, Registers};
+use super::prices::Prices;
 use super::problem::{Point, PointId, Problem};
 use super::steps::{Classifier, Step, StepKind, must_return};
 
-/// The weight of a point that is passed once in a call.
-pub const ONCE: f64 = 16384.0;
+/// The weight of a point that is passed once in a call, and where a cut has nothing to save.
+const ONCE: f64 = 16384.0;
+/// A cut that comes earlier than it must waits for a load, which costs as much as saving this many registers.
+const STALL: u32 = 2;
 const HEAVIEST: u64 = 1 << 44;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,8 @@ pub enum Place {
 
 pub struct Spot {
     pub place: Place,
+    /// How often it is passed in a call.
+    pub frequency: f64,
     /// The steps on either side, by position.
     pub before: Option<usize>,
     pub after: Option<usize>,
@@ -48,6 +54,8 @@ pub struct Layout {
     pub block_starts: Table<BlockId, PointId>,
     /// The points before each `ret`.
     pub returns: Vec<PointId>,
+    /// The values that are live before each instruction, once cuts are weighed by them.
+    live: Option<Table<InstId, Registers>>,
 }
 
 pub const ENTRY: PointId = PointId(0);
@@ -57,8 +65,6 @@ impl Layout {
         let memory = classifier.memory;
         let (program, control) = (memory.program, memory.control);
         let frequencies = Frequencies::new(program, &control.cfg, &control.loops);
-        // One is added so that of equally frequent choices, that of fewer cuts wins.
-        let weight = |frequency: f64| ((frequency * ONCE).round() as u64).min(HEAVIEST) + 1;
         let mut layout = Self {
             steps: Vec::new(),
             fronts: Vec::new(),
@@ -66,21 +72,26 @@ impl Layout {
             problem: Problem::default(),
             block_starts: Table::filled(control.cfg.blocks, ENTRY),
             returns: Vec::new(),
+            live: None,
         };
         let mut block_ends = FxHashMap::default();
         let mut edges = Vec::new();
         for &block in &control.cfg.order {
             let end = program.terminator(block);
+            let frequency = frequencies.block(block);
             let in_block = Point {
-                weight: Some(weight(frequencies.block(block))),
+                weight: Some(weight(frequency)),
                 in_loop: control.loops.innermost(block).map(|id| id.0),
                 depth: control.loops.depth(block),
                 ..Point::default()
             };
             let first = first_free(program, block);
             let dominator = control.dominators.parent(block).map(|above| block_ends[&above]);
-            let mut current =
-                layout.add(Place::Gap { first, last: end }, Point { dominator, ..in_block.clone() });
+            let mut current = layout.add(
+                Place::Gap { first, last: end },
+                frequency,
+                Point { dominator, ..in_block.clone() },
+            );
             layout.block_starts[block] = current;
             for step in (first.0..=end.0).filter_map(|inst| classifier.step(InstId(inst), exposures)) {
                 let inst = step.inst;
@@ -88,7 +99,7 @@ impl Layout {
                 if inst != end {
                     let weight = in_block.weight.filter(|_| !must_return(memory, inst));
                     let place = Place::Gap { first: InstId(inst.0 + 1), last: end };
-                    current = layout.follow(current, place, Point { weight, ..in_block.clone() });
+                    current = layout.follow(current, place, frequency, Point { weight, ..in_block.clone() });
                 }
             }
             block_ends.insert(block, current);
@@ -96,17 +107,16 @@ impl Layout {
                 layout.returns.push(current);
             }
             for &to in &control.cfg.successors[block] {
-                let around = control.loops.common(block, to);
+                let (around, frequency) = (control.loops.common(block, to), frequencies.edge(block, to));
                 let point = Point {
                     // A new block costs a jump, so an edge loses a tie.
-                    weight: needs_splitting(memory, block, to)
-                        .then(|| weight(frequencies.edge(block, to)) + 1),
+                    weight: needs_splitting(memory, block, to).then(|| weight(frequency) + 1),
                     in_loop: around.map(|id| id.0),
                     back_edge: control.loops.back_edge(block, to).is_some(),
                     depth: around.map_or(0, |id| control.loops[id].depth),
                     ..Point::default()
                 };
-                edges.push((layout.follow(current, Place::Edge { from: block, to }, point), to));
+                edges.push((layout.follow(current, Place::Edge { from: block, to }, frequency, point), to));
             }
         }
         for (edge, to) in edges {
@@ -116,8 +126,45 @@ impl Layout {
         layout
     }
 
-    fn add(&mut self, place: Place, point: Point) -> PointId {
-        self.spots.push(Spot { place, before: None, after: None, successors: Vec::new() });
+    /// Weighs each point by what a cut there must save.
+    pub fn weigh(&mut self, memory: &FunctionMemory, prices: Prices) {
+        let (program, cfg) = (memory.program, &memory.control.cfg);
+        self.live = Some(Liveness::new(program, memory.function, cfg).counts(memory.function, cfg));
+        for point in self.spots.ids() {
+            let Spot { place, frequency, .. } = self.spots[point];
+            let (inst, jump) = match place {
+                Place::Gap { first, last } => (self.leanest(first, last), 0),
+                Place::Edge { to, .. } => (first_free(program, to), 1),
+            };
+            let live = self.live.as_ref().map_or([0, 0], |live| live[inst]);
+            let dearer = prices.cut(live).max(1.0) / prices.cut([0, 0]).max(1.0);
+            self.problem.points[point]
+                .weight
+                .iter_mut()
+                .for_each(|own| *own = weight(frequency * dearer) + jump);
+        }
+    }
+
+    /// Of these instructions, the one before which the fewest values are live.
+    pub fn leanest(&self, first: InstId, last: InstId) -> InstId {
+        let Some(live) = &self.live else { return last };
+        (first.0..=last.0)
+            .rev()
+            .map(InstId)
+            .min_by_key(|&inst| live[inst][0] + live[inst][1] + if inst == last { 0 } else { STALL })
+            .unwrap_or(last)
+    }
+
+    /// The point that lies before an instruction.
+    pub fn point_before(&self, program: &Program, inst: InstId) -> PointId {
+        let gaps = (self.block_starts[program[inst].block].0..).map(PointId);
+        let holds =
+            |&point: &PointId| !matches!(self.spots[point].place, Place::Gap { last, .. } if last < inst);
+        gaps.into_iter().find(holds).expect("the last gap ends at the terminator")
+    }
+
+    fn add(&mut self, place: Place, frequency: f64, point: Point) -> PointId {
+        self.spots.push(Spot { place, frequency, before: None, after: None, successors: Vec::new() });
         self.problem.points.push(point)
     }
 
@@ -131,11 +178,11 @@ impl Layout {
         self.steps.push(step);
     }
 
-    fn follow(&mut self, previous: PointId, place: Place, point: Point) -> PointId {
+    fn follow(&mut self, previous: PointId, place: Place, frequency: f64, point: Point) -> PointId {
         let step = self.spots[previous].after;
         let open = step.is_none_or(|step| self.steps[step].kind == StepKind::Passes);
         let predecessors = if open { vec![previous] } else { Vec::new() };
-        let id = self.add(place, Point { predecessors, dominator: Some(previous), ..point });
+        let id = self.add(place, frequency, Point { predecessors, dominator: Some(previous), ..point });
         self.spots[id].before = step;
         self.spots[previous].successors.push(id);
         id
@@ -164,8 +211,13 @@ impl Layout {
     }
 }
 
+/// One is added so that of equally frequent choices, that of fewer cuts wins.
+fn weight(frequency: f64) -> u64 {
+    ((frequency * ONCE).round() as u64).min(HEAVIEST) + 1
+}
+
 /// The first instruction that a call may precede. Leading allocas stay at the head of their block.
-fn first_free(program: &Program, block: BlockId) -> InstId {
+pub fn first_free(program: &Program, block: BlockId) -> InstId {
     let pinned = |&inst: &InstId| matches!(program[inst].op, Op::Phi(_) | Op::LandingPad | Op::Alloca { .. });
     program[block].insts.iter().find(|inst| !pinned(inst)).expect("a block ends in a terminator")
 }

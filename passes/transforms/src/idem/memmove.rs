@@ -23,8 +23,8 @@ pub fn needs_expanding(classifier: &Classifier, inst: InstId) -> bool {
         && matches!(*program[inst].arguments(), [to, from, _, ..] if same_space(to, from))
 }
 
-/// Each site gets a function of its own, so that their pointers are not confused with one another.
-pub fn expand<'c>(module: &Module<'c>, site: Value<'c>) {
+/// Each site gets a function of its own, so that their pointers are not confused with one another. Returns the call of it.
+pub fn expand<'c>(module: &Module<'c>, site: Value<'c>) -> Value<'c> {
     let (context, arguments) = (module.context(), site.operands());
     let (pointer, size, byte) = (arguments[0].ty(), arguments[2].ty(), context.int_type(8));
     let function =
@@ -55,9 +55,10 @@ pub fn expand<'c>(module: &Module<'c>, site: Value<'c>) {
     builder.ret(None);
 
     builder.position_before(site);
-    builder.call(function, &arguments[..3]);
+    let call = builder.call(function, &arguments[..3]);
     if site.is_used() {
         site.replace_uses_with(arguments[0]);
     }
     site.erase();
+    call
 }

@@ -8,16 +8,21 @@
 //! Functions are cut callees first. A call then stands for the reads and writes that its callee leaves
 //! exposed. A call of another module's function is isolated, so separately cut modules fit together.
 
+mod bound;
 mod checker;
-mod cluster;
+mod cutter;
 mod exposure;
 mod firmware;
 mod hazards;
 mod layout;
+mod liveness;
 mod memmove;
 mod plan;
+mod prices;
 mod problem;
+mod reexecute;
 mod remarks;
+mod reshape;
 mod rewrite;
 mod roles;
 mod solver;
@@ -28,14 +33,12 @@ use std::rc::Rc;
 
 use globset::{Glob, GlobSet};
 use kerf_ir::annotation::DEFAULT_HOOK;
-use kerf_ir::llvm::{Handles, Module, PassOptions, Position};
-use kerf_ir::memory::{Analysis, Precision};
 
-use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Remark};
-use firmware::Firmware;
-use roles::Roles;
-use solver::Method;
-use steps::Classifier;
+use crate::{OptionInfo, OptionKind, Options, PassInfo, Place};
+use cutter::Idem;
+pub use cutter::run_only;
+pub use rewrite::{Hook, drop_stale_promises};
+pub use steps::is_volatile;
 
 const HOOK: OptionInfo = OptionInfo {
     name: "hook",
@@ -48,6 +51,10 @@ const EXCLUDE: OptionInfo = OptionInfo {
     kind: OptionKind::Repeated { placeholder: "GLOB" },
     summary: "leave the functions with such names alone",
 };
+
+const fn flag(name: &'static str, summary: &'static str) -> OptionInfo {
+    OptionInfo { name, kind: OptionKind::Flag, summary }
+}
 
 pub const IDEM: PassInfo = PassInfo {
     name: "idem",
@@ -74,10 +81,23 @@ pub const IDEM: PassInfo = PassInfo {
             summary: "the ILP's branch-and-bound nodes for each function",
         },
         OptionInfo {
-            name: "keep-order",
-            kind: OptionKind::Flag,
-            summary: "never delay a store to share a later one's cut",
+            name: "model",
+            kind: OptionKind::Choice(&["checkpoint", "reexecute"]),
+            summary: "whether a cut saves registers and stack, or nothing; the latter is for the simulator",
         },
+        flag("fake-uses", "with model=reexecute, keep the inputs of regions alive with llvm.fake.use"),
+        OptionInfo {
+            name: "max-region",
+            kind: OptionKind::Text { placeholder: "CYCLES", default: "none" },
+            summary: "the most cycles from one cut to the next",
+        },
+        flag("keep-order", "never delay a store to share a later one's cut"),
+        flag("no-guards", "never delay a store past a load that may read it"),
+        flag("no-unroll", "never unroll a loop so that iterations share a cut"),
+        flag("no-promote", "never keep a location in a register across a loop"),
+        flag("no-version", "never copy a loop for when a test finds no overlap"),
+        flag("no-inline", "never inline a call"),
+        flag("no-weigh", "count all cuts alike, whatever they must save"),
         OptionInfo {
             name: "paper",
             kind: OptionKind::Flag,
@@ -131,125 +151,8 @@ impl Scope {
     }
 }
 
-struct Idem {
-    scope: Scope,
-    firmware: Firmware,
-    ids: bool,
-    reorders: bool,
-    method: Method,
-}
-
-impl Idem {
-    fn build(options: &Options) -> Result<Rc<dyn Pass>, String> {
-        let method = match (options.has("paper"), options.text("solver")) {
-            (true, _) if options.has("solver") => {
-                return Err("'paper' has its own solver, so it takes no 'solver'".into());
-            }
-            (true, _) => Method::Paper,
-            (false, "greedy") => Method::Greedy,
-            (false, _) => Method::Exact { nodes: options.number("budget") },
-        };
-        if options.has("budget") && !matches!(method, Method::Exact { .. }) {
-            return Err("'budget' only applies to solver=ilp".into());
-        }
-        let reorders = method != Method::Paper && !options.has("keep-order");
-        Ok(Rc::new(Self {
-            scope: Scope::new(options)?,
-            firmware: Firmware::new(options)?,
-            ids: options.has("ids"),
-            reorders,
-            method,
-        }))
-    }
-
-    /// Rewrites what cannot be cut as it stands, or needs fewer cuts otherwise. Says whether anything did.
-    fn reshape<'c>(
-        &self,
-        module: &Module<'c>,
-        handles: &Handles<'c>,
-        analysis: &Analysis,
-        roles: &Roles,
-        remarks: &mut Vec<Remark>,
-    ) -> bool {
-        let (program, builder, before) = (analysis.program, module.context().builder(), remarks.len());
-        for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
-            let memory = analysis.function(function);
-            let reorders = self.reorders && !program[function].attributes.optnone;
-            for cluster in if reorders { cluster::find(&memory) } else { Vec::new() } {
-                remarks.push(remarks::clustered(program, &cluster));
-                cluster.delayed.iter().for_each(|&store| {
-                    builder.move_before(handles.insts[store], handles.insts[cluster.last])
-                });
-            }
-            let classifier = Classifier { memory: &memory, precision: self.precision() };
-            for site in memory.insts().filter(|&inst| memmove::needs_expanding(&classifier, inst)) {
-                remarks.push(remarks::expanded(program, site));
-                memmove::expand(module, handles.insts[site]);
-            }
-        }
-        remarks.len() > before
-    }
-
-    fn precision(&self) -> Precision {
-        if self.method == Method::Paper { Precision::Local } else { Precision::Full }
-    }
-}
-
-impl Pass for Idem {
-    /// SSA form and scalar replacement, which leave only the antidependences that the program means.
-    fn prepare(&self, module: &mut Module, _: &mut PassContext) -> Result<(), Error> {
-        // LLVM's passes skip `optnone` functions, which is wanted for the excluded ones and no others.
-        let toggled: Vec<_> = (module.functions().into_iter())
-            .filter(|function| !function.is_declaration())
-            .map(|function| (function, self.scope.excluded.is_match(function.name())))
-            .filter(|&(function, excluded)| excluded != function.has_attribute(Position::Function, "optnone"))
-            .collect();
-        let set_optnone = |when_excluded| {
-            for &(function, excluded) in &toggled {
-                match excluded == when_excluded {
-                    true => function.add_attribute(Position::Function, "optnone"),
-                    false => function.remove_attribute(Position::Function, "optnone"),
-                }
-            }
-        };
-        set_optnone(true);
-        let outcome = module.run_passes("function(sroa,early-cse<memssa>)", PassOptions::default());
-        set_optnone(false);
-        outcome.map_err(|error| Error::Input(error.0))
-    }
-
-    fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
-        let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
-        self.firmware.declare(module);
-        self.firmware.separate(module, context);
-        let mut reshaped = false;
-        loop {
-            let (program, handles) = module.read();
-            let analysis = Analysis::without_summaries(&program);
-            let roles = Roles::new(&analysis, &self.scope.excluded);
-            // A change of the code outdates the analysis.
-            if !std::mem::replace(&mut reshaped, true)
-                && self.reshape(module, &handles, &analysis, &roles, &mut context.remarks)
-            {
-                continue;
-            }
-            let analysis = analysis.with_summaries();
-            firmware::check_atomics(&analysis, &handles, &roles)?;
-            firmware::report(&analysis, &self.firmware, &mut context.remarks);
-            let plan = plan::Plan::new(&analysis, &roles, self.method, self.precision())?;
-            let unused = self.scope.unused_patterns(&program).into_iter();
-            context.remarks.extend(
-                unused
-                    .filter_map(|pattern| remarks::unused_pattern(&program, pattern, context.whole_program)),
-            );
-            remarks::explain(&analysis, &plan, &mut context.remarks);
-            rewrite::apply(module, &handles, &analysis, &plan, &hook);
-            self.firmware.export_twins(module, context);
-            return Ok(());
-        }
-    }
-
-    fn symbols(&self) -> Vec<&str> {
-        vec![&self.scope.hook]
-    }
+/// The functions that may have no cuts, whatever the options.
+pub fn exempt_functions(analysis: &kerf_ir::memory::Analysis) -> rustc_hash::FxHashSet<kerf_ir::FuncId> {
+    let roles = roles::Roles::new(analysis, &GlobSet::empty());
+    analysis.program.bodies().filter(|&function| roles[function].exemption.is_some()).collect()
 }

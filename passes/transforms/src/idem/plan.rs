@@ -6,11 +6,14 @@ use kerf_ir::memory::{Analysis, Callee, Precision, Reason};
 use kerf_ir::{BlockId, FuncId, Id, InstId, Op, Table};
 use rustc_hash::FxHashSet;
 
+use super::bound::{self, Bounds, Limit, Spans};
 use super::checker;
 use super::exposure::{Exposure, Exposures, is_small};
 use super::hazards::{add_hazards, conflicts};
 use super::layout::{ENTRY, Layout, Place};
-use super::problem::PointId;
+use super::prices::{Model, Prices};
+use super::problem::{Cuts, PointId};
+use super::reexecute;
 use super::roles::{Exemption, Role, Roles};
 use super::solver::{Method, solve};
 use super::steps::{Classifier, StepKind, Unreplayable};
@@ -38,14 +41,35 @@ pub enum Cause {
     /// The caller may be code with no cuts, or has just copied an argument.
     Entry,
     Return,
+    /// A region that began in this call may not outlive its frame.
+    Frame(InstId),
+    /// The second cut of a loop, before which inputs can be copied.
+    Second,
+    /// A region would otherwise get too long.
+    Length,
+    /// The same, for one that is only made once a meter says so.
+    Meter,
 }
 
+/// How a module is to be cut.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub method: Method,
+    pub precision: Precision,
+    pub prices: Prices<'a>,
+    /// A cut counts by what it must save.
+    pub weighs: bool,
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy)]
 pub struct Cut {
     pub position: Position,
     pub cause: Cause,
     /// The region that it opens holds something that cannot be replayed.
     pub isolates: bool,
-    pub weight: u64,
+    /// How often it runs in a call.
+    pub frequency: f64,
 }
 
 /// Something that cannot be replayed, with the new cuts around it by their position in the function's list.
@@ -60,8 +84,11 @@ pub struct Isolation {
 pub struct FunctionPlan {
     pub cuts: Vec<Cut>,
     pub isolations: Vec<Isolation>,
+    /// The weight of the cuts, of the greedy solver's, and of the lightest that there can be.
+    pub weight: u64,
     pub greedy_cost: u64,
     pub lower_bound: u64,
+    pub bounds: Bounds,
     pub horizons: usize,
     /// Why it has no cuts, and whether it would need some.
     pub exemption: Option<(Exemption, bool)>,
@@ -79,15 +106,17 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The stores that are `released` have been brought together to follow a cut.
     pub fn new(
         analysis: &Analysis,
         roles: &Roles,
-        method: Method,
-        precision: Precision,
+        settings: Settings,
+        released: &FxHashSet<InstId>,
     ) -> Result<Self, Error> {
         let (program, calls) = (analysis.program, &analysis.calls);
         let mut functions = Table::from_fn(program.functions.ids(), |_| None);
         let (mut exposures, mut cutting) = (Exposures::new(analysis, roles), FxHashSet::default());
+        let mut spans = Spans::default();
         for component in &calls.components {
             let mut cuts = component
                 .members
@@ -95,8 +124,12 @@ impl Plan {
                 .any(|&member| calls.callees(member).any(|callee| cutting.contains(&callee)));
             let planned = exposures.settle(component, is_small(program, component), |function, exposures| {
                 let memory = analysis.function(function);
-                let classifier = Classifier { memory: &memory, precision };
-                Planner::new(&classifier, exposures).plan(roles, method)
+                let classifier = Classifier {
+                    memory: &memory,
+                    precision: settings.precision,
+                    model: settings.prices.model,
+                };
+                Planner::new(&classifier, exposures).plan(roles, settings, &spans, released)
             });
             for (function, plan) in planned {
                 if let Some(fault) = &plan.fault {
@@ -107,6 +140,9 @@ impl Plan {
                 }
                 cuts |=
                     !plan.cuts.is_empty() || program[function].insts.iter().any(|inst| program.is_cut(inst));
+                let is_bounded =
+                    plan.exemption.is_none() || !plan.bounds.may_cut() && plan.bounds.unbounded.is_empty();
+                spans.insert(function, is_bounded.then_some(plan.bounds.span));
                 functions[function] = Some(plan);
             }
             cutting.extend(component.members.iter().filter(|_| cuts));
@@ -146,12 +182,18 @@ impl<'a> Planner<'a> {
         Self { classifier, layout: Layout::new(classifier, exposures), cuts: BTreeMap::new() }
     }
 
-    fn plan(&mut self, roles: &Roles, method: Method) -> (FunctionPlan, Exposure) {
+    fn plan(
+        &mut self,
+        roles: &Roles,
+        settings: Settings,
+        spans: &Spans,
+        released: &FxHashSet<InstId>,
+    ) -> (FunctionPlan, Exposure) {
         let memory = self.classifier.memory;
         let role = roles[memory.function];
         let mut plan = FunctionPlan::default();
         if let Some(exemption) = role.exemption {
-            add_hazards(&mut self.layout, self.classifier, 1);
+            add_hazards(&mut self.layout, self.classifier, 1, released);
             let none = self.layout.problem.no_cuts();
             let needs_cuts = checker::faults(&self.layout.problem, &none).next().is_some()
                 || self
@@ -160,13 +202,17 @@ impl<'a> Planner<'a> {
                     .iter()
                     .any(|step| matches!(step.kind, StepKind::Isolated(_) | StepKind::Boundary));
             plan.exemption = Some((exemption, needs_cuts));
+            plan.bounds = self.bounds(settings, spans);
             return (plan, Exposure::new(memory, &self.layout, &none, needs_cuts));
         }
 
         self.require_around_steps();
         self.settle();
-        plan.horizons = add_hazards(&mut self.layout, self.classifier, 1);
-        let solution = solve(&self.layout.problem, method);
+        plan.horizons = add_hazards(&mut self.layout, self.classifier, 1, released);
+        if settings.weighs && !self.layout.problem.hazards.is_empty() {
+            self.layout.weigh(memory, settings.prices);
+        }
+        let solution = solve(&self.layout.problem, settings.method);
         plan.fault = checker::faults(&self.layout.problem, &solution.cuts).next();
         for (point, (hazard, read)) in solution.cuts.ones().map(PointId::new).zip(solution.causes) {
             let cut = self.cut_at(point, self.clobber(hazard, read));
@@ -174,7 +220,9 @@ impl<'a> Planner<'a> {
         }
 
         // No hazard's path runs through the entry or a return, so these cuts can come last.
-        let inner = self.exposure(role);
+        plan.bounds = self.bounds(settings, spans);
+        let exposure = |planner: &Self| planner.exposure(role, plan.bounds.may_cut());
+        let inner = exposure(self);
         let function = &memory.program[memory.function];
         let copies = function.params.iter().any(|param| memory.program[param].attributes.byval.is_some());
         if role.needs_entry_cut(&inner) || copies && !inner.effects.writes.is_empty() {
@@ -182,45 +230,92 @@ impl<'a> Planner<'a> {
         }
         // Another module may have registered a handler that overwrites what `main` read last.
         let is_open_main = function.name == "main" && memory.analysis.points_to.open;
-        if role.needs_return_cut(&self.exposure(role)) || is_open_main && !inner.effects.reads.is_empty() {
+        if role.needs_return_cut(&exposure(self)) || is_open_main && !inner.effects.reads.is_empty() {
             self.layout
                 .returns
                 .clone()
                 .into_iter()
                 .for_each(|point| self.require(point, Cause::Return, true));
         }
-        let required =
-            self.cuts.values().map(|cut| cut.weight).sum::<u64>() - self.layout.problem.cost(&solution.cuts);
+        plan.weight = self.layout.problem.cost(&self.chosen());
+        let required = plan.weight - self.layout.problem.cost(&solution.cuts);
         (plan.greedy_cost, plan.lower_bound) =
             (required + solution.greedy_cost, required + solution.lower_bound);
-        let exposure = self.exposure(role);
+        let exposure = exposure(self);
+        let further = self.further_cuts(&plan.bounds);
         plan.isolations = self.isolations();
-        plan.cuts = std::mem::take(&mut self.cuts).into_values().collect();
+        plan.cuts = std::mem::take(&mut self.cuts).into_values().chain(further).collect();
         (plan, exposure)
     }
 
-    fn exposure(&self, role: Role) -> Exposure {
+    fn chosen(&self) -> Cuts {
         let mut cuts = self.layout.problem.no_cuts();
         cuts.extend(self.cuts.keys().map(|point| point.index()));
-        Exposure::new(self.classifier.memory, &self.layout, &cuts, role.leaves_open)
+        cuts
+    }
+
+    fn exposure(&self, role: Role, has_further_cuts: bool) -> Exposure {
+        let exposure = Exposure::new(self.classifier.memory, &self.layout, &self.chosen(), role.leaves_open);
+        Exposure { may_cut: exposure.may_cut || has_further_cuts, ..exposure }
+    }
+
+    fn bounds(&self, settings: Settings, spans: &Spans) -> Bounds {
+        let cuts = self
+            .cuts
+            .values()
+            .filter_map(|cut| if let Position::Before(inst) = cut.position { Some(inst) } else { None });
+        let place = |limit| bound::place(self.classifier.memory, settings.prices.machine, limit, spans, cuts);
+        settings.limit.map(place).unwrap_or_default()
+    }
+
+    /// The cuts that no hazard needs: those that bound regions, and the second ones of loops. One that follows an
+    /// isolating cut takes over what that isolates.
+    fn further_cuts(&self, bounds: &Bounds) -> Vec<Cut> {
+        let (program, layout) = (self.classifier.memory.program, &self.layout);
+        let before = |inst: InstId, cause| {
+            let point = layout.point_before(program, inst);
+            let isolates = self.cuts.get(&point).is_some_and(|cut| cut.isolates);
+            let frequency = if matches!(cause, Cause::Meter) { 0.0 } else { layout.spots[point].frequency };
+            Cut { position: Position::Before(inst), cause, isolates, frequency }
+        };
+        let fixed = bounds.cuts.iter().map(|&inst| before(inst, Cause::Length));
+        let metered = bounds.meters.iter().map(|meter| meter.0).chain(bounds.returns.iter().copied());
+        let mut cuts: Vec<_> = fixed.chain(metered.map(|inst| before(inst, Cause::Meter))).collect();
+        if self.classifier.model == Model::Reexecute {
+            let in_loop =
+                |&inst: &InstId| self.classifier.memory.control.loops.depth(program[inst].block) > 0;
+            cuts.extend(bounds.cuts.iter().copied().filter(in_loop).map(|inst| before(inst, Cause::Second)));
+            cuts.extend(bounds.meters.iter().map(|meter| before(meter.0, Cause::Meter)));
+            cuts.extend(reexecute::lone_cuts(layout, &self.chosen()).into_iter().map(|point| {
+                match self
+                    .cuts
+                    .get(&point)
+                    .map_or(Position::Before(layout.landmark(program, point)), |cut| cut.position)
+                {
+                    Position::Before(inst) => {
+                        before(layout.leanest(inst, program.terminator(program[inst].block)), Cause::Second)
+                    }
+                    position => Cut { position, cause: Cause::Second, ..self.cuts[&point] },
+                }
+            }));
+        }
+        cuts
     }
 
     fn cut_at(&self, point: PointId, cause: Cause) -> Cut {
         // A cut closes what went before at once, and otherwise waits for the next step, if there is one.
         let waits = self.layout.spots[point].after.is_some()
-            && !matches!(cause, Cause::After(_) | Cause::LandingPad | Cause::Entry);
+            && !matches!(cause, Cause::After(_) | Cause::Frame(_) | Cause::LandingPad | Cause::Entry);
         let position = match self.layout.spots[point].place {
+            Place::Gap { first, last } if matches!(cause, Cause::Clobber { .. }) && waits => {
+                Position::Before(self.layout.leanest(first, last))
+            }
             Place::Gap { first, last } => {
                 Position::Before(if waits || matches!(cause, Cause::Return) { last } else { first })
             }
             Place::Edge { from, to } => Position::Edge { from, to },
         };
-        Cut {
-            position,
-            cause,
-            isolates: false,
-            weight: self.layout.problem.points[point].weight.unwrap_or(0),
-        }
+        Cut { position, cause, isolates: false, frequency: self.layout.spots[point].frequency }
     }
 
     fn require(&mut self, point: PointId, cause: Cause, isolates: bool) {
@@ -261,6 +356,15 @@ impl<'a> Planner<'a> {
             self.behind(step)
                 .into_iter()
                 .for_each(|point| self.require(point, Cause::After(self.layout.steps[step].inst), false));
+        }
+        let reexecutes = self.classifier.model == Model::Reexecute;
+        for step in (0..self.layout.steps.len()).filter(|_| reexecutes) {
+            let (inst, leaves) =
+                (self.layout.steps[step].inst, reexecute::leaves_a_frame(&self.layout.steps[step]));
+            self.behind(step)
+                .into_iter()
+                .filter(|_| leaves)
+                .for_each(|point| self.require(point, Cause::Frame(inst), false));
         }
         for &step in &fenced {
             let (inst, kind) = (self.layout.steps[step].inst, self.layout.steps[step].kind);

@@ -3,8 +3,7 @@
 use kerf_ir::memory::Analysis;
 use kerf_ir::{FuncId, InstId, Program};
 
-use super::cluster::Cluster;
-use super::layout::ONCE;
+use super::bound::Unbounded;
 use super::plan::{Cause, Cut, FunctionPlan, Isolation, Plan, Position};
 use super::roles::Exemption;
 use crate::{Remark, RemarkKind};
@@ -32,9 +31,8 @@ pub fn at_function(
     Remark::new(PASS, kind, name, &program[function].name, message).at(program, program[function].location)
 }
 
-/// A weight as the times that it is passed in one call of the function.
-fn per_call(weight: u64) -> f64 {
-    (weight as f64 / ONCE * 100.0).round() / 100.0
+fn rounded(frequency: f64) -> f64 {
+    (frequency * 100.0).round() / 100.0
 }
 
 pub fn expanded(program: &Program, site: InstId) -> Remark {
@@ -42,10 +40,41 @@ pub fn expanded(program: &Program, site: InstId) -> Remark {
     at_inst(program, RemarkKind::Passed, "Expanded", site, message)
 }
 
-pub fn clustered(program: &Program, cluster: &Cluster) -> Remark {
-    let stores = cluster.delayed.len() + 1;
-    let message = format!("{stores} stores were brought together here, after their loads, to share a cut");
-    at_inst(program, RemarkKind::Passed, "Clustered", cluster.last, message).arg("stores", stores)
+pub fn inlined(program: &Program, site: InstId) -> Remark {
+    let message = format!("the {} was inlined, so that its loop's stores can wait", program.name_of(site));
+    at_inst(program, RemarkKind::Passed, "Inlined", site, message)
+}
+
+pub fn growth(program: &Program, function: FuncId, before: usize) -> Remark {
+    let after = program[function].insts.len();
+    let message = format!("to need fewer cuts it went from {before} to {after} IR instructions");
+    at_function(program, RemarkKind::Analysis, "Growth", function, message)
+        .arg("before", before)
+        .arg("after", after)
+}
+
+pub fn simulated_only(program: &Program) -> Option<Remark> {
+    let message =
+        "model=reexecute is for the simulator: a native back end does not keep the inputs of a region"
+            .to_owned();
+    Some(
+        at_function(program, RemarkKind::Missed, "SimulatedOnly", program.bodies().next()?, message)
+            .unasked(),
+    )
+}
+
+fn unbounded(program: &Program, inst: InstId, why: Unbounded) -> Remark {
+    let (cause, why) = match why {
+        Unbounded::Size => ("size", "its time depends on a size that has no known bound".to_owned()),
+        Unbounded::Unknown => ("unknown", "it runs code whose time is not known".to_owned()),
+        Unbounded::Cycles(cycles) => ("long", format!("it may take {cycles} cycles and cannot be split")),
+    };
+    let message = format!("the region of the {} may exceed max-region, as {why}", program.name_of(inst));
+    let callee = program.callee(inst).map(|callee| &*program[callee].name);
+    at_inst(program, RemarkKind::Missed, "Unbounded", inst, message)
+        .arg("cause", cause)
+        .arg("callee", callee)
+        .unasked()
 }
 
 /// In one module of many it is usual for a pattern to match nothing.
@@ -70,6 +99,7 @@ pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
             planned.cuts.iter().enumerate().map(|(position, planned)| cut(analysis, planned, id(position))),
         );
         remarks.extend(planned.isolations.iter().map(|isolation| isolated(program, isolation, id)));
+        remarks.extend(planned.bounds.unbounded.iter().map(|&(inst, why)| unbounded(program, inst, why)));
         if planned.horizons > 0 {
             let message = format!(
                 "for {} writes the search for earlier reads ran out of budget, so some cuts may be needless; splitting the function would help",
@@ -94,8 +124,11 @@ pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
 }
 
 fn summary(program: &Program, function: FuncId, plan: &FunctionPlan) -> Remark {
-    let (count, weight) = (plan.cuts.len(), plan.cuts.iter().map(|cut| cut.weight).sum::<u64>());
-    let (cost, bound, optimal) = (per_call(weight), per_call(plan.lower_bound), weight <= plan.lower_bound);
+    let (count, expected) = (plan.cuts.len(), plan.cuts.iter().map(|cut| cut.frequency).sum::<f64>());
+    // A weight as so many of these cuts.
+    let per_call = |weight: u64| rounded(expected * (weight.max(1) as f64 / plan.weight.max(1) as f64));
+    let (cost, bound, optimal) =
+        (per_call(plan.weight), per_call(plan.lower_bound), plan.weight <= plan.lower_bound);
     let message = match count {
         0 => "no cut is needed".to_owned(),
         _ => format!(
@@ -136,6 +169,14 @@ fn cut(analysis: &Analysis, cut: &Cut, id: u32) -> Remark {
         Cause::Entry => {
             ("entry", "on entry, after reads that the caller could not put a cut behind".to_owned())
         }
+        Cause::Frame(inst) => {
+            ("frame", format!("after the {}, whose frame a region may have read", program.describe(inst)))
+        }
+        Cause::Second => {
+            ("second", "so that a loop's next iteration overwrites no input of a region".to_owned())
+        }
+        Cause::Length => ("length", "to keep a region within max-region".to_owned()),
+        Cause::Meter => ("counter", "whenever a counter says that a region nears max-region".to_owned()),
         Cause::Return => ("return", "before returning to code that may have no cuts".to_owned()),
     };
     let (inst, place) = match cut.position {
@@ -147,7 +188,7 @@ fn cut(analysis: &Analysis, cut: &Cut, id: u32) -> Remark {
     let remark = (at_inst(program, RemarkKind::Analysis, "Cut", inst, format!("cut {id}{place}: {why}"))
         .arg("id", id))
     .arg("cause", cause)
-    .arg("weight", per_call(cut.weight))
+    .arg("weight", rounded(cut.frequency))
     .arg("isolates", cut.isolates);
     match cut.cause {
         Cause::Clobber { read, write, certain, .. } => (remark.arg("load", program.show_place(read)))

@@ -4,12 +4,14 @@
 //! It shows that by the attributes of the functions in between, and by `noalias` on a parameter or an
 //! allocator's result. Those go; `noalias` is kept under kerf's own name, for kerf's own use.
 
-use kerf_ir::annotation::{HOOK, NOALIAS, VERSION};
-use kerf_ir::llvm::{Handles, Module, Position, Type, Value};
+use kerf_ir::annotation::{HOOK, NOALIAS, REEXECUTE, VERSION};
+use kerf_ir::llvm::{Handles, Module, Opcode, Position, Type, Value};
 use kerf_ir::memory::{Analysis, Callee};
 use kerf_ir::{FuncId, Op};
+use rustc_hash::FxHashMap;
 
-use super::plan::{self, Plan};
+use super::plan::{self, Cause, Plan, Settings};
+use super::prices::Model;
 use crate::Error;
 
 /// What is untrue of a function or call that may reach the hook.
@@ -56,6 +58,34 @@ impl<'a, 'c> Hook<'a, 'c> {
         Ok(Self { name, signature, takes_id })
     }
 
+    /// Marks the module's model, which cuts that are already there must share.
+    pub fn set_model(&self, module: &Module<'c>, model: Model) -> Result<(), Error> {
+        let is_marked = |function: &Value| function.has_attribute(Position::Function, REEXECUTE);
+        match model {
+            Model::Reexecute => {
+                self.declare(module).add_string_attribute(Position::Function, REEXECUTE, VERSION)
+            }
+            Model::Checkpoint if module.functions().iter().any(is_marked) => {
+                return Err(Error::Input(
+                    "the module has been cut with model=reexecute, whose cuts save nothing".into(),
+                ));
+            }
+            Model::Checkpoint => {}
+        }
+        Ok(())
+    }
+
+    /// Inserts a cut before an instruction.
+    pub fn call(&self, module: &Module<'c>, anchor: Value<'c>, id: u32) {
+        let (callee, builder) = (self.declare(module), module.context().builder());
+        let id = self.takes_id.then(|| module.context().int_type(32).int(id.into()));
+        builder.position_before(anchor);
+        match callee.symbol_type() == self.signature {
+            true => builder.call(callee, id.as_slice()),
+            false => builder.call_pointer(self.signature, callee, id.as_slice()),
+        };
+    }
+
     fn declare(&self, module: &Module<'c>) -> Value<'c> {
         let function = module.function(self.name).unwrap_or_else(|| {
             let function = module.add_function(self.name, self.signature);
@@ -81,6 +111,7 @@ pub fn apply<'c>(
     analysis: &Analysis,
     plan: &Plan,
     hook: &Hook<'_, 'c>,
+    settings: Settings,
 ) {
     if plan.cutting.is_empty() {
         return;
@@ -88,22 +119,36 @@ pub fn apply<'c>(
     for function in analysis.program.functions.ids() {
         drop_promises(handles, analysis, plan, function);
     }
-    let (callee, builder) = (hook.declare(module), module.context().builder());
-    for (function, cuts) in plan.iter().map(|(function, planned)| (function, &planned.cuts)) {
-        for (position, cut) in cuts.iter().enumerate() {
-            builder.position_before(match cut.position {
-                plan::Position::Before(inst) => handles.insts[inst],
-                plan::Position::Edge { from, to } => {
-                    handles.blocks[from].split_edge(handles.blocks[to], "cut", &builder).terminator()
+    hook.declare(module);
+    let builder = module.context().builder();
+    for (function, planned) in plan.iter().filter(|(_, planned)| planned.exemption.is_none()) {
+        let (mut edges, mut metered) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
+        for (position, cut) in planned.cuts.iter().enumerate() {
+            let id = plan.id(function, position);
+            match (cut.position, cut.cause) {
+                (plan::Position::Before(inst), Cause::Meter) => metered.entry(inst).or_default().push(id),
+                (plan::Position::Before(inst), _) => hook.call(module, handles.insts[inst], id),
+                (plan::Position::Edge { from, to }, _) => {
+                    let split =
+                        || handles.blocks[from].split_edge(handles.blocks[to], "cut", &builder).terminator();
+                    hook.call(module, *edges.entry((from, to)).or_insert_with(split), id);
                 }
-            });
-            let id =
-                hook.takes_id.then(|| module.context().int_type(32).int(plan.id(function, position).into()));
-            match callee.symbol_type() == hook.signature {
-                true => builder.call(callee, id.as_slice()),
-                false => builder.call_pointer(hook.signature, callee, id.as_slice()),
-            };
+            }
         }
+        if let Some(limit) = settings.limit {
+            planned.bounds.add_meters(module, handles, limit, |inst, anchor| {
+                metered[&inst].iter().for_each(|&id| hook.call(module, anchor, id));
+            });
+        }
+    }
+}
+
+/// Removes from a function, and from the calls of it, what is untrue once it may reach the hook.
+pub fn drop_stale_promises(function: Value) {
+    let calls = function.used_by().into_iter().filter(|user| !user.is_constant());
+    let calls = calls.filter(|user| matches!(user.opcode(), Opcode::LLVMCall | Opcode::LLVMInvoke));
+    for owner in calls.chain([function]) {
+        STALE.iter().for_each(|name| owner.remove_attribute(Position::Function, name));
     }
 }
 

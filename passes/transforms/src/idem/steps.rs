@@ -4,6 +4,7 @@ use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Precision};
 use kerf_ir::{ConstantKind, InstId, Op};
 
 use super::exposure::Exposures;
+use super::prices::Model;
 
 /// An instruction that matters. Its writes come before its reads, if both are a callee's.
 pub struct Step {
@@ -24,7 +25,7 @@ pub enum StepKind {
     Stops,
     /// A cut that is already there.
     Cut,
-    /// A call of which the published method knows nothing, so that it has a cut on each side.
+    /// A call of which the published method knows nothing, or that frees stack that no cut saves. It has a cut on each side.
     Boundary,
     /// It cannot be replayed, so it has a cut on each side.
     Isolated(Unreplayable),
@@ -70,6 +71,7 @@ impl Unreplayable {
 pub struct Classifier<'a> {
     pub memory: &'a FunctionMemory<'a>,
     pub precision: Precision,
+    pub model: Model,
 }
 
 impl Classifier<'_> {
@@ -78,6 +80,11 @@ impl Classifier<'_> {
         let bare = |kind| Some(Step { inst, kind, may_cut: true, reads: Vec::new(), writes: Vec::new() });
         if program.is_cut(inst) {
             return bare(StepKind::Cut);
+        }
+        let frees_stack =
+            program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stackrestore"));
+        if frees_stack && self.model == Model::Reexecute {
+            return bare(StepKind::Boundary);
         }
         let own = memory.own_accesses(inst);
         // A constant has no access, and may still be a device's register.
@@ -110,16 +117,22 @@ impl Classifier<'_> {
         }
         let (reads, writes): (Vec<_>, Vec<_>) =
             accesses.into_iter().partition(|access| access.mode == Mode::Read);
+        let makes_frame = program[inst].call().is_some()
+            && program.callee(inst).is_none_or(|callee| program[callee].intrinsic().is_none());
         let matters = kind != StepKind::Passes
             || may_cut
             || !reads.is_empty()
             || !writes.is_empty()
-            || must_return(memory, inst);
+            || must_return(memory, inst)
+            || self.model == Model::Reexecute && makes_frame;
         matters.then_some(Step { inst, kind, may_cut, reads, writes })
     }
 
     /// Leaves out what the hook saves.
-    fn persistent(&self, accesses: Vec<Access>) -> Vec<Access> {
+    pub fn persistent(&self, accesses: Vec<Access>) -> Vec<Access> {
+        if self.model == Model::Reexecute {
+            return accesses;
+        }
         let persistent = |access: Access| match self.precision {
             Precision::Local if !self.memory.is_to_own_frame(&access) => Some(access),
             _ => self.memory.off_private_stack(access),

@@ -11,10 +11,11 @@ use super::checker::{Fault, faults};
 use super::exposure::{Exposure, Exposures, is_small};
 use super::hazards::{add_hazards, conflicts};
 use super::layout::{ENTRY, Layout};
+use super::prices::Model;
 use super::problem::PointId;
 use super::roles::Roles;
-use super::steps::{Classifier, StepKind};
-use super::{Scope, VERIFY_IDEM, remarks};
+use super::steps::{Classifier, Step, StepKind};
+use super::{Scope, VERIFY_IDEM, reexecute, remarks};
 use crate::{Error, Pass, PassContext, Remark, RemarkKind};
 
 /// Cuts add points, so the search must see further than the one that placed them.
@@ -33,11 +34,12 @@ impl Pass for Verify {
         let analysis = Analysis::new(&program);
         let roles = Roles::new(&analysis, &self.0.excluded);
         let mut exposures = Exposures::new(&analysis, &roles);
+        let model = if program.reexecutes() { Model::Reexecute } else { Model::Checkpoint };
         let mut failures = super::firmware::stray_cuts(&analysis);
         for component in &analysis.calls.components {
             let mut examine = |hopeful| {
                 let examined = exposures.settle(component, hopeful, |function, exposures| {
-                    check(&analysis, &roles, exposures, function)
+                    check(&analysis, &roles, exposures, function, model)
                 });
                 examined.into_iter().flat_map(|(_, found)| found).collect::<Vec<_>>()
             };
@@ -72,11 +74,12 @@ fn check(
     roles: &Roles,
     exposures: &Exposures,
     function: FuncId,
+    model: Model,
 ) -> (Vec<(InstId, Remark)>, Exposure) {
     let (program, memory) = (analysis.program, analysis.function(function));
-    let classifier = Classifier { memory: &memory, precision: Precision::Full };
+    let classifier = Classifier { memory: &memory, precision: Precision::Full, model };
     let mut layout = Layout::new(&classifier, exposures);
-    add_hazards(&mut layout, &classifier, REACH);
+    add_hazards(&mut layout, &classifier, REACH, &Default::default());
     let none = layout.problem.no_cuts();
     let mut found: Vec<_> = (faults(&layout.problem, &none))
         .filter_map(|fault| {
@@ -114,6 +117,9 @@ fn check(
             found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
         }
     }
+    if model == Model::Reexecute {
+        found.extend(lost_inputs(&classifier, &layout));
+    }
     let exposure = Exposure::new(&memory, &layout, &none, role.leaves_open);
     let mut unfenced = |point, what: &str| {
         let (inst, message) = (
@@ -131,6 +137,44 @@ fn check(
         }
     }
     (found, exposure)
+}
+
+/// Where a region whose cut saves nothing could lose an input.
+fn lost_inputs(classifier: &Classifier, layout: &Layout) -> Vec<(InstId, Remark)> {
+    let program = classifier.memory.program;
+    let frees = |step: &Step| reexecute::leaves_a_frame(step) || step.kind == StepKind::Boundary;
+    let open = layout
+        .steps
+        .iter()
+        .enumerate()
+        .filter(|&(index, step)| frees(step) && !cut_after(program, layout, index));
+    let open = open.map(|(_, step)| {
+        (step.inst, "frees stack that a region may have read, and needs a cut right after it")
+    });
+    let lone = reexecute::lone_cuts(layout, &layout.problem.no_cuts()).into_iter();
+    let lone =
+        lone.map(|point| (layout.landmark(program, point), "is the only cut of a cycle, which needs two"));
+    let is_marker = |&inst: &InstId| {
+        program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("lifetime.end"))
+    };
+    let markers = classifier
+        .memory
+        .insts()
+        .filter(is_marker)
+        .map(|inst| (inst, "lets another local take the same slot"));
+    let remark = |(inst, fault)| {
+        (
+            inst,
+            remarks::at_inst(
+                program,
+                RemarkKind::Missed,
+                "LostInput",
+                inst,
+                format!("the {} {fault}", program.name_of(inst)),
+            ),
+        )
+    };
+    open.chain(lone).chain(markers).map(remark).collect()
 }
 
 fn uncut(classifier: &Classifier, layout: &Layout, path: &[PointId]) -> (InstId, Remark) {

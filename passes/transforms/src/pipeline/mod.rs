@@ -135,10 +135,11 @@ impl Pipeline {
                 modsched::review(module, context, None)?;
                 pass.prepare(module, context)?;
                 modsched::review(module, context, Some(&step.text))?;
-                if !self.baseline {
-                    pass.run(module, context)?;
-                    modsched::review(module, context, Some(&step.text))?;
+                match self.baseline {
+                    true => pass.run_baseline(module, context)?,
+                    false => pass.run(module, context)?,
                 }
+                modsched::review(module, context, Some(&step.text))?;
             }
             None => context.run_llvm(module, &step.text)?,
         }

@@ -29,6 +29,11 @@ pub struct ExposedRead {
 }
 
 impl History {
+    /// For a byte that now belongs to a new object. A region can still lose what it read of the old one.
+    pub fn forget_dependences(&mut self) {
+        *self = Self { region: self.region, exposed: self.exposed, ..Self::default() };
+    }
+
     /// `present` gives the position of the activation at a depth of the stack.
     pub fn add_read<'a>(&mut self, read: &Position, present: impl Fn(usize) -> &'a Position) {
         if self.reads.last().is_some_and(|last| last.time == read.time) {

@@ -22,7 +22,7 @@ use serde::Serialize;
 
 pub use dependences::{Dependences, EdgeRecord, GraphFunction, LoopRecord, Missing, show_distances};
 pub use observations::Instruction;
-pub use regions::{Clobber, Regions};
+pub use regions::{Clobber, IdealRegions, Regions};
 
 use crate::{Error, Launch, Options, Prepared, Run, engine, prepare_with};
 use observations::Observations;
@@ -36,6 +36,8 @@ const STACK_SWITCHERS: [&str; 2] = ["makecontext", "swapcontext"];
 pub struct Checks {
     pub dependences: bool,
     pub regions: bool,
+    /// In place of the program's cuts, make one just before each write that would clobber a read.
+    pub ideal_regions: bool,
 }
 
 /// A program that is compiled for tracing.

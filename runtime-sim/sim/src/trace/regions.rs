@@ -25,7 +25,17 @@ pub struct Clobber {
     pub count: u64,
 }
 
+/// The fewest regions that the run's accesses allow, in the order in which it made them.
+#[derive(Debug, Serialize)]
+pub struct IdealRegions {
+    pub regions: u64,
+}
+
 impl Trace<'_> {
+    pub fn ideal_regions(&self) -> IdealRegions {
+        IdealRegions { regions: self.seen.regions }
+    }
+
     pub fn regions(&self) -> Regions {
         let program = &self.subject.program;
         let clobbers = |in_library_state| {

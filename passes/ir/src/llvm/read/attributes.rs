@@ -50,6 +50,7 @@ impl Reader {
             allocates: known.allocates
                 || owner.builtin_attribute(Position::Result, kinds.noalias).is_some()
                 || owner.string_attribute(Position::Result, annotation::NOALIAS).is_some(),
+            reexecutes: owner.string_attribute(Position::Function, annotation::REEXECUTE).is_some(),
             hook: owner.string_attribute(Position::Function, annotation::HOOK).is_some(),
             interrupt: owner.is(llvm_sys::core::LLVMIsAFunction) && owner.handles_interrupts(),
             uncut: owner.string_attribute(Position::Function, annotation::UNCUT).is_some(),

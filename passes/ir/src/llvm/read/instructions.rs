@@ -18,12 +18,13 @@ impl Reader {
             let operands = values.map(|operand| self.operand(operand.raw)).collect();
             (self.op(value), operands)
         };
+        let tested = matches!(op, Op::Load(_) | Op::Store(_) | Op::Phi(_)) && self.is_tested(value);
         Inst {
             op,
             name: value.name().into(),
             ty: self.ty(value.ty().raw),
             operands,
-            flags: flags(value),
+            flags: Flags { tested, ..flags(value) },
             block,
             location: self.location(value),
         }

@@ -25,6 +25,7 @@ pub(super) struct Seen {
     noalias_kind: u32,
     profile_kind: u32,
     loop_kind: u32,
+    tested_kind: u32,
     kernel_kind: u32,
     slot_kind: u32,
     /// By the address of the name, which LLVM keeps unique.
@@ -45,6 +46,7 @@ impl Seen {
             loop_kind: metadata_kind(context, "llvm.loop"),
             kernel_kind: metadata_kind(context, KERNEL),
             slot_kind: metadata_kind(context, SLOT),
+            tested_kind: metadata_kind(context, crate::annotation::TESTED),
             files: FxHashMap::default(),
             tbaa_types: FxHashMap::default(),
             scope_lists: FxHashMap::default(),
@@ -149,6 +151,11 @@ impl Reader {
             let slots = insts.iter().filter_map(|inst| Some((inst, mark(inst, self.metadata.slot_kind)?)));
             self.program.slots.extend(slots);
         }
+    }
+
+    pub(super) fn is_tested(&self, inst: Value) -> bool {
+        let mark = unsafe { LLVMGetMetadata(inst.raw, self.metadata.tested_kind) };
+        labelled_numbers(mark, crate::annotation::VERSION).is_some()
     }
 
     pub(super) fn entry_count(&self, function: Value) -> Option<u64> {

@@ -26,6 +26,8 @@ const MOST_BYTES: u64 = 1 << 32;
 pub struct Tracer<'a> {
     subject: &'a Subject,
     checks: Checks,
+    /// No cut saves the stack.
+    stack_persists: bool,
     frames: Frames<'a>,
     objects: Objects,
     shadow: Shadow<History>,
@@ -56,6 +58,7 @@ impl<'a> Tracer<'a> {
         Self {
             subject,
             checks,
+            stack_persists: checks.regions && subject.program.reexecutes(),
             frames: Frames::new(subject),
             objects: Objects::default(),
             shadow: Shadow::new(),
@@ -75,10 +78,14 @@ impl<'a> Tracer<'a> {
     }
 
     fn cut(&mut self) {
-        if !self.frames.top().in_hook {
-            self.region = self.frames.tick();
-            self.regions += 1;
+        if !self.frames.top().in_hook && !self.checks.ideal_regions {
+            self.begin_region();
         }
+    }
+
+    fn begin_region(&mut self) {
+        self.region = self.frames.tick();
+        self.regions += 1;
     }
 
     fn program_access(&mut self, Access { inst, writes, continues }: Access, address: u64, bytes: u64) {
@@ -99,7 +106,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn access(&mut self, address: u64, bytes: u64, writes: bool, origin: Origin) {
-        let Self { frames, objects, dependences, clobbers, region, checks, .. } = self;
+        let Self { frames, objects, dependences, clobbers, region, checks, stack_persists, .. } = self;
         let top = frames.top();
         // Constants are never written, and the slots below them are the simulator's.
         let is_constant = address < layout::CONSTANTS.end;
@@ -113,16 +120,24 @@ impl<'a> Tracer<'a> {
         let by_library = origin == Origin::Library;
         let operation = top.library_call.unwrap_or(top.position.time);
         // What a library does after a cut in its callback cannot be cut off from that region.
-        let is_leftover = by_library && top.position.time < *region;
-        let is_saved = on_stack || objects.is_saved(&self.subject.program, address);
-        let in_region = checks.regions && !is_saved && !is_leftover && origin != Origin::SelfCopy;
+        let is_leftover = by_library && top.position.time < *region && !checks.ideal_regions;
+        // A frame that is younger than the region holds none of its inputs, but may overwrite an older frame's.
+        let persists = match stack_persists {
+            true => !on_stack || writes || born < *region,
+            false => !on_stack && !objects.is_saved(&self.subject.program, address),
+        };
+        let in_region = (checks.regions || checks.ideal_regions)
+            && persists
+            && !is_leftover
+            && origin != Origin::SelfCopy;
         if !in_region && !checks.dependences {
             return;
         }
+        let mut needs_cut = false;
         self.shadow.update(address..end, |history, address| {
             let storage = || objects.storage(frames, address);
             if history.time < born {
-                *history = History::default();
+                history.forget_dependences();
             }
             history.time = frames.now();
             if checks.dependences {
@@ -137,9 +152,17 @@ impl<'a> Tracer<'a> {
             {
                 let in_library_state = read.by_library && by_library && objects::is_library_state(address);
                 let clobber = WriteAfterRead { read: read.inst, write: top.position.inst, in_library_state };
-                clobbers.add(clobber, top.position.time, &[], storage);
+                match checks.ideal_regions {
+                    true => needs_cut = true,
+                    false => clobbers.add(clobber, top.position.time, &[], storage),
+                }
             }
         });
+        if needs_cut {
+            self.begin_region();
+            self.shadow
+                .update(address..end, |history, _| (history.region, history.exposed) = (self.region, None));
+        }
     }
 }
 
