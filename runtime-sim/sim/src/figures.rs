@@ -164,7 +164,7 @@ impl<'a> Tally<'a> {
         if let Some(sites) = &plan.detail {
             let sites_of = tally.sites_of.insert(BTreeMap::new());
             for (site, (owner, counts)) in sites.owners.iter().zip(counts).enumerate() {
-                if let Some(block) = owner.block.filter(|_| counts.runs > 0 || counts.stalls > 0) {
+                if let Some(block) = owner.block.filter(|_| counts.runs > 0) {
                     sites_of.entry(block).or_default().push(site);
                 }
             }

@@ -58,7 +58,7 @@ pub const RUNTIME: Range<u64> = L1_HEAP.end..0x40_0000_0000;
 const L1_AREAS: Range<u64> = STACK_AREA.start..RUNTIME.end;
 
 pub fn is_in_l1(address: u64) -> bool {
-    L1_GLOBALS.contains(&address) | L1_AREAS.contains(&address)
+    L1_GLOBALS.contains(&address) || L1_AREAS.contains(&address)
 }
 
 pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;

@@ -118,7 +118,7 @@ impl Plan {
         options: &Options,
         threaded: bool,
     ) -> Result<Self, Error> {
-        let placement = place_globals(program, machine)?;
+        let placement = place_globals(program, machine, threaded)?;
         let has_region = || program.insts.ids().iter().any(|inst| RegionMark::at(program, inst).is_some());
         let detail = (threaded || needs_detail(machine) || has_region()).then(|| Sites::new(threaded));
         let may_leave = Table::filled(program.functions.ids(), false);

@@ -64,6 +64,8 @@ pub struct Simulation {
     pub mode: Mode,
     /// How many cycles a core may run ahead of the others in the fast mode.
     pub quantum: u64,
+    /// A long run in the fast mode arbitrates the banks for one part in so many of its time.
+    pub sampling: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

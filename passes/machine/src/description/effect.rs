@@ -51,7 +51,14 @@ impl Machine {
     /// Says why, if no value of `key` would change a run on this machine.
     pub fn without_effect(&self, key: &str) -> Option<String> {
         let (memory, variation, policy) = (&self.memory, &self.variation, &self.scheduler.policy);
-        let hierarchy = ["icache", "isa.instruction_bytes", "memory.l1", "memory.l3", "memory.placement"];
+        let hierarchy = [
+            "icache",
+            "isa.instruction_bytes",
+            "memory.l1",
+            "memory.l3",
+            "memory.placement",
+            "simulation.sampling",
+        ];
         let rules: &[(&[&str], bool, &str)] = &[
             (
                 &["variation", "energy"],
@@ -88,7 +95,7 @@ impl Machine {
                 "`memory.placement` is l1",
             ),
             (
-                &["simulation.quantum"],
+                &["simulation.quantum", "simulation.sampling"],
                 self.simulation.mode == Mode::LockStep,
                 "`simulation.mode` is lock-step",
             ),

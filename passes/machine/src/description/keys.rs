@@ -110,7 +110,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["isa", "inline_copy_stores" | "float_bits"] => 0..=64,
         ["icache", "bytes"] => 4..=1 << 20,
         ["icache", "line_bytes"] | ["memory", "l1", "bank_bytes"] => 4..=1024,
-        ["memory", "l1", "banks"] => 1..=1024,
+        ["memory", "l1", "banks"] | ["simulation", "sampling"] => 1..=1024,
         ["memory", "l1", _] => 0..=MOST_L1_BYTES as i64,
         ["simulation", "quantum"] => 0..=20_000,
         ["variation", "droop", "interval"] => 0..=LARGEST * LARGEST,
@@ -157,7 +157,9 @@ fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String
             let range = whole_numbers(key);
             let selects_by_bits = matches!(
                 key,
-                ["icache", "bytes" | "line_bytes" | "ways"] | ["memory", "l1", "banks" | "bank_bytes"]
+                ["icache", "bytes" | "line_bytes" | "ways"]
+                    | ["memory", "l1", "banks" | "bank_bytes"]
+                    | ["simulation", "sampling"]
             );
             let good =
                 |number: i64| range.contains(&number) && (!selects_by_bits || number.count_ones() == 1);

@@ -85,24 +85,32 @@ impl Errors {
         self.holds_until
     }
 
-    /// Takes on the vulnerabilities at `time`. The distribution has no memory, so it may be drawn anew.
-    #[cold]
-    pub fn follow(&mut self, supply: &Supply, time: u64, executed: [u64; 3]) {
-        let droops;
-        (droops, self.holds_until) = supply.at(time);
-        self.scales = if droops { self.drooping } else { self.steady };
-        self.next = [0, 1, 2].map(|class| executed[class] + self.gap(class));
+    /// For each class, how many instructions pass before the next error, once `executed` have run.
+    pub fn distances(&self, executed: [u64; 3]) -> [i64; 3] {
+        [0, 1, 2].map(|class| self.next[class].wrapping_sub(executed[class]) as i64)
     }
 
-    /// How many instructions of `class` have failed since the last call, now that `executed` have run.
+    /// The inverse of [`Errors::distances`].
+    pub fn executed(&self, distances: [i64; 3]) -> [u64; 3] {
+        [0, 1, 2].map(|class| self.next[class].wrapping_sub(distances[class] as u64))
+    }
+
+    /// Takes on the vulnerabilities at `time`. The distribution has no memory, so the distances are drawn anew.
+    #[cold]
+    pub fn follow(&mut self, supply: &Supply, time: u64, distances: [i64; 3]) -> [i64; 3] {
+        let ((droops, until), executed) = (supply.at(time), self.executed(distances));
+        self.scales = if droops { self.drooping } else { self.steady };
+        self.holds_until = until;
+        self.next = [0, 1, 2].map(|class| executed[class] + self.gap(class));
+        self.distances(executed)
+    }
+
+    /// Moves on to the next error of `class`, and returns by how many instructions.
     #[inline(always)]
-    pub fn among(&mut self, class: usize, executed: u64) -> u64 {
-        let mut errant = 0;
-        while self.next[class] < executed {
-            self.next[class] += 1 + self.gap(class);
-            errant += 1;
-        }
-        errant
+    pub fn next_error(&mut self, class: usize) -> i64 {
+        let step = 1 + self.gap(class);
+        self.next[class] += step;
+        step as i64
     }
 
     #[inline(always)]
@@ -143,10 +151,11 @@ mod tests {
         for chance in [0.0, 1e-6, 0.003, 0.4, 0.9, 1.0] {
             let machine = machine(&[&format!("variation.table=[[1,0,1,{chance},0,0]]")]);
             let mut errors = Errors::new(&machine, 0, 5);
-            errors.follow(&Supply::new(&machine, 5), 0, [0; 3]);
-            let executed = (200_000.0 / f64::max(chance, 1e-6)) as u64;
+            let first = errors.follow(&Supply::new(&machine, 5), 0, errors.distances([0; 3]))[0];
+            let executed = (200_000.0 / f64::max(chance, 1e-6)) as i64;
             let expected = executed as f64 * chance;
-            let deviation = (errors.among(0, executed) as f64 - expected).abs();
+            let places = std::iter::successors(Some(first), |&at| at.checked_add(errors.next_error(0)));
+            let deviation = (places.take_while(|&at| at < executed).count() as f64 - expected).abs();
             assert!(deviation <= 4.0 * (expected * (1.0 - chance)).sqrt(), "{chance}: {deviation}");
         }
     }

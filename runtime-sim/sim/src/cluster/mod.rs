@@ -9,21 +9,22 @@ mod errors;
 mod icache;
 mod placement;
 mod report;
+mod running;
+mod sampling;
 mod sites;
 mod stretches;
 
-use kerf_machine::{Cost, Exposure, Machine, Placement};
+use kerf_machine::{Cost, Exposure, Machine, Mode, Placement};
 
-use self::banks::Banks;
+use self::banks::{Banks, NARROW};
 use self::errors::{Errors, Supply};
 use self::icache::InstructionCache;
 pub use self::placement::{DataPlacement, Level, PlacedGlobal, place_globals};
 pub use self::report::*;
-use self::sites::Shape;
-pub use self::sites::{Owner, Site, SiteId, Sites};
+use self::running::Running;
+use self::sampling::Sampler;
+pub use self::sites::{Owner, SiteId, Sites};
 pub use self::stretches::{Next, Stretch, is_bare_return, tail_call};
-use crate::layout;
-use crate::plan::KILO;
 
 /// What one core has done since the run began. Its cycles of each kind add up to `time`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,8 +39,10 @@ pub struct Counters {
     pub fetch_stall: u64,
     pub runtime: u64,
     pub idle: u64,
-    pub l1_accesses: u64,
+    /// Of instructions. The others of the memory class went to L1.
     pub l3_accesses: u64,
+    /// Of block copies and fills.
+    pub l3_bursts: u64,
     pub fetch_misses: u64,
     /// By [`Exposure`].
     pub executed: [u64; 3],
@@ -49,10 +52,11 @@ pub struct Counters {
 /// What the executions of one site have come to, on all cores.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SiteCounts {
-    /// For a site that counts units, their sum.
     pub runs: u64,
     pub stalls: u64,
     pub errors: u64,
+    /// The sum of the units in its records.
+    units: u64,
     /// An [`InstructionCache::version`] in which all of the site's code was present.
     cached_in: u64,
 }
@@ -67,10 +71,10 @@ pub struct Cluster<'a> {
     supply: Supply,
     /// `None` where no two accesses can meet.
     banks: Option<Banks>,
+    semaphores: Option<Banks>,
+    sampler: Sampler,
     /// Whether any data lies in L3.
     has_l3: bool,
-    /// What an access to L3 takes beyond one to L1.
-    l3_stall: u64,
     current: usize,
 }
 
@@ -83,14 +87,16 @@ impl<'a> Cluster<'a> {
         counters: &'a mut [Counters],
     ) -> Self {
         let memory = &machine.memory;
-        let accesses_meet = sites.threaded || machine.issue_width > 1;
+        let accesses_meet = memory.hierarchy && (sites.threaded || machine.issue_width > 1);
+        let is_sampled = sites.threaded && machine.simulation.mode == Mode::Fast;
         Self {
             caches: (0..counters.len()).map(|core| InstructionCache::new(machine, core)).collect(),
             errors: (0..counters.len()).map(|core| Errors::new(machine, core, seed)).collect(),
             supply: Supply::new(machine, seed),
-            banks: (memory.hierarchy && accesses_meet).then(|| Banks::new(&memory.l1)),
+            banks: accesses_meet.then(|| Banks::new(memory.l1.banks, memory.l1.bank_bytes)),
+            semaphores: accesses_meet.then(|| Banks::new(1, 1)),
+            sampler: Sampler::new(counts.len(), if is_sampled { machine.simulation.sampling } else { 1 }),
             has_l3: memory.hierarchy && memory.placement == Placement::Auto,
-            l3_stall: memory.l3.latency.saturating_sub(machine.latency.load).into(),
             current: 0,
             machine,
             sites,
@@ -105,6 +111,7 @@ impl<'a> Cluster<'a> {
 
     pub fn switch_to(&mut self, core: usize) {
         self.current = core;
+        self.banks.iter_mut().chain(&mut self.semaphores).for_each(Banks::rewind);
     }
 
     pub fn counters(&self) -> &[Counters] {
@@ -115,20 +122,32 @@ impl<'a> Cluster<'a> {
         self.counters[self.current].time
     }
 
+    /// Lets `work` advance the current core.
+    #[inline(always)]
+    fn advance(&mut self, work: impl FnOnce(&mut Running)) {
+        let (counters, errors) = (&mut self.counters[self.current], &mut self.errors[self.current]);
+        let mut running = Running {
+            time: counters.time,
+            until_error: errors.distances(counters.executed),
+            machine: self.machine,
+            sites: self.sites,
+            counts: self.counts,
+            cache: &mut self.caches[self.current],
+            supply: &self.supply,
+            banks: self.banks.as_mut(),
+            sampler: &mut self.sampler,
+            has_l3: self.has_l3,
+            l3_stall: self.machine.memory.l3.latency.saturating_sub(self.machine.latency.load).into(),
+            counters,
+            errors,
+        };
+        work(&mut running);
+        running.finish();
+    }
+
     /// Times the records of what the current core has run.
-    pub fn replay(&mut self, mut records: &[u64]) {
-        let mut core = self.counters[self.current];
-        while let Some((id, site, record)) = self.sites.take_record(&mut records) {
-            let start = self.fetch(&mut core, id, site);
-            let mut late = 0;
-            for access in self.sites.accesses(site) {
-                let time = start + u64::from(access.cycle) + late;
-                late += self.access(&mut core, access.address(record), access.last_byte, time);
-            }
-            core.time += late;
-            self.retire(&mut core, id, site, record, site.cycles, late);
-        }
-        self.counters[self.current] = core;
+    pub fn replay(&mut self, records: &[u64]) {
+        self.advance(|core| core.replay(records));
     }
 
     /// Like [`Cluster::replay`], for a caller that lets other cores go first before each access. It gives
@@ -138,147 +157,46 @@ impl<'a> Cluster<'a> {
         mut records: &[u64],
         step: impl Fn(bool, &mut dyn FnMut(&mut Cluster)),
     ) {
-        let on_core = |is_access, work: &mut dyn FnMut(&mut Cluster, &mut Counters)| {
-            step(is_access, &mut |cluster| cluster.update(&mut *work));
+        let on_core = |is_access, work: &mut dyn FnMut(&mut Running)| {
+            step(is_access, &mut |cluster| cluster.advance(&mut *work));
         };
         while let Some((id, site, record)) = sites.take_record(&mut records) {
-            on_core(false, &mut |cluster, core| _ = cluster.fetch(core, id, site));
-            let (mut passed, mut late) = (0, 0);
-            for access in sites.accesses(site) {
-                let cycles = u64::from(access.cycle) - passed;
-                on_core(false, &mut |_, core| {
-                    (core.time, core.busy) = (core.time + cycles, core.busy + cycles)
-                });
-                passed += cycles;
-                on_core(true, &mut |cluster, core| {
-                    let wait = cluster.access(core, access.address(record), access.last_byte, core.time);
-                    (core.time, late) = (core.time + wait, late + wait);
-                });
-            }
-            on_core(false, &mut |cluster, core| {
-                cluster.retire(core, id, site, record, site.cycles - passed, late);
+            let mut offsets =
+                sites.accesses(site).iter().map(|access| access.cycle.into()).chain([site.cycles]);
+            let mut passed = offsets.next().unwrap_or_default();
+            on_core(false, &mut |core| {
+                core.begin(id, site, record);
+                core.time += passed;
             });
-        }
-    }
-
-    fn update(&mut self, work: impl FnOnce(&mut Self, &mut Counters)) {
-        let mut core = self.counters[self.current];
-        work(self, &mut core);
-        self.counters[self.current] = core;
-    }
-
-    /// Brings the site's code into the cache, and returns the time when it is there.
-    #[inline(always)]
-    fn fetch(&mut self, core: &mut Counters, id: SiteId, site: &Site) -> u64 {
-        let (cache, counts) = (&mut self.caches[self.current], &mut self.counts[id]);
-        if counts.cached_in != cache.version() {
-            counts.cached_in = cache.version();
-            let misses = cache.fetch(site.code.clone());
-            let stall = misses * u64::from(self.machine.icache.miss_cycles - 1);
-            core.fetch_misses += misses;
-            core.fetch_stall += stall;
-            core.time += stall;
-            counts.stalls += stall;
-        }
-        core.time
-    }
-
-    /// The stall of an access that is ready at `time`.
-    #[inline(always)]
-    fn access(&mut self, core: &mut Counters, address: u64, last_byte: u8, time: u64) -> u64 {
-        if self.has_l3 && !layout::is_in_l1(address) {
-            core.l3_accesses += 1;
-            core.memory_stall += self.l3_stall;
-            return self.l3_stall;
-        }
-        let wait = self.banks.as_mut().map_or(0, |banks| banks.take(address, last_byte, time));
-        core.l1_accesses += 1;
-        core.bank_stall += wait;
-        wait
-    }
-
-    /// Charges the `cycles` that are left of the site's own, and its errors. Its accesses have stalled for `stalls`.
-    #[inline(always)]
-    fn retire(
-        &mut self,
-        core: &mut Counters,
-        id: SiteId,
-        site: &Site,
-        record: &[u64],
-        mut cycles: u64,
-        mut stalls: u64,
-    ) {
-        let counts = &mut self.counts[id];
-        let mut mix = site.mix.map(u64::from);
-        match site.shape {
-            Shape::Code => counts.runs += 1,
-            Shape::Units => {
-                // Fractions carry over from one execution to the next.
-                let share = |per_kilo: u64, units: u64| per_kilo.saturating_mul(units) / KILO;
-                let (before, after) = (counts.runs, counts.runs.saturating_add(record[1]));
-                cycles = share(cycles, after) - share(cycles, before);
-                mix = mix.map(|per_kilo| share(per_kilo, after) - share(per_kilo, before));
-                counts.runs = after;
+            for (access, next) in sites.accesses(site).iter().zip(offsets) {
+                on_core(true, &mut |core| {
+                    core.time += core.access(id, access, record, core.time) + next - passed
+                });
+                passed = next;
             }
-            Shape::Transfer => {
-                let far = record[2..].iter().filter(|&&address| self.has_l3 && !layout::is_in_l1(address));
-                let bursts =
-                    far.count() as u64 * record[1].div_ceil(self.machine.memory.l3.burst_bytes.into());
-                stalls = bursts * self.l3_stall;
-                core.l3_accesses += bursts;
-                core.memory_stall += stalls;
-                core.time += stalls;
-            }
+            on_core(false, &mut |core| core.end(id, site));
         }
-        counts.stalls += stalls;
-        core.busy += cycles;
-        let errors = self.execute(core, cycles, mix);
-        self.counts[id].errors += errors;
-    }
-
-    /// Returns how many of the instructions went wrong, and were replayed.
-    #[inline(always)]
-    fn execute(&mut self, core: &mut Counters, cycles: u64, mix: [u64; 3]) -> u64 {
-        let errors = &mut self.errors[self.current];
-        if core.time >= errors.holds_until() {
-            errors.follow(&self.supply, core.time, core.executed);
-        }
-        core.time += cycles;
-        let mut found = 0;
-        for (class, count) in mix.into_iter().enumerate() {
-            core.instructions += count;
-            core.executed[class] += count;
-            let errant = errors.among(class, core.executed[class]);
-            core.errant[class] += errant;
-            found += errant;
-        }
-        let replay = found * u64::from(self.machine.variation.replay_cycles);
-        core.errant_instructions += found;
-        core.replay += replay;
-        core.time += replay;
-        found
     }
 
     /// Work of the threads' runtime.
     pub fn charge(&mut self, cost: Cost, class: Exposure) {
-        self.update(|cluster, core| {
-            core.runtime += cost.cycles;
-            let mix = Exposure::ALL.map(|each| if each == class { cost.instructions } else { 0 });
-            cluster.execute(core, cost.cycles, mix);
+        self.advance(|core| {
+            core.counters.runtime += cost.cycles;
+            core.time += cost.cycles;
+            core.execute(Exposure::ALL.map(|each| if each == class { cost.instructions } else { 0 }));
         });
     }
 
-    /// An access of the runtime to L1, or with `None` to the semaphores, which are a bank of their own.
+    /// An access of the runtime to L1, or with `None` to the semaphores.
     pub fn runtime_access(&mut self, address: Option<u64>) {
         let core = &mut self.counters[self.current];
-        let wait = self.banks.as_mut().map_or(0, |banks| match address {
-            Some(address) => banks.take(address, 0, core.time),
-            None => banks.take_semaphores(core.time),
-        });
-        core.l1_accesses += 1;
+        let (banks, cycles) = match address {
+            Some(_) => (&mut self.banks, self.machine.latency.load),
+            None => (&mut self.semaphores, self.machine.memory.semaphore_cycles),
+        };
+        let wait = banks.as_mut().map_or(0, |banks| banks.take(address.unwrap_or(0), NARROW, core.time));
         core.bank_stall += wait;
         core.time += wait;
-        let cycles = address.map_or(self.machine.memory.semaphore_cycles, |_| self.machine.latency.load);
         self.charge(Cost { instructions: 1, cycles: cycles.into() }, Exposure::Memory);
     }
 

@@ -34,8 +34,12 @@ pub struct DataPlacement {
     pub heap_room: u64,
 }
 
-/// `None` on a machine that has all data in one memory.
-pub fn place_globals(program: &Program, machine: &Machine) -> Result<Option<DataPlacement>, Error> {
+/// `None` on a machine that has all data in one memory. Among threads, their own variables are left out.
+pub fn place_globals(
+    program: &Program,
+    machine: &Machine,
+    threaded: bool,
+) -> Result<Option<DataPlacement>, Error> {
     if !machine.memory.hierarchy || machine.memory.placement == Placement::L1 {
         return Ok(None);
     }
@@ -43,6 +47,7 @@ pub fn place_globals(program: &Program, machine: &Machine) -> Result<Option<Data
     let is_data = |id: &GlobalId| {
         let global = &program[*id];
         global.definition != Definition::Absent
+            && !(threaded && global.thread_local)
             && !global.name.starts_with("llvm.")
             && global.section.as_deref() != Some("llvm.metadata")
     };

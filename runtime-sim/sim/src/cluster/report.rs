@@ -168,7 +168,7 @@ impl Counters {
             fetch_stall: apply(self.fetch_stall, other.fetch_stall),
             runtime: apply(self.runtime, other.runtime),
             idle: apply(self.idle, other.idle),
-            l1_accesses: apply(self.l1_accesses, other.l1_accesses),
+            l3_bursts: apply(self.l3_bursts, other.l3_bursts),
             l3_accesses: apply(self.l3_accesses, other.l3_accesses),
             fetch_misses: apply(self.fetch_misses, other.fetch_misses),
             executed: each(self.executed, other.executed),
@@ -188,8 +188,8 @@ impl Counters {
             fetch_stall_cycles: self.fetch_stall,
             instructions: self.instructions,
             errant_instructions: self.errant_instructions,
-            l1_accesses: self.l1_accesses,
-            l3_accesses: self.l3_accesses,
+            l1_accesses: self.executed[Exposure::Memory as usize].saturating_sub(self.l3_accesses),
+            l3_accesses: self.l3_accesses + self.l3_bursts,
             fetch_misses: self.fetch_misses,
         }
     }

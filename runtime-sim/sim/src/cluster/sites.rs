@@ -1,6 +1,6 @@
 //! The places that leave records, and what a record of each means.
 //!
-//! A record is the number of its site, followed by the words that only the run knows.
+//! A record is a header, with the number of its site and its own length, followed by the words that only the run knows.
 
 use std::ops::Range;
 
@@ -9,6 +9,10 @@ use kerf_machine::{Cost, Exposure};
 
 pub type SiteId = usize;
 
+const LENGTH_BITS: u32 = 10;
+/// The most instructions with pointers that a stretch may have. Each has at most two.
+pub(super) const MOST_ACCESSES: usize = 1 << (LENGTH_BITS - 2);
+
 #[derive(Clone, Debug)]
 pub struct Site {
     pub(super) shape: Shape,
@@ -16,7 +20,7 @@ pub struct Site {
     pub(super) words: u32,
     pub(super) cycles: u64,
     /// The instructions of each [`Exposure`].
-    pub(super) mix: [u32; 3],
+    pub(super) mix: [u64; 3],
     /// Its place in the machine's code, in instructions.
     pub(super) code: Range<u32>,
     pub(super) accesses: Range<u32>,
@@ -26,21 +30,21 @@ pub struct Site {
 pub(super) enum Shape {
     /// The words are the pointers that the accesses go through.
     Code,
-    /// The word counts bytes, elements or saved words, and the site's cost is that of 1,024.
-    Units,
+    /// The word counts bytes, elements or saved words. This one of the prices is that of 1,024.
+    Units(u32),
     /// A block copy or fill: its length, then its pointers.
     Transfer,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Access {
+pub struct Access {
     pub offset: u64,
     /// From the start of the stretch.
     pub cycle: u32,
     /// Which word of the record `offset` is added to.
-    pub word: u32,
-    /// One less than its size.
-    pub last_byte: u8,
+    pub word: u16,
+    /// In banks, as they count it.
+    pub width: u8,
 }
 
 impl Access {
@@ -67,6 +71,7 @@ pub struct Sites {
     sites: Vec<Site>,
     pub owners: Vec<Owner>,
     pub(super) accesses: Vec<Access>,
+    pub(super) prices: Vec<Cost>,
     /// How many instructions have been laid out.
     pub(super) code_end: u32,
 }
@@ -79,8 +84,7 @@ impl Site {
 
     /// With `cost` added, in instructions of the least exposed class.
     pub(super) fn with(mut self, cost: Cost) -> Self {
-        let least = &mut self.mix[Exposure::Alu as usize];
-        *least = least.saturating_add(cost.instructions.try_into().unwrap_or(u32::MAX));
+        self.mix[Exposure::Alu as usize] += cost.instructions;
         self.cycles += cost.cycles;
         self
     }
@@ -104,7 +108,9 @@ impl Sites {
 
     /// A site whose record holds a number of units.
     pub fn add_units(&mut self, block: Option<BlockId>, per_kilo: Cost) -> SiteId {
-        self.add(Site::new(Shape::Units, 2, per_kilo), Owner { block, ..Owner::default() })
+        let site = Site::new(Shape::Units(self.prices.len() as u32), 2, Cost::default());
+        self.prices.push(per_kilo);
+        self.add(site, Owner { block, ..Owner::default() })
     }
 
     /// A site whose record holds a length and `pointers` pointers.
@@ -113,11 +119,16 @@ impl Sites {
         self.add(site, Owner { block: Some(block), ..Owner::default() })
     }
 
+    /// The first word of the site's records.
+    pub fn header(&self, site: SiteId) -> u64 {
+        (site as u64) << LENGTH_BITS | u64::from(self.sites[site].words)
+    }
+
     #[inline(always)]
     pub(super) fn take_record<'r>(&self, records: &mut &'r [u64]) -> Option<(SiteId, &Site, &'r [u64])> {
-        let id = *records.first()? as SiteId;
-        let site = self.sites.get(id)?;
-        Some((id, site, records.split_off(..site.words as usize)?))
+        let header = *records.first()?;
+        let id = (header >> LENGTH_BITS) as SiteId;
+        Some((id, self.sites.get(id)?, records.split_off(..(header % (1 << LENGTH_BITS)) as usize)?))
     }
 
     #[inline(always)]

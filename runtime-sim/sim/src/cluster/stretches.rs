@@ -1,7 +1,7 @@
 //! Cuts blocks into stretches, each of which leaves one record at its end.
 //!
 //! A stretch ends wherever something else may run or read the time: at a call, at a mark of the region of
-//! interest, and among threads before an atomic operation. The cost model's schedule says how much of the
+//! interest, and among threads before an atomic operation. A very long one is cut short too. The cost model's schedule says how much of the
 //! block's cost lies before each of those.
 
 use std::collections::BTreeMap;
@@ -10,7 +10,8 @@ use kerf_ir::{BlockId, ConstantKind, InstId, Op, Operand, Program};
 use kerf_machine::{Class, Cost, Exposure, Issue, RegionMark};
 use rustc_hash::FxHashMap;
 
-use super::sites::{Access, Owner, Shape, Site, SiteId, Sites};
+use super::banks::{NARROW, NARROW_BYTES, WIDE};
+use super::sites::{Access, MOST_ACCESSES, Owner, Shape, Site, SiteId, Sites};
 use crate::layout::STACK;
 use crate::plan::FunctionPlan;
 
@@ -91,8 +92,17 @@ impl Sites {
         // Code after a tail call would keep it from being one.
         let last = tail_call(program, block).unwrap_or(program.terminator(block));
         let inner = program[block].insts.iter().take_while(|&inst| inst != last);
-        let ends: Vec<_> =
-            inner.filter(|&inst| self.ends_stretch(program, inst).is_some()).chain([last]).collect();
+        let mut accesses = 0;
+        let is_end = |&inst: &InstId| {
+            accesses += usize::from(matches!(
+                program[inst].op,
+                Op::Load(_) | Op::Store(_) | Op::AtomicRmw | Op::CmpXchg | Op::Call(_)
+            ));
+            let is_end = accesses == MOST_ACCESSES || self.ends_stretch(program, inst).is_some();
+            accesses *= usize::from(!is_end);
+            is_end
+        };
+        let ends: Vec<_> = inner.filter(is_end).chain([last]).collect();
         let (issues, whole) = (&function.cost.issues[block], function.cost.blocks[block].cost);
         let marks = marks(&ends, issues, whole);
 
@@ -104,7 +114,7 @@ impl Sites {
             issues.iter().filter(|issue| issue.class != Class::Branch && !issue.inst.is_some_and(is_on_queue))
         {
             let at = match issue.inst {
-                Some(inst) if issue.class == Class::Atomic || is_atomic(program, inst) => {
+                Some(inst) if self.threaded && is_atomic(program, inst) => {
                     ends.partition_point(|&end| end <= inst)
                 }
                 Some(inst) => ends.partition_point(|&end| end < inst),
@@ -159,7 +169,7 @@ impl Sites {
         cost: Cost,
     ) -> (Site, Vec<Operand>) {
         let mut site = Site::new(Shape::Code, 1, cost);
-        site.code = self.code_end..self.code_end.saturating_add(site.mix[Exposure::Alu as usize]);
+        site.code = self.code_end..self.code_end.saturating_add(cost.instructions as u32);
         self.code_end = site.code.end;
 
         // How many pieces each access of the IR is made of, and how many of them have been seen.
@@ -169,21 +179,22 @@ impl Sites {
         site.accesses.start = self.accesses.len() as u32;
         for (position, issue) in (0..).zip(issues) {
             let (class, least) = (Exposure::of(issue.class), Exposure::Alu as usize);
-            let count = issue.count.min(site.mix[least]);
+            let count = u64::from(issue.count).min(site.mix[least]);
             site.mix[least] -= count;
             site.mix[class as usize] += count;
             if class != Exposure::Memory {
                 continue;
             }
-            let cycle = issue.after.cycles.saturating_sub(start).min(cost.cycles) as u32;
+            let cycle =
+                issue.after.cycles.saturating_sub(start).min(cost.cycles).try_into().unwrap_or(u32::MAX);
             let Some((pointer, bytes)) = issue.inst.and_then(|inst| accessed(program, inst, issue.class))
             else {
-                // A spill, a saved register or a constant. The site's number makes up a place on the stack.
+                // A spill, a saved register or a constant. It gets a made-up place on the stack.
                 self.accesses.push(Access {
-                    offset: STACK.start + 4 * position,
+                    offset: STACK.start + 4 * (u64::from(site.code.start) + position),
                     cycle,
                     word: 0,
-                    last_byte: 0,
+                    width: NARROW,
                 });
                 continue;
             };
@@ -193,10 +204,15 @@ impl Sites {
             let (base, offset) = base_and_offset(program, pointer);
             let word = *words.entry(base).or_insert_with(|| {
                 pointers.push(base);
-                pointers.len() as u32
+                pointers.len() as u16
             });
             let offset = offset.wrapping_add(piece * size);
-            self.accesses.push(Access { offset, cycle, word, last_byte: size.clamp(1, 8) as u8 - 1 });
+            self.accesses.push(Access {
+                offset,
+                cycle,
+                word,
+                width: if size > NARROW_BYTES { WIDE } else { NARROW },
+            });
         }
         site.accesses.end = self.accesses.len() as u32;
         site.words += pointers.len() as u32;
@@ -244,11 +260,11 @@ fn accessed(program: &Program, inst: InstId, class: Class) -> Option<(Operand, u
     })
 }
 
-/// Accesses at constant distances from one pointer share a word of the record.
+/// Accesses at constant distances from one pointer, within its object, share a word of the record.
 fn base_and_offset(program: &Program, mut pointer: Operand) -> (Operand, u64) {
     let step = |pointer| match (pointer, program.constant(pointer)) {
         (_, Some(&ConstantKind::Offset { base, bytes })) => Some((base, bytes)),
-        (Operand::Inst(inst), _) => {
+        (Operand::Inst(inst), _) if program[inst].flags.no_signed_wrap => {
             let (Op::Gep(gep), operands) = (&program[inst].op, &program[inst].operands) else { return None };
             let bytes = operands[1..].iter().zip(&gep.scales).try_fold(gep.offset, |sum, (&index, scale)| {
                 Some(sum.wrapping_add(program.int(index)?.wrapping_mul((*scale)?)))

@@ -18,7 +18,7 @@ use crate::plan::FunctionPlan;
 impl<'c> Editor<'_, 'c> {
     /// The first word of each stretch's record. It follows the edges as they are in the program.
     pub(super) fn site_numbers(&self, function: &FunctionPlan) -> Vec<Option<Value<'c>>> {
-        let number = |site: SiteId| self.word.int(site as u64);
+        let number = |site| self.header(site);
         let of_stretch = |stretch: &Stretch| {
             let site = stretch.site?;
             Some(if stretch.by_arrival.is_empty() {
@@ -94,8 +94,12 @@ impl<'c> Editor<'_, 'c> {
         jump.erase();
     }
 
+    fn header(&self, site: SiteId) -> Value<'c> {
+        self.word.int(self.plan.detail.as_ref().expect("only a detailed run has sites").header(site))
+    }
+
     pub(super) fn record_site(&self, site: SiteId, words: &[Value<'c>]) -> Value<'c> {
-        self.record(self.word.int(site as u64), words)
+        self.record(self.header(site), words)
     }
 
     /// Returns the cursor after the record.
