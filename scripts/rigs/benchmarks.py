@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import builds, dependences, estimator, large_inputs, pipeline_figures, qemu, regions, schedules, sums
+from . import builds, cluster, dependences, estimator, large_inputs, pipeline_figures, qemu, regions, schedules, sums
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import (
@@ -183,6 +183,8 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "techniques": lambda settings: regions.techniques(settings.programs, settings.small),
     "reexecute": lambda settings: regions.reexecution(settings.programs, settings.small),
     "inputs": lambda settings: regions.kept_inputs(settings.programs, settings.small),
+    "cluster": lambda settings: cluster.speed(settings.small, settings.repeats),
+    "lock-step": lambda settings: cluster.accuracy(settings.small),
     "dependences": false_dependences,
     "scale": scaling,
     "opt": opt_time,

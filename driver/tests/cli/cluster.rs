@@ -225,3 +225,41 @@ fn the_programs_clock_counts_stalls() {
     );
     scratch.kerf("sim clock.c -fno-unroll-loops").exits(5 + 58);
 }
+
+#[test]
+fn cores_take_turns_at_a_hot_bank() {
+    let scratch = Scratch::with(&["cluster/hot_bank.c"]);
+    scratch.shell("clang-22 -O2 -fopenmp -c -emit-llvm hot_bank.c").succeeds();
+    let cycles = |options: &str, reads, stride| {
+        number(&figures(&scratch, &format!("hot_bank.bc {options} -- {reads} {stride}"))["cycles"])
+    };
+    // Alone, a read takes 5 cycles: the load, an addition and a taken branch.
+    for (cores, stride, each) in [(16, 1, 5), (16, 16, 16), (16, 8, 8), (7, 0, 7), (4, 0, 5)] {
+        let options = format!("--set cores={cores} --set simulation.mode=lock-step");
+        assert_eq!(
+            cycles(&options, 3000, stride) - cycles(&options, 2000, stride),
+            1000 * each,
+            "{cores} {stride}"
+        );
+    }
+    // This is long enough for the fast mode to sample.
+    let long = cycles("", 400_000, 16);
+    assert!(long.abs_diff(400_000 * 16) < long / 100, "{long}");
+}
+
+#[test]
+fn the_fast_mode_is_close_to_lock_step() {
+    let scratch = Scratch::new();
+    let kernel = crate::support::repository("testdata/kernels/edges.c");
+    let region = |mode: &str| {
+        let mode = format!("simulation.mode={mode}");
+        let line = ["sim", kernel.to_str().unwrap(), "--set", &mode, "--report", "run.json"];
+        scratch.run(crate::support::KERF, line, b"").succeeds();
+        scratch.json("run.json")["run"]["region"].take()
+    };
+    let (fast, exact) = (region("fast"), region("lock-step"));
+    for (figure, percent) in [("/cycles", 2), ("/all_cores/bank_stall_cycles", 25)] {
+        let [fast, exact] = [&fast, &exact].map(|region| number(region.pointer(figure).unwrap()));
+        assert!(exact > 0 && 100 * fast.abs_diff(exact) < percent * exact, "{figure}: {fast} {exact}");
+    }
+}

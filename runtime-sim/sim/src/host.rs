@@ -9,7 +9,7 @@ use kerf_ir::llvm::{
 use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
 
 use crate::Error;
-use crate::engine::{CYCLES, EVENT, ROUTE, START};
+use crate::engine::{CYCLES, ROUTE, START};
 use crate::firmware::{self, Narrowing, Outcome};
 use crate::instrument::declare;
 use crate::layout::refused_address;
@@ -117,15 +117,15 @@ impl Host {
         adapted
     }
 
-    pub fn compile(&self, module: &mut Module) -> Result<Vec<u8>, Error> {
+    /// `quickly` gives up the code's speed for that of compiling.
+    pub fn compile(&self, module: &mut Module, quickly: bool) -> Result<Vec<u8>, Error> {
         self.target.adopt(module);
         // Only lines are read back, and describing variables can take as long as the code.
         module.run_passes("globaldce,strip-nonlinetable-debuginfo", PassOptions::default())?;
         module.verify()?;
-        if module.function(EVENT).is_none() {
+        if !quickly {
             return Ok(self.target.compile(module)?);
         }
-        // An observed run spends its time in the observer, so optimising the program would not pay.
         let quick = TargetMachine::for_codegen(&module.triple(), "", "", CodegenLevel::LLVMCodeGenLevelNone)?;
         Ok(quick.compile(module)?)
     }

@@ -11,6 +11,9 @@ use crate::locate::locate;
 use crate::plan::{Plan, needs_detail};
 use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument, threads};
 
+/// Optimising a larger program for a detailed run takes seconds, which few runs win back.
+const MOST_OPTIMISED_INSTRUCTIONS: usize = 25_000;
+
 /// A compiled program, which can be run any number of times.
 pub struct Prepared {
     image: Image,
@@ -54,8 +57,11 @@ pub fn prepare_with<'c>(
     }
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
+    // An observed run spends its time in the observer, and a detailed one much of it in the engine.
+    let quickly =
+        watches_libraries || plan.detail.is_some() && program.insts.len() > MOST_OPTIMISED_INSTRUCTIONS;
     let image = Image {
-        object: host.compile(&mut module)?,
+        object: host.compile(&mut module, quickly)?,
         slots: plan.slots,
         weak_symbols: adapted.weak_symbols,
         refusals: adapted.refusals,

@@ -71,7 +71,7 @@ impl Running<'_> {
             self.time += self.access(id, late, record, self.time + u64::from(late.cycle));
             accesses = rest;
         }
-        self.sampler.learn(id, start, self.counters.bank_stall - waited);
+        self.sampler.learn(id, start, site.accesses.len(), self.counters.bank_stall - waited);
     }
 
     #[inline(always)]

@@ -6,8 +6,8 @@
 use super::SiteId;
 
 const WINDOW_CYCLES: u64 = 4096;
-/// Every access is arbitrated until so many stretches have been, about a tenth of a second's worth.
-const EXACT_STRETCHES: u64 = 2_000_000;
+/// Every access is arbitrated until so many have been.
+const EXACT_ACCESSES: u64 = 4_000_000;
 const FRACTION_BITS: u32 = 16;
 
 #[derive(Clone, Copy, Default)]
@@ -48,7 +48,7 @@ impl Sampler {
     }
 
     /// The site has been arbitrated from `time` on.
-    pub fn learn(&mut self, site: SiteId, time: u64, wait: u64) {
+    pub fn learn(&mut self, site: SiteId, time: u64, accesses: usize, wait: u64) {
         if time & self.between != 0 {
             return;
         }
@@ -60,8 +60,8 @@ impl Sampler {
         estimate.samples += 1;
         estimate.waits += wait << FRACTION_BITS;
         estimate.mean = estimate.waits / estimate.samples;
-        self.arbitrated += 1;
-        if self.arbitrated == EXACT_STRETCHES {
+        self.arbitrated += accesses as u64;
+        if self.arbitrated >= EXACT_ACCESSES {
             self.between = (1 << self.period_bits) - WINDOW_CYCLES;
         }
     }
@@ -75,17 +75,17 @@ mod tests {
     fn estimates_follow_the_waits_once_the_run_is_long() {
         let mut sampler = Sampler::new(1, 8);
         let (mut estimated, mut charged, mut truth) = (0, 0, 0);
-        for time in 0..4 * EXACT_STRETCHES {
-            let wait = u64::from(time % 4 == 0) * (1 + time / EXACT_STRETCHES);
+        for time in 0..4 * EXACT_ACCESSES {
+            let wait = u64::from(time % 4 == 0) * (1 + time / EXACT_ACCESSES);
             let estimate = sampler.estimate(0, time);
-            assert!(estimate.is_none() || time >= EXACT_STRETCHES);
+            assert!(estimate.is_none() || time >= EXACT_ACCESSES);
             if estimate.is_none() {
-                sampler.learn(0, time, wait);
+                sampler.learn(0, time, 1, wait);
             }
             estimated += u64::from(estimate.is_some());
             (charged, truth) = (charged + estimate.unwrap_or(wait), truth + wait);
         }
-        assert!(estimated.abs_diff(3 * EXACT_STRETCHES * 7 / 8) < WINDOW_CYCLES);
+        assert!(estimated.abs_diff(3 * EXACT_ACCESSES * 7 / 8) < 2 * WINDOW_CYCLES);
         assert!(charged.abs_diff(truth) < truth / 100, "{charged} {truth}");
     }
 }
