@@ -263,3 +263,15 @@ fn the_fast_mode_is_close_to_lock_step() {
         assert!(exact > 0 && 100 * fast.abs_diff(exact) < percent * exact, "{figure}: {fast} {exact}");
     }
 }
+
+#[test]
+fn a_block_may_have_any_number_of_accesses() {
+    let scratch = Scratch::new();
+    let globals: String =
+        (0..1500).map(|at| format!("@g{at} = global [64 x i32] zeroinitializer\n")).collect();
+    let stores: String = (0..1500).map(|at| format!("store i32 0, ptr @g{at}\n")).collect();
+    scratch.write("wide.ll", format!("{globals}define i32 @main() {{\n{stores}ret i32 0\n}}"));
+    // 192 KiB hold 768 of them.
+    let all = &figures(&scratch, "wide.ll")["all_cores"];
+    assert_eq!([&all["l1_accesses"], &all["l3_accesses"]], [768, 1500 - 768]);
+}
