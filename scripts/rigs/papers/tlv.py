@@ -94,7 +94,8 @@ def by_task_type(lab: Lab) -> None:
     for index, name in enumerate(MIXES):
         table.add([name, *(f"{column.values[index]:.4f}" for column in columns.values())])
     table.add(["highest over lowest", *(f"{max(it.values) / min(it.values):.1f}" for it in columns.values())])
-    charts.bars(lab.folder / "task-types.svg", Labels("TLV at 25 °C and 1.1 V", "task type", "TLV"), MIXES, columns)
+    groups = [name.replace(" ", "\n") for name in MIXES]
+    charts.bars(lab.folder / "task-types.svg", Labels("TLV at 25 °C and 1.1 V", "task type", "TLV"), groups, columns)
 
 
 def by_corner(lab: Lab) -> None:
