@@ -121,8 +121,8 @@ int main(int argc, char **argv) {
   static uint64_t hashes[MOST_SHAPES];
   static int failed[MOST_SHAPES];
   int is_exact = !strcmp(argv[1], "exact"), may_vary = !strcmp(argv[1], "loose"), longest = atoi(argv[2]), failures = 0;
-  double *x = malloc(8 * longest), *y = malloc(8 * longest);
-  int *index = malloc(4 * longest);
+  double *x = malloc(8 * (longest + 61)), *y = malloc(8 * (longest + 61));
+  int *index = malloc(4 * (longest + 61));
   for (enum data kind = 0; kind < KINDS; kind++) {
     /* Multiples of 12, and 1 more, suit the nests. */
     const int lengths[] = {kind % 2 ? 0 : 1, kind % 3 ? 12 : 61, longest};

@@ -213,7 +213,7 @@ fn what_is_not_covered_is_reported_and_still_works() {
         });
         let wanted: BTreeSet<_> = comments(&source).map(|(line, word)| (line, word.to_owned())).collect();
         let found: BTreeSet<_> = found.collect();
-        assert!(found == wanted, "{level}: {:?}", found.symmetric_difference(&wanted));
+        assert!(found == wanted, "{level}: {:?}", found.symmetric_difference(&wanted).collect::<Vec<_>>());
     }
     assert_snapshot("reduce_remarks", &scratch.read("remarks"));
     scratch

@@ -99,6 +99,15 @@ fn class(program: &Program, inst: InstId) -> Option<Class> {
     }
 }
 
+/// Whether an access may be to memory from outside, or to a local or an allocation that was given to other code.
+fn reaches_outside(memory: &FunctionMemory, access: &Access) -> bool {
+    let objects = &memory.analysis.points_to.objects;
+    let is_lent = |object| {
+        objects[object].escaped && matches!(objects[object].object, Object::Local(_) | Object::Heap(_))
+    };
+    !access.targets.is_complete() || access.targets.iter().any(|(object, _)| is_lent(object))
+}
+
 fn agree(one: Option<Class>, other: Option<Class>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
@@ -318,10 +327,7 @@ impl Variation {
         for (object, _) in access.targets.iter().filter(|&(object, _)| carries(object)) {
             self.objects.entry(object).or_default().push((access.clone(), cause));
         }
-        let is_lent = |object| objects[object].escaped && matches!(objects[object].object, Object::Local(_));
-        let is_outside =
-            !access.targets.is_complete() || access.targets.iter().any(|(object, _)| is_lent(object));
-        if cause.kind == Kind::Thread && is_outside {
+        if cause.kind == Kind::Thread && reaches_outside(memory, access) {
             self.outside
                 .entry(memory.function)
                 .or_default()
@@ -348,7 +354,7 @@ impl Variation {
         let outside = self
             .outside
             .get(&memory.function)
-            .filter(|_| !access.targets.is_complete())
+            .filter(|_| reaches_outside(memory, access))
             .into_iter()
             .flatten();
         named
