@@ -46,12 +46,11 @@ impl<T: Copy> List<T> {
     }
 
     pub fn items(&mut self) -> &mut [T] {
-        // SAFETY: the first `length` items are set.
         if self.length == 0 {
-            &mut []
-        } else {
-            unsafe { core::slice::from_raw_parts_mut(self.items, self.length) }
+            return &mut [];
         }
+        // SAFETY: the first `length` items are set.
+        unsafe { core::slice::from_raw_parts_mut(self.items, self.length) }
     }
 
     #[inline(always)]
