@@ -9,7 +9,20 @@ from statistics import geometric_mean
 from . import large_inputs, qemu
 from .corpus import PROGRAMS, RISCV, Program
 from .tables import Cell, Ratio, Table, corpus_table
-from .tools import CLANG, CODEGEN_ONLY, LLVM_LINK, ONE_CORE, Report, expect_same, kerf, remarks, run, run_kerf, scratch, setup
+from .tools import (
+    CLANG,
+    CODEGEN_ONLY,
+    LLVM_LINK,
+    ONE_CORE,
+    Report,
+    expect_same,
+    kerf,
+    remarks,
+    run,
+    run_kerf,
+    scratch,
+    setup,
+)
 
 PAPER = "idem<paper>"
 REEXECUTE = "idem<model=reexecute>"
@@ -22,7 +35,9 @@ CUT = re.compile(r"call void @kerf_checkpoint\(\)")
 def compared(name: str, small: bool, pipeline: str) -> Report:
     """A variant that behaved like its baseline: `run`, `baseline` and `remarks`."""
     program = PROGRAMS[name]
-    _, report = run_kerf("compare", *ONE_CORE, f"-passes={pipeline}", program.bitcode(), "--", *program.arguments(small))
+    _, report = run_kerf(
+        "compare", *ONE_CORE, f"-passes={pipeline}", program.bitcode(), "--", *program.arguments(small)
+    )
     return dict(report["variants"][0])
 
 
@@ -70,7 +85,9 @@ def cuts(programs: list[Program], small: bool) -> None:
 
 def code_size(program: Program, pipeline: str) -> float:
     """The IR instructions that reshaping leaves, relative to the input's."""
-    _, report = run_kerf("opt", *ONE_CORE, "--whole-program", f"-passes={pipeline}", program.bitcode(), "-disable-output")
+    _, report = run_kerf(
+        "opt", *ONE_CORE, "--whole-program", f"-passes={pipeline}", program.bitcode(), "-disable-output"
+    )
     size = large_inputs.count_instructions(large_inputs.disassemble(program.bitcode()))
     return 1 + sum(int(growth["after"] - growth["before"]) for growth in remarks(report, "Growth")) / size
 
@@ -83,7 +100,9 @@ def techniques(programs: list[Program], small: bool) -> None:
         counts = geometric_mean(counted_cuts(program, small, figures["cuts"]) for program, figures in runs)
         return counts, geometric_mean(figures["cycles"] for _, figures in runs)
 
-    steps = {"the default": "idem"} | {last: f"idem<{';'.join(SWITCHES[: at + 1])}>" for at, last in enumerate(SWITCHES)}
+    steps = {"the default": "idem"} | {
+        last: f"idem<{';'.join(SWITCHES[: at + 1])}>" for at, last in enumerate(SWITCHES)
+    }
     steps |= {"solver=greedy": f"idem<{';'.join(SWITCHES)};solver=greedy>", "paper": PAPER}
     table = Table("Each row also turns off those above it", ["option", "cuts / paper", "cycles / paper", "share"])
     (best, _), paper = mean("idem"), mean(PAPER)

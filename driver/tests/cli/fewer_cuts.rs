@@ -192,7 +192,7 @@ fn inputs_cost_copies_and_then_spills() {
     let body = ir.lines().filter(|line| line.contains("call void") && !line.starts_with("declare"));
     assert_snapshot(
         "idem_fake_uses",
-        &body.map(|line| line.split(", !dbg").next().unwrap()).collect::<Vec<_>>().join("\n"),
+        &body.map(|line| line.split(['%', ',']).next().unwrap().trim_end()).collect::<Vec<_>>().join("\n"),
     );
 }
 

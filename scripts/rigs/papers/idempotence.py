@@ -29,7 +29,9 @@ def redraw(settings: Settings) -> None:
     programs = [PROGRAMS[name] for name in SAMPLE] if settings.small else list(PROGRAMS.values())
     small = settings.small
 
-    def draw(name: str, labels: charts.Labels, headings: list[str], measure: Callable[[Program], list[Ratio]], base: float) -> None:
+    def draw(
+        name: str, labels: charts.Labels, headings: list[str], measure: Callable[[Program], list[Ratio]], base: float
+    ) -> None:
         rows = {}
 
         def row(program: Program) -> list[Cell]:
@@ -38,7 +40,10 @@ def redraw(settings: Settings) -> None:
 
         corpus_table(labels.title, headings, programs, row)
         columns = [[ratio.value for ratio in column] for column in zip(*rows.values(), strict=True)]
-        series = {heading: charts.Series([*values, geometric_mean(values)]) for heading, values in zip(headings, columns, strict=True)}
+        series = {
+            heading: charts.Series([*values, geometric_mean(values)])
+            for heading, values in zip(headings, columns, strict=True)
+        }
         charts.bars(settings.folder / f"{name}.svg", labels, [*rows, "geomean"], series, base)
 
     def overheads(program: Program) -> list[Ratio]:
@@ -49,7 +54,10 @@ def redraw(settings: Settings) -> None:
         counts = [regions.compared(program.name, small, pipeline)["run"]["cuts"] for pipeline in (REEXECUTE, PUBLISHED)]
         # A traced run is slow, so the ideal comes from the small input.
         ideal = regions.simulated(program.name, True, "", "--ideal-regions")["trace"]["ideal"]["regions"]
-        return [*(regions.region_length(program, small, count) for count in counts), regions.region_length(program, True, ideal)]
+        return [
+            *(regions.region_length(program, small, count) for count in counts),
+            regions.region_length(program, True, ideal),
+        ]
 
     def schemes(program: Program) -> list[Ratio]:
         def cycles(pipeline: str) -> int:
@@ -58,7 +66,10 @@ def redraw(settings: Settings) -> None:
         # Idempotence takes no credit for its unrolling.
         unrolled = regions.compared(program.name, small, REEXECUTE)["baseline"]["cycles"]
         gains = [max(1, regions.uncut(program, small)["cycles"] / unrolled), 1, 1]
-        return [Ratio(gain * cycles(pipeline) / cycles(DETECTION)) for gain, (pipeline, _) in zip(gains, SCHEMES.values(), strict=True)]
+        return [
+            Ratio(gain * cycles(pipeline) / cycles(DETECTION))
+            for gain, (pipeline, _) in zip(gains, SCHEMES.values(), strict=True)
+        ]
 
     title = "Overhead (the slides: 1.076 in instructions, 1.077 in time)"
     headings = ["instructions", "cycles", "paper, instructions", "paper, cycles"]
@@ -73,20 +84,29 @@ def redraw(settings: Settings) -> None:
 def waiting(program: Program, small: bool, pipeline: str, latency: int) -> float:
     """The cycles relative to the uncut program's, if each cut waits until its region is known to be sound."""
     figures = regions.compared(program.name, small, pipeline)["run"]
-    return regions.overhead(program, small, pipeline, "cycles").value * (1 + latency * float(figures["cuts"] / figures["cycles"]))
+    return regions.overhead(program, small, pipeline, "cycles").value * (
+        1 + latency * float(figures["cuts"] / figures["cycles"])
+    )
 
 
 def latencies(settings: Settings, programs: list[Program]) -> None:
     def mean_length(pipeline: str) -> float:
         counts = [regions.compared(program.name, settings.small, pipeline)["run"]["cuts"] for program in programs]
-        return geometric_mean(regions.region_length(one, settings.small, count).value for one, count in zip(programs, counts, strict=True))
+        return geometric_mean(
+            regions.region_length(one, settings.small, count).value for one, count in zip(programs, counts, strict=True)
+        )
 
     title = "Overhead against region length, by detection latency"
     names = [f"{latency} cycles" for latency in LATENCIES]
     table, pipelines = Table(title, ["region length", *names]), sorted(LENGTHS, key=mean_length)
     rows = []
     for pipeline in pipelines:
-        rows.append([geometric_mean(waiting(one, settings.small, pipeline, latency) for one in programs) for latency in LATENCIES])
+        rows.append(
+            [
+                geometric_mean(waiting(one, settings.small, pipeline, latency) for one in programs)
+                for latency in LATENCIES
+            ]
+        )
         table.add([f"{mean_length(pipeline):.0f}", *rows[-1]])
     series = {name: charts.Series(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
     labels = charts.Labels(title, "instructions in a region", "cycles, relative to the uncut program")
