@@ -29,7 +29,7 @@ pub struct CheckArgs {
     #[arg(long)]
     check_regions: bool,
 
-    /// Count the fewest idempotent regions that the run could have had
+    /// Count the run's regions if each ended only at a write that clobbers a read
     #[arg(long, conflicts_with = "check_regions")]
     ideal_regions: bool,
 }

@@ -76,10 +76,10 @@ def cuts(programs: list[Program], small: bool) -> None:
         ours, theirs = compared(program.name, small, "idem")["run"], simulated(program.name, small, PAPER)["run"]
         share = counted_cuts(program, small, ours["cuts"]) / counted_cuts(program, small, theirs["cuts"])
         cycles = [overhead(program, small, "idem", "cycles"), Ratio(theirs["cycles"] / uncut(program, small)["cycles"])]
-        fewer = "yes" if ours["cycles"] < theirs["cycles"] else "no"
+        fewer = Ratio(ours["cycles"] / theirs["cycles"])
         return [ours["cuts"], theirs["cuts"], Ratio(share), *cycles, fewer, Ratio(code_size(program, "idem"))]
 
-    headings = ["cuts, idem", "cuts, paper", "idem / paper", "cycles, idem", "cycles, paper", "fewer cycles", "code"]
+    headings = ["cuts, idem", "cuts, paper", "idem / paper", "cycles, idem", "cycles, paper", "idem / paper", "code"]
     corpus_table("Cuts executed, and cycles and IR relative to the uncut program", headings, programs, measure)
 
 

@@ -25,7 +25,7 @@ pub struct Clobber {
     pub count: u64,
 }
 
-/// The fewest regions that the run's accesses allow, in the order in which it made them.
+/// The regions of a run in which each goes on for as long as it can.
 #[derive(Debug, Serialize)]
 pub struct IdealRegions {
     pub regions: u64,
