@@ -40,8 +40,7 @@ HOT_LOOPS = [
     Kernel("filters", False, ["3000000"]),
     Kernel("glyphs", True, [FONT, "100"], (FONT,)),
     Kernel("texture", True, ["1024"]),
-    Kernel("log_lines", True, ["300000"]),
-    Kernel("jpeg_encode", True, ["2048"]),
+    Kernel("terrain", True, ["400000"]),
 ]
 
 

@@ -21,11 +21,17 @@ APART void exit_in_callee(int n) {
         printf("%u\n", heavy(checked(node->key, n)));
 }
 
+APART uint32_t heavier(uint32_t x) {
+    for (int round = 0; round < 40; round++)
+        x = heavy(x);
+    return x;
+}
+
 APART void exit_in_loop(int n) {
-    uint32_t bad = heavy(n);
+    uint32_t bad = heavier(n);
     for (struct node *node = make_list(LENGTH); node; node = node->next) {
         printf("begin %u\n", node->key);
-        uint32_t value = heavy(node->key);
+        uint32_t value = heavier(node->key);
         if (value == bad) {
             printf("found %u at %u\n", value, node->key);
             exit(4);
@@ -112,13 +118,10 @@ APART void endless_output(int n) {
         printf("%u\n", heavy(i));
 }
 
-/* Answers each line before it gets the next. */
+/* Answers each of N characters before it gets the next. */
 APART void dialogue(int n) {
-    for (;;) {
-        char line[64];
-        if (!fgets(line, sizeof line, stdin))
-            break;
-        printf("%u\n", heavy(atoi(line) + n));
+    for (int i = 0; i < n; i++) {
+        printf("%u\n", heavier(getchar()));
         fflush(stdout);
     }
 }

@@ -274,6 +274,20 @@ APART void volatile_order(int n) {
     printf("%u\n", device);
 }
 
+APART uint32_t dawdle(uint32_t x) {
+    volatile uint32_t kept = x;
+    for (int round = 0; round < 100; round++)
+        kept = kept * 5 + 1;
+    return kept;
+}
+
+APART void volatile_local(int n) {
+    uint32_t sum = 0;
+    for (int i = 0; i < n; i++)
+        sum = fold(sum, dawdle(i));
+    printf("%u\n", sum);
+}
+
 APART void several_exits(int n) {
     uint32_t sum = 0;
     for (struct node *node = make_list(n); node; node = node->next) {
@@ -370,6 +384,7 @@ int main(int argc, char **argv) {
     CASE(float_order);
     CASE(odd_types);
     CASE(volatile_order);
+    CASE(volatile_local);
     CASE(several_exits);
     CASE(distances);
     CASE(fixed_element);

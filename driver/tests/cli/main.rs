@@ -9,6 +9,7 @@ mod check;
 mod cluster;
 mod compare;
 mod corpus;
+mod dswp;
 mod fewer_cuts;
 mod firmware;
 mod idem;

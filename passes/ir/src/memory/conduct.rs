@@ -142,7 +142,14 @@ impl Analysis<'_> {
             program.callee(id).is_some_and(copies)
                 && inst.arguments().get(3).is_some_and(|&flag| program.int(flag) == Some(-1))
         };
-        conduct.set(Conduct::VOLATILE, inst.flags.volatile || is_volatile_copy());
+        // No handler or device can see a local whose address is kept nowhere.
+        let is_seen = || {
+            !inst
+                .operands
+                .last()
+                .is_some_and(|&pointer| self.points_to.is_to_unshared_locals(program, pointer))
+        };
+        conduct.set(Conduct::VOLATILE, inst.flags.volatile && is_seen() || is_volatile_copy());
         let atomic = inst.flags.atomic || matches!(inst.op, Op::AtomicRmw | Op::CmpXchg | Op::Fence);
         conduct.set(Conduct::SYNCHRONISES, atomic);
         conduct.set(Conduct::THROWS, matches!(inst.op, Op::Resume | Op::Funclet));

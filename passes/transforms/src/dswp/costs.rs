@@ -13,8 +13,9 @@ use crate::staging::{Body, Layout, Partition};
 const USUAL_SIZE: u64 = 32;
 const USUAL_RECURSION: f64 = 32.0;
 const MOST_CYCLES: f64 = 1e15;
-/// Handing a batch to the next stage, as a share of `queue.batch_cycles`, which is chosen to dwarf it.
-const HANDOVER: f64 = 1.0 / 50.0;
+/// The instructions that the runtime spends on each batch of a stage: in a ring, and on a lane.
+const RING_HANDOVER: f64 = 300.0;
+const LANE_HANDOVER: f64 = 100.0;
 /// The instructions with which a stage counts an iteration, and with which it keeps its position.
 const COUNTING: f64 = 2.0;
 const POSITION: f64 = 3.0;
@@ -224,7 +225,8 @@ impl Load {
             None => (machine.latency.store, machine.latency.load, (batch_cycles / self.total).max(1.0)),
         };
         let position = if body.is_ordered() && partition.lanes.is_none() { POSITION } else { 0.0 };
-        let overhead = COUNTING + position + HANDOVER * batch_cycles / batch;
+        let handover = if partition.lanes.is_none() { RING_HANDOVER } else { LANE_HANDOVER };
+        let overhead = COUNTING + position + handover / batch;
         let work = |runs: &fixedbitset::FixedBitSet| {
             overhead + runs.ones().map(|node| self.cycles[node]).sum::<f64>()
         };

@@ -45,7 +45,7 @@ pub const DSWP: PassInfo = PassInfo {
         OptionInfo {
             name: "seed",
             kind: OptionKind::Text { placeholder: "N", default: "none" },
-            summary: "with force, pick a random legal partition",
+            summary: "like force, with a random legal partition",
         },
         OptionInfo {
             name: "loop",
@@ -139,7 +139,8 @@ impl Dswp {
 
 impl Pass for Dswp {
     fn prepare(&self, module: &mut Module, _: &mut PassContext) -> Result<(), Error> {
-        // LLVM's passes skip `optnone` functions, and so does this one unless it is forced.
+        // LLVM's passes skip `optnone` functions, and so does this one unless it is forced. Dead functions
+        // would blur what pointers point to.
         let mut unoptimised = module.functions();
         unoptimised
             .retain(|function| self.method.force && function.has_attribute(Position::Function, "optnone"));

@@ -10,7 +10,10 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 use super::system::{self, Environment, Memory, Semaphore};
-use super::{DISMISSED, Episode, GOES_ON, LEFT, MOST_STAGES, MOST_WORKERS, ON_CALLER, Outcome, REPLICATED};
+use super::{
+    DISMISSED, Episode, GOES_ON, LEFT, MOST_STAGES, MOST_WORKERS, ON_CALLER, Outcome, PREFERS_CALLER,
+    REPLICATED,
+};
 
 /// Batches of private storage in flight, for each lane of a replicated stage.
 const VERSIONS: u64 = 4;
@@ -71,7 +74,8 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
     team.gate.reset();
 
     let stages = invocation.stages();
-    let own = stages.iter().position(|stage| stage.flags & ON_CALLER != 0).unwrap_or(0);
+    let first_with = |flag: u64| stages.iter().position(|stage| stage.flags & flag != 0);
+    let own = first_with(ON_CALLER).or_else(|| first_with(PREFERS_CALLER)).unwrap_or(0);
     let lanes_of = |stage: usize| {
         (0..if team.is_replicated(stage) { replicas } else { 1 }).map(move |number| (stage, number))
     };

@@ -155,6 +155,19 @@ impl PointsTo {
             .is_some_and(|node| self.pointees(node).any(|id| self.objects[id].object == object))
     }
 
+    /// Whether a pointer leads only to constants, and to locals that are not [lasting](Self::lasting).
+    pub(super) fn is_to_unshared_locals(&self, program: &Program, pointer: Operand) -> bool {
+        let is_unshared = |id: ObjectId| {
+            self.objects[id].constant
+                || self.objects[id].object.frame(program).is_some() && !self.lasting().contains(id.index())
+        };
+        self.values.node(pointer).is_some_and(|node| {
+            !self.sets[node].unknown
+                && !self.sets[node].entries.is_empty()
+                && self.pointees(node).all(is_unshared)
+        })
+    }
+
     fn pointees(&self, node: solver::NodeId) -> impl Iterator<Item = ObjectId> {
         self.sets[node].entries.iter().map(|entry| entry.object)
     }

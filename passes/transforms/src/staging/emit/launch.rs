@@ -278,12 +278,10 @@ impl<'c> Launcher<'_, 'c> {
                 if job.partition.reads_ahead { Conduct::INPUT } else { Conduct::INPUT | Conduct::OUTPUT };
             let flags = flag(job.partition.replicated[number], abi::REPLICATED)
                 | flag(
-                    conduct.intersects(
-                        Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO | Conduct::STOPS,
-                    ),
+                    conduct.intersects(Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO),
                     abi::ON_CALLER,
                 )
-                | flag(conduct.intersects(streams), abi::PREFERS_CALLER);
+                | flag(conduct.intersects(streams | Conduct::STOPS), abi::PREFERS_CALLER);
             let at = offset_of!(Invocation, stages) + number * size_of::<Stage>();
             fields.extend([
                 (at + offset_of!(Stage, run), stage),
