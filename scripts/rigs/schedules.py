@@ -9,7 +9,7 @@ from statistics import geometric_mean, mean
 from . import large_inputs, vliw
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
-from .tools import CLANG, Report, expect_same, kerf, run, run_kerf, scratch
+from .tools import CLANG, Report, Word, expect_same, kerf, run, run_kerf, scratch
 from .vliw import Figures
 
 SHORT_RUN = 100
@@ -57,9 +57,15 @@ def corpus_loops(programs: list[Program], small: bool) -> None:
 
     def measure(program: Program) -> list[Cell]:
         loops = found["vliw4"][program.name]
-        before, after = (simulation(program.name, small, "vliw4", one)["run"] for one in (vliw.BASELINE, "-passes=modsched"))
+        before, after = (
+            simulation(program.name, small, "vliw4", one)["run"] for one in (vliw.BASELINE, "-passes=modsched")
+        )
         cycles = [{function["name"]: function["cycles"] for function in each["functions"]} for each in (before, after)]
-        long = [loop for remark, loop in loops if remark["name"] == "Scheduled" and loop["iterations"] >= SHORT_RUN * loop["entries"]]
+        long = [
+            loop
+            for remark, loop in loops
+            if remark["name"] == "Scheduled" and loop["iterations"] >= SHORT_RUN * loop["entries"]
+        ]
         slower = {loop["function"] for loop in long if cycles[1][loop["function"]] > cycles[0][loop["function"]]}
         scheduled = sum(counts_as_scheduled(remark) for remark, _ in loops)
         return [len(loops), scheduled, len(long), len(slower), Ratio(before["cycles"] / after["cycles"])]
@@ -69,15 +75,23 @@ def corpus_loops(programs: list[Program], small: bool) -> None:
     remarks = {preset: [remark for loops in each.values() for remark, _ in loops] for preset, each in found.items()}
     for preset, each in remarks.items():
         rest = Counter(remark["name"] for remark in each if not counts_as_scheduled(remark))
-        reasons = ", ".join(f"{count} {name.replace('Scheduled', 'in one stage')}" for name, count in rest.most_common())
-        print(f"\n{preset}: {mean(map(counts_as_scheduled, each)):.1%} of {len(each)} are pipelined; the rest: {reasons}")
-    scheduled = {preset: [one["args"] for one in each if one["name"] == "Scheduled"] for preset, each in remarks.items()}
+        reasons = ", ".join(
+            f"{count} {name.replace('Scheduled', 'in one stage')}" for name, count in rest.most_common()
+        )
+        print(
+            f"\n{preset}: {mean(map(counts_as_scheduled, each)):.1%} of {len(each)} are pipelined; the rest: {reasons}"
+        )
+    scheduled = {
+        preset: [one["args"] for one in each if one["name"] == "Scheduled"] for preset, each in remarks.items()
+    }
     quality("The corpus's schedules", scheduled)
 
 
 def benchmark_loops() -> None:
     scheduled: dict[str, list[Figures]] = {}
-    table = Table(f"The benchmark loops at {SHORT_RUN} iterations", ["machine", "loops", "slower", "least speed-up", "mean"])
+    table = Table(
+        f"The benchmark loops at {SHORT_RUN} iterations", ["machine", "loops", "slower", "least speed-up", "mean"]
+    )
     for preset in vliw.PRESETS:
         machine, gains = ["--machine", preset], []
         with scratch() as folder:
@@ -93,25 +107,46 @@ def benchmark_loops() -> None:
 def times(programs: list[Program], best: Callable[[Callable[[], float]], float]) -> None:
     def measure(program: Program) -> list[Cell]:
         bitcode = vliw.plain_bitcode(program)
-        ours = best(lambda: run(kerf(), "opt", "--machine", "vliw4", "-passes=modsched", bitcode, "-o", "/dev/null").cpu_seconds)
+        ours = best(
+            lambda: run(kerf(), "opt", "--machine", "vliw4", "-passes=modsched", bitcode, "-o", "/dev/null").cpu_seconds
+        )
         flags = ["-O2", *program.flags, "-c", "-o", "/dev/null"]
         theirs = best(lambda: sum(run(CLANG, *flags, source).cpu_seconds for source in program.sources))
         return [sizes[program.name], ours, theirs, Ratio(ours / theirs)]
 
     sizes = {one.name: large_inputs.count_instructions(large_inputs.disassemble(one.bitcode())) for one in programs}
     large = [program for program in programs if sizes[program.name] > LARGE_PROGRAM]
-    corpus_table("modsched for vliw4, CPU seconds", ["instructions", "kerf opt", "clang -O2", "kerf / clang"], large, measure)
+    corpus_table(
+        "modsched for vliw4, CPU seconds", ["instructions", "kerf opt", "clang -O2", "kerf / clang"], large, measure
+    )
 
     with scratch() as folder:
         graph, suite = folder / "graph.json", next(one for one in vliw.SUITES if "block_product" in one.names())
-        run(kerf(), "analyze", "graph", suite.bitcode(), "--function", "block_product", "-passes=modsched<budget=0>", "-o", graph)
+        run(
+            kerf(),
+            "analyze",
+            "graph",
+            suite.bitcode(),
+            "--function",
+            "block_product",
+            "-passes=modsched<budget=0>",
+            "-o",
+            graph,
+        )
         size = len(json.loads(graph.read_bytes())["loops"][0]["operations"])
 
-        def milliseconds(*arguments: str) -> float:
-            report = run_kerf("analyze", "schedule", graph, *arguments, "-o", "/dev/null")[1]
-            return 1000 * float(report["timing"]["compile_seconds"])
+        least = folder / "least.json"
+        least.write_text('{"operations": [{"class": "alu"}]}')
 
-        table = Table(f"A loop of {size} operations, milliseconds", ["machine", "uracam", "gp", "psp"])
+        def milliseconds(*arguments: str) -> float:
+            """Beyond what kerf takes to start."""
+            full, empty = (best(partial(seconds, file, *arguments)) for file in (graph, least))
+            return 1000 * (full - empty)
+
+        def seconds(*arguments: Word) -> float:
+            return run(kerf(), "analyze", "schedule", *arguments).cpu_seconds
+
+        table = Table(f"A loop of {size} operations, CPU milliseconds", ["machine", "uracam", "gp", "psp"])
         for preset in vliw.PRESETS:
             lines = [("--machine", preset, f"-passes=modsched<algo={name}>") for name in ("uracam", "gp", "psp")]
-            table.add([preset, *(best(partial(milliseconds, *line)) for line in lines)])
+            table.add([preset, *(milliseconds(*line) for line in lines)])

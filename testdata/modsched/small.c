@@ -3,12 +3,12 @@ void scale(int n, float *restrict out, const float *in, float factor) {
     out[i] = in[i] * factor;
 }
 
-int count_until(const int *p, int *hits) {
-  int n = 0;
-  for (; *p; p++, n++)
+float count_until(const int *p, int *restrict hits) {
+  float sum = 0;
+  for (; *p; sum += *p++)
     if (*p > 9)
       hits[*p]++;
-  return n;
+  return sum;
 }
 
 int puts(const char *);

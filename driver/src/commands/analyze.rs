@@ -83,6 +83,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     if schedules && args.program.inputs.iter().any(is_json) {
         let graphs: Result<Vec<_>> = args.program.inputs.iter().map(|input| read_graphs(input)).collect();
         records.report.remarks = Settings::of(&pipeline)?.schedule_graphs(&machine, graphs?.concat())?;
+        records.mark_compiled();
         let text = render_schedules(&records.report.remarks, args.what, &args.selection, format)?;
         return finish(&records, &output, &text);
     }

@@ -13,6 +13,7 @@ mod dswp;
 mod fewer_cuts;
 mod firmware;
 mod idem;
+mod modsched;
 mod openmp;
 mod opt;
 mod outputs;

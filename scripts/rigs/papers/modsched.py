@@ -37,7 +37,13 @@ def speed(ours: dict[str, int], theirs: dict[str, int]) -> float:
 
 def redraw(settings: Settings) -> None:
     configurations = [STARVED] if settings.small else list(product((2, 4), (32, 64), (1, 2), (1, 2)))
-    headings = ["clusters, registers, buses, latency", *ALGORITHMS, "psp over gp", "default over psp", "slower than psp"]
+    headings = [
+        "clusters, registers, buses, latency",
+        *ALGORITHMS,
+        "psp over gp",
+        "default over psp",
+        "slower than psp",
+    ]
     table = Table(f"Speed relative to the default on vliw1 with as many registers, {ITERATIONS:,} iterations", headings)
     speeds: dict[str, list[float]] = {algorithm: [] for algorithm in ALGORITHMS}
     for configuration in configurations:
@@ -50,7 +56,9 @@ def redraw(settings: Settings) -> None:
         table.add([", ".join(map(str, configuration)), *(each[-1] for each in speeds.values()), *gains, slower])
     print("\nThe slides give +38.5% for PSP over GP at 4, 32, 1, 2, on SPECfp95.")
     groups = ["{}c {}r\n{}b {}l".format(*configuration) for configuration in configurations]
-    labels = charts.Labels("Clustered modulo scheduling", "clusters, registers, buses, latency", "speed relative to vliw1")
+    labels = charts.Labels(
+        "Clustered modulo scheduling", "clusters, registers, buses, latency", "speed relative to vliw1"
+    )
     charts.bars(settings.folder / "schedulers.svg", labels, groups, {k: charts.Series(v) for k, v in speeds.items()})
 
     unified = cycles("default", *machine_of(1, STARVED[1]))

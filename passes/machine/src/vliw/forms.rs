@@ -30,10 +30,10 @@ pub enum Selection {
     Other,
 }
 
-pub fn fits_register(program: &Program, ty: &Type) -> bool {
+pub fn fits_register(machine: &Machine, program: &Program, ty: &Type) -> bool {
     match ty.kind {
         TypeKind::Int { bits } => u64::from(bits) <= (8 * program.pointer_bytes).min(64),
-        TypeKind::Float { bits } => bits <= 64,
+        TypeKind::Float { bits } => bits <= machine.isa.float_bits.min(64),
         TypeKind::Pointer { address_space } => address_space == 0,
         _ => false,
     }
@@ -66,7 +66,7 @@ pub fn selection(machine: &Machine, program: &Program, id: InstId) -> Selection 
     let operands = if inst.call().is_some() { inst.arguments() } else { &inst.operands };
     let result = &program[inst.ty];
     let types = || operands.iter().map(|&operand| program.type_of(operand)).chain([result]);
-    if operands.is_empty() || !types().all(|ty| fits_register(program, ty) || ty.is_void()) {
+    if operands.is_empty() || !types().all(|ty| fits_register(machine, program, ty) || ty.is_void()) {
         return Selection::Other;
     }
     let double = types().any(|ty| matches!(ty.kind, TypeKind::Float { bits: 64 }));

@@ -5,6 +5,7 @@ mod costs;
 mod cuts_and_calls;
 mod files;
 mod variation;
+mod vliw;
 
 use kerf_ir::Program;
 use kerf_ir::llvm::Context;

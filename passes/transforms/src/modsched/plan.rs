@@ -190,7 +190,7 @@ impl<'m> Candidate<'m> {
 /// Shares `budget` among the searches, round after round, the hottest first.
 pub fn improve(searches: &mut [&mut Search], budget: u64) {
     // What the published scheduler took counts, but cannot take it all.
-    let mut left = budget.saturating_sub(searches.iter().map(|search| search.work).sum()).max(budget / 2);
+    let mut left = budget.saturating_sub(searches.iter().map(|search| search.work).sum()).max(budget / 4 * 3);
     for _ in 0..MOST_ROUNDS {
         let mut open: Vec<_> = searches.iter_mut().filter(|search| search.is_open()).collect();
         for (behind, search) in (0..open.len() as u64).rev().zip(&mut open) {

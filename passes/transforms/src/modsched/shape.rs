@@ -54,7 +54,7 @@ pub fn is_hint(program: &Program, inst: InstId) -> bool {
 fn obstacle(machine: &Machine, program: &Program, id: InstId) -> Option<Refusal> {
     let inst = &program[id];
     let refuse = |name, why: &str| Some(Refusal::new(name, format!("the {} {why}", program.describe(id))));
-    let fits = |ty: &kerf_ir::Type| kerf_machine::vliw::fits_register(program, ty);
+    let fits = |ty: &kerf_ir::Type| kerf_machine::vliw::fits_register(machine, program, ty);
     match &inst.op {
         _ if is_hint(program, id) => None,
         _ if inst.flags.volatile || inst.flags.atomic => {

@@ -38,14 +38,8 @@ impl Draft<'_> {
             if self.work >= budget {
                 return Err(obstacle);
             }
-            self.work += 2;
-            let temperature = HOT - ((HOT - COLD) as u64 * self.work.min(budget) / budget) as i32;
-            match self.vary(rng).then(|| self.cost()) {
-                Some(now) if accepts(now - cost, temperature, rng) => cost = now,
-                _ => self.undo(0),
-            }
-            self.commit();
-            self.settle();
+            let temperature = HOT - ((HOT - COLD) as u64 * self.work / budget) as i32;
+            cost = self.step(cost, rng, |_, rise, rng| accepts(rise, temperature, rng));
         }
         Ok(())
     }
@@ -54,14 +48,20 @@ impl Draft<'_> {
     pub fn polish(&mut self, rng: &mut Rng) {
         let (mut cost, end) = (self.cost(), self.work + POLISH * self.nodes.len() as u64);
         while self.work < end {
-            self.work += 2;
-            match self.vary(rng).then(|| self.cost()) {
-                Some(now) if now <= cost && self.obstacle().is_none() => cost = now,
-                _ => self.undo(0),
-            }
-            self.commit();
+            cost = self.step(cost, rng, |draft, rise, _| rise <= 0 && draft.obstacle().is_none());
+        }
+    }
+
+    /// Makes an edit and keeps it if `keeps` says so of its rise in cost. Gives the cost after that.
+    fn step(&mut self, cost: i32, rng: &mut Rng, keeps: impl Fn(&Self, i32, &mut Rng) -> bool) -> i32 {
+        self.work += 2;
+        let kept = self.vary(rng).then(|| self.cost()).filter(|now| keeps(self, now - cost, rng));
+        if kept.is_none() {
+            self.undo(0);
             self.settle();
         }
+        self.commit();
+        kept.unwrap_or(cost)
     }
 
     fn cost(&mut self) -> i32 {

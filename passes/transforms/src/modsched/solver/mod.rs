@@ -5,7 +5,6 @@ mod bounds;
 mod draft;
 mod estimate;
 mod exact;
-mod formula;
 mod multilevel;
 mod partition;
 mod problem;

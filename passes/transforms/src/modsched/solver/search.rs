@@ -13,6 +13,8 @@ use super::swing::swing_order;
 use super::{Algorithm, Attempt, Method, Obstacle, heuristic};
 use crate::modsched::graph::{Schedule, Subject};
 
+/// No pipeline is sought with a longer interval.
+const LONGEST_INTERVAL: u32 = 8192;
 /// The work of one attempt in the first round, for each operation. Each round doubles it.
 const FIRST_EFFORT: u64 = 400;
 /// The work of a step in annealing a partition, and the share of an attempt that goes to that.
@@ -77,6 +79,7 @@ impl<'m> Search<'m> {
 
     /// Gives up the graphs so far, but for their bounds, and begins again with others.
     pub fn restart(&mut self, unrolled: Vec<Unrolled<'m>>, limit: u32) {
+        let limit = limit.min(LONGEST_INTERVAL);
         let variant = |unrolled: Unrolled<'m>| Variant {
             order: Vec::new(),
             bound: unrolled.problem.bounds.mii(),
@@ -173,7 +176,10 @@ impl<'m> Search<'m> {
                     failures = 0;
                 }
             }
-            while let Some(effort) = effort(self).filter(|_| !self.variants[at].tight) {
+            // The exact search knows nothing of registers, so where they are what is lacking it gets one try.
+            let last = self.attempts.last().and_then(|attempt| attempt.obstacle);
+            let starved = self.rounds > 0 && last == Some(Obstacle::Registers);
+            while let Some(effort) = effort(self).filter(|_| !self.variants[at].tight && !starved) {
                 if !self.prove(at, effort.saturating_mul(EXACT_SHARE)) {
                     break;
                 }

@@ -66,7 +66,9 @@ impl Brute<'_> {
             self.wants(slot).into_iter().find(|want| slot.inputs[want.0].is_none()).map(|want| (at, want))
         };
         let Some((reader, (input, from, _))) = slots.iter().enumerate().find_map(open) else {
-            return self.time(&mut slots, 0);
+            let transfers = slots.iter().filter(|slot| slot.role == Role::Transfer).count() as u32;
+            let fits = transfers * self.machine.vliw.bus_latency <= self.ii as u32;
+            return fits && self.delay(&mut slots.clone(), 1) && self.time(&mut slots, 0);
         };
         let (vliw, here) = (&self.machine.vliw, slots[reader].cluster);
         let instances = (0..slots.len()).filter(|&at| slots[at].operation() == Some(from));
@@ -90,9 +92,13 @@ impl Brute<'_> {
         })
     }
 
-    /// Gives each slot from `at` on a cycle. The test machines have one unit for each class.
+    /// Gives each slot from `at` on a cycle. The test machines have one unit for each class, and one bus.
     fn time(&self, slots: &mut [Slot], at: usize) -> bool {
-        let Some(slot) = slots.get(at) else { return self.stage(slots.to_vec()) };
+        let Some(slot) = slots.get(at) else {
+            let mut schedule = Schedule { ii: self.ii as u32, slots: slots.to_vec() };
+            return self.delay(&mut schedule.slots, self.ii)
+                && check(self.machine, self.graph, &schedule).is_ok();
+        };
         slots[at].unit = self.machine.timing(slot.action(self.graph)).each_kind().next();
         (0..if at == 0 { 1 } else { self.ii }).any(|cycle| {
             slots[at].time = cycle;
@@ -103,8 +109,8 @@ impl Brute<'_> {
         })
     }
 
-    /// Delays slots by whole rounds until their dependences hold, if that ever ends.
-    fn stage(&self, mut slots: Vec<Slot>) -> bool {
+    /// Delays slots by multiples of `step` until their dependences hold, if that ever ends.
+    fn delay(&self, slots: &mut [Slot], step: i64) -> bool {
         let mut gaps = Vec::new();
         for (to, slot) in slots.iter().enumerate() {
             for (input, _, distance) in self.wants(slot) {
@@ -122,14 +128,13 @@ impl Brute<'_> {
                 );
             }
         }
-        let settles = (0..=slots.len()).any(|_| {
+        (0..=slots.len()).any(|_| {
             let delays = gaps.iter().filter(|&&(from, to, gap)| {
                 let lacking = (slots[from].time + gap - slots[to].time).max(0);
-                slots[to].time += (lacking + self.ii - 1) / self.ii * self.ii;
+                slots[to].time += (lacking + step - 1) / step * step;
                 lacking > 0
             });
             delays.count() == 0
-        });
-        settles && check(self.machine, self.graph, &Schedule { ii: self.ii as u32, slots }).is_ok()
+        })
     }
 }

@@ -120,9 +120,9 @@ fn the_exact_search_equals_brute_force() {
     ]
     .map(machine);
     let mut above_mii = 0;
-    for seed in cases(60) {
+    for seed in cases(150) {
         let (mut rng, machine) = (Rng::with_seed(seed), &machines[seed as usize % machines.len()]);
-        let size = rng.usize(3..6);
+        let size = rng.usize(3..5);
         let graph = random_graph(
             &mut rng,
             size,
