@@ -1,4 +1,5 @@
-/* An exact sum is the same in every rounding mode, and when subnormals are flushed to zero. */
+/* An exact sum is the same in every rounding mode, and when subnormals are flushed to zero. A complex term
+ * is the same whatever range the compiler is asked for. */
 
 #include <fenv.h>
 #include <stdio.h>
@@ -18,6 +19,9 @@ __attribute__((noinline)) static void sums(unsigned long long *bits) {
 }
 
 int main(void) {
+  /* The short formula for a quotient overflows. */
+  static volatile double _Complex huge = __builtin_complex(1e300, 1e300);
+  if (huge / huge != 1) return fputs("complex range\n", stderr), 1;
   /* Exponent fields: ordinary, spread over three levels, subnormal, and just above. */
   static const int ranges[][2] = {{1020, 5}, {980, 80}, {0, 2}, {1, 70}};
   static const int modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};

@@ -328,6 +328,184 @@ void *under_mutex(void *total) {
   return total;
 }
 
+static void add_all(double *to, const double *from) {
+  for (int j = 0; j < 4; j++) to[j] += from[j];
+}
+double folded_by_callee(const double *x) {
+  double total[4] = {0};
+#pragma omp parallel
+  {
+    double own[4] = {0};
+#pragma omp for
+    for (int i = 0; i < N; i++) own[i % 4] += x[i];
+#pragma omp critical // !RoundedInTurn
+    add_all(total, own);
+  }
+  return total[1];
+}
+
+static double running;
+static void go_on(const double *x) {
+  for (int i = 0; i < 10; i++) running += x[i]; // !RoundedInTurn
+}
+double summed_by_callee(const double *x) {
+#pragma omp parallel for
+  for (int i = 0; i < N; i += 10) {
+#pragma omp critical // !RoundedInTurn
+    go_on(x + i);
+  }
+  return running;
+}
+
+static void take(void) { pthread_mutex_lock(&lock); }
+static void give(void) { pthread_mutex_unlock(&lock); }
+void locked_by_callee(double *total, double term) {
+  take(); // !RoundedInTurn
+  *total += term;
+  give();
+}
+
+double exclusive_tasks(const double *x) {
+  double s = 0;
+#pragma omp parallel
+#pragma omp single
+  for (int first = 0; first < N; first += 10) {
+#pragma omp task depend(mutexinoutset : s) shared(s)
+    for (int i = first; i < first + 10; i++) s += x[i]; // !RoundedInTurn
+  }
+  return s;
+}
+
+double task_modifier(const double *x) {
+  double s = 0;
+#pragma omp parallel reduction(task, + : s) // !PartialSumUsed
+#pragma omp single
+  for (int i = 0; i < N; i++) {
+#pragma omp task in_reduction(+ : s)
+    s += x[i]; // !UnsupportedConstruct
+  }
+  return s;
+}
+
+double handed_over(const double *x) {
+  double *parts[3];
+#pragma omp parallel
+  {
+    double *own = parts[omp_get_thread_num()] = calloc(4, sizeof *own);
+#pragma omp for
+    for (int i = 0; i < N; i++) own[i % 4] += x[i]; // !ThreadSlot
+  }
+  return parts[0][1] + parts[1][1] + parts[2][1];
+}
+
+struct share {
+  const double *x;
+  int count;
+  double sum;
+};
+static void *sum_share(void *given) {
+  struct share *share = given;
+  double s = 0;
+  for (int i = 0; i < share->count; i++) s += share->x[i]; // !ThreadDependent
+  share->sum = s;
+  return 0;
+}
+double in_thread(const double *x) {
+  pthread_t thread;
+  struct share share = {x, N};
+  pthread_create(&thread, 0, sum_share, &share);
+  pthread_join(thread, 0);
+  return share.sum;
+}
+
+static void draw(unsigned *state, unsigned *drawn) { *drawn = ++*state; }
+double drawn_by_callee(const double *x) {
+  double s = 0;
+  unsigned state = 1;
+#pragma omp parallel for reduction(+ : s) firstprivate(state)
+  for (int i = 0; i < N; i++) {
+    unsigned drawn;
+    draw(&state, &drawn);
+    s += x[i] * (drawn > 0); // !ThreadDependent
+  }
+  return s;
+}
+
+double state_on_heap(const double *x) {
+  double s = 0;
+#pragma omp parallel reduction(+ : s)
+  {
+    int *state = calloc(1, sizeof *state);
+#pragma omp for
+    for (int i = 0; i < N; i++) s += x[i] * (++*state > 0); // !ThreadDependent
+    free(state);
+  }
+  return s;
+}
+
+double state_in_array(const double *x) {
+  double s = 0, last[4] = {0};
+#pragma omp parallel for reduction(+ : s) firstprivate(last)
+  for (int i = 0; i < N; i++) last[(i + 1) % 4] = x[i], s += last[i % 4] >= 0; // !ThreadDependent
+  return s;
+}
+
+double numbered_in_turn(const double *x) {
+  double s = 0;
+  int count = 0;
+#pragma omp parallel for reduction(+ : s)
+  for (int i = 0; i < N; i++) {
+    int own;
+#pragma omp critical
+    own = ++count;
+    s += x[i] * (own > 0); // !ThreadDependent
+  }
+  return s;
+}
+
+double gathered_in_turn(const double *x) {
+  double terms[N], s = 0;
+  int count = 0;
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) {
+#pragma omp critical
+    terms[count++] = x[i];
+  }
+  for (int i = 0; i < N; i++) s += terms[i]; // !ThreadDependent
+  return s;
+}
+
+double gathered_by_ticket(const double *x) {
+  double terms[N], s = 0;
+  int count = 0;
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) terms[__atomic_fetch_add(&count, 1, __ATOMIC_RELAXED)] = x[i];
+  for (int i = 0; i < N; i++) s += terms[i]; // !ThreadDependent
+  return s;
+}
+
+/* A count, a maximum and scratch space are the same in any order. */
+static void pair(double *both, double value) { both[0] = value, both[1] = 2 * value; }
+double steady(const double *x) {
+  double s = 0, greatest = 0, both[2] = {0}, powers[3] = {0};
+  int count = 0;
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) {
+#pragma omp critical
+    {
+      count++;
+      if (x[i] > greatest) greatest = x[i];
+    }
+  }
+#pragma omp parallel for reduction(+ : s) firstprivate(both, powers) schedule(dynamic, 7)
+  for (int i = 0; i < N; i++) {
+    pair(both, x[i]);
+    for (int j = 0; j < 3; j++) powers[j] = j * x[i];
+    s += both[i % 2] * powers[i % 3] * greatest * count; // Rewritten
+  }
+  return s;
+}
+
 int main(void) {
   static double x[N], y[N], z[N];
   double total = 0;
@@ -340,6 +518,10 @@ int main(void) {
   SHOW(through_memory(x)), SHOW(dealt_by_hand(x)), SHOW(one_each()), SHOW(counted(x)), SHOW(seeded()), SHOW(unseen());
   SHOW(biased(x)), SHOW(watched(x, z)), SHOW(z[1]), SHOW(last_one_frees(x)), SHOW(reversed()), SHOW(cancelled(x));
   SHOW(one_for_each_thread(x)), SHOW(given_to_tasks(x)), SHOW(tuned(x));
+  SHOW(folded_by_callee(x)), SHOW(summed_by_callee(x)), SHOW(exclusive_tasks(x)), SHOW(task_modifier(x));
+  SHOW(handed_over(x)), SHOW(in_thread(x)), SHOW(drawn_by_callee(x)), SHOW(state_on_heap(x)), SHOW(state_in_array(x));
+  SHOW(numbered_in_turn(x)), SHOW(gathered_in_turn(x)), SHOW(gathered_by_ticket(x)), SHOW(steady(x));
+  locked_by_callee(&total, 4);
   round_a_call(&total), no_barrier(&total, 2), under_mutex(&total), SHOW(total);
   aliased(y + 60, y), SHOW(y[60]);
   rows(x, y), SHOW(y[9]);

@@ -6,7 +6,7 @@ mod text;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -29,7 +29,7 @@ pub struct Audit {
     shared: Vec<Finding>,
     /// Files whose functions cannot be named.
     stripped: Vec<String>,
-    /// Shared libraries that the files need, which are not looked into.
+    /// Shared libraries that the files need and that are not among them.
     libraries: BTreeSet<String>,
 }
 
@@ -76,6 +76,14 @@ impl Audit {
             audit.stripped.extend(binary.functions.is_none().then(|| file.display().to_string()));
             audit.add(binary);
         }
+        // A library is often needed under the name of a link beside it.
+        let is_named = |file: &PathBuf, library: &str| {
+            let beside = Path::new(library).file_name().map(|name| file.with_file_name(name));
+            beside
+                .and_then(|path| path.canonicalize().ok())
+                .is_some_and(|path| file.canonicalize().is_ok_and(|own| own == path))
+        };
+        audit.libraries.retain(|library| !files.iter().any(|file| is_named(file, library)));
         Ok(audit)
     }
 

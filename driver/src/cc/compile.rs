@@ -46,6 +46,9 @@ impl Build<'_> {
             closing_round: Cell::new(None),
         };
         let opening = match self.pipeline.starts_at_front_end() {
+            true if self.pipeline.kerf_passes().any(|pass| pass == "reduce") => {
+                job.front_end(&stages.to_kerf).with_full_complex_range()
+            }
             true => job.front_end(&stages.to_kerf),
             false => job.clone().writing(&stages.to_kerf),
         };

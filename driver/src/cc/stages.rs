@@ -115,6 +115,13 @@ impl Job {
         job.with(["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"])
     }
 
+    /// `-ffast-math` has the front end itself choose other formulas for complex numbers, which no pass can undo.
+    pub fn with_full_complex_range(self) -> Self {
+        const RANGES: [&str; 3] = ["-complex-range=", "-fcomplex-arithmetic=", "-fcx-"];
+        let is_chosen = self.has_any_starting(&RANGES);
+        self.without(&RANGES).with(is_chosen.then_some("-complex-range=full"))
+    }
+
     /// From `module`, through one round, to what the job was asked for.
     pub fn optimising(&self, module: &Module, round: Round) -> Self {
         let mut job = self.clone().reading(module);

@@ -50,5 +50,6 @@ fn autotools() {
     let scratch = project();
     scratch.shell("autoreconf -i && ./configure CC=kerf-cc CFLAGS=-passes=reduce && make").succeeds();
     assert_eq!(outputs(&scratch, RUN).len(), 1);
-    scratch.kerf("analyze audit .libs/program .libs/libparts.so -passes=reduce").succeeds();
+    let audit = scratch.kerf("analyze audit .libs/program .libs/libparts.so -passes=reduce");
+    assert!(!audit.succeeds().stdout.contains("libparts.so"), "{audit:?}");
 }

@@ -167,11 +167,7 @@ fn optimised_input_is_covered_or_explained() {
             .map(|(line, remark)| (shape_at(line), remark["name"].as_str().unwrap()))
             .collect();
         let run = scratch.shell(&format!("{YIELDING} ./shapes exact 1500 1 3"));
-        // LLVM clears a task's copy of an array with `memset`, whose +0 then reaches a start of -0.
-        let is_cleared = |line: &&str| line.starts_with("task_group") && line.ends_with("exact is -0x0p+0");
-        for wrong in
-            run.stderr.lines().filter(|line| !is_cleared(line)).filter_map(|line| line.split(':').next())
-        {
+        for wrong in run.stderr.lines().filter_map(|line| line.split(':').next()) {
             assert!(explained.iter().any(|&(shape, _)| shape == wrong), "{wrong} is wrong and unexplained");
         }
         assert!(run.stdout.contains("dot "), "{run:?}");
@@ -252,14 +248,14 @@ fn an_inline_function_keeps_its_sum_whichever_object_comes_first() {
         scratch
             .shell(&format!("{build} && kerf c++ other.o second.o inline.o && ./a.out"))
             .succeeds()
-            .prints("1 1 1 1\n");
+            .prints("1 1 1 1\n1 1\n");
     }
 }
 
 #[test]
 fn the_floating_point_environment_does_not_reach_an_exact_sum() {
     let scratch = scratch(&["environment.c"]);
-    scratch.shell("kerf cc -passes=reduce -O2 environment.c -lm && ./a.out").succeeds();
+    scratch.shell("kerf cc -passes=reduce -O2 -fcx-limited-range environment.c -lm && ./a.out").succeeds();
 }
 
 #[test]

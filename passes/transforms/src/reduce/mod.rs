@@ -12,6 +12,7 @@ mod plan;
 mod prepare;
 mod remarks;
 mod rewrite;
+mod stack;
 mod survey;
 
 use std::rc::Rc;
@@ -139,6 +140,7 @@ impl Reduce {
             plans.iter().for_each(|plan| rewrite::apply(self, module, &regions, plan));
             prepare::remove_marks(&program, &handles);
             prepare::run_on(module, &names, "sroa,instsimplify,adce")?;
+            stack::keep_out_of_cycles(module, &names);
             changed.extend(names);
         }
         Ok((remarks, in_vain))

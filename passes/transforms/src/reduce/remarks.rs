@@ -33,6 +33,10 @@ pub enum Refusal {
     Cancelled(InstId),
     Threads,
     Teams,
+    TaskModifier,
+    Cleared,
+    /// Threads round into it in the turns that begin here.
+    InTurn(InstId),
     NotASum,
     Choice,
     Library(InstId),
@@ -91,6 +95,15 @@ impl Refusal {
             Self::Cancelled(call) => ("Cancellable", format!("the {} lets threads leave early", what(call))),
             Self::Threads => ("NotOpenMP", "its threads are not OpenMP's, so kerf cannot tell when all terms are in".into()),
             Self::Teams => ("UnsupportedConstruct", "it is a reduction across teams, or of a form that kerf does not know".into()),
+            Self::TaskModifier => (
+                "UnsupportedConstruct",
+                "its tasks may belong to a reduction clause with the task modifier; use a taskgroup with task_reduction".into(),
+            ),
+            Self::Cleared => ("SignOfZero", format!("LLVM clears its tasks' copies as bytes, so it is +0 where -0 is due; {FROM_SOURCE}")),
+            Self::InTurn(enter) => (
+                "RoundedInTurn",
+                format!("threads round into shared reals in turn, from {} on; use a reduction clause, or write plain additions in a critical section", program.show_place(enter)),
+            ),
             Self::NotASum => ("NotASum", "threads update it in turn, with something other than plain additions".into()),
             Self::Choice => ("NotASum", "threads choose it in turn by comparing reals, so their order decides a tie".into()),
             Self::Library(call) => ("LibrarySum", format!("the {} chooses its own order of additions", what(call))),
@@ -134,6 +147,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub fn warns(&self) -> bool {
+        match self.outcome {
+            Outcome::Covered(_) | Outcome::Left(Refusal::SourceOrder | Refusal::OutOfScope) => false,
+            Outcome::Doubtful(..)
+            | Outcome::Left(Refusal::Vector | Refusal::Reassociated | Refusal::Library(_)) => true,
+            Outcome::Left(_) => self.matters,
+        }
+    }
+
     pub fn remark(&self, program: &Program, asked: Mode, is_optimised: bool) -> Remark {
         let function = &program[program.function_of(self.at)].name;
         let remark = |kind, name, message: String| {
@@ -168,10 +190,7 @@ impl Finding {
         if is_optimised && may_be_llvms {
             cause += &format!("; if that is LLVM's doing, {FROM_SOURCE}");
         }
-        let is_chosen = matches!(refusal, Refusal::SourceOrder | Refusal::OutOfScope);
-        let varies = mode.is_some()
-            || matches!(refusal, Refusal::Vector | Refusal::Reassociated | Refusal::Library(_));
-        let warns = !is_chosen && (self.matters || varies);
+        let warns = self.warns();
         let verdict = match mode {
             Some(_) => "the sum is rewritten, but may not be reproducible",
             None if warns => "the sum is not covered",

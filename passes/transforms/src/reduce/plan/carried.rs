@@ -1,14 +1,16 @@
-//! What one thread brings from its earlier iterations of a worksharing loop, and so depends on which it ran.
+//! What depends on which iterations a thread ran before, or on which threads had a lock before it.
+
+use std::collections::BTreeSet;
 
 use kerf_ir::control::LoopId;
-use kerf_ir::memory::{Access, FunctionMemory, Mode};
+use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Object};
 use kerf_ir::{BinaryOp, InstId, Op, Operand};
 
-use super::facts::runs_unseen_code;
+use super::facts::{is_private, only_computes, runs_unseen_code};
 use crate::reduce::survey::{Code, Dealing, Overlap, Survey};
 
 pub fn carried(code: &Code, survey: &Survey, memory: &FunctionMemory) -> Vec<InstId> {
-    let (program, loops) = (code.program, &code.control.loops);
+    let loops = &code.control.loops;
     let mut found = Vec::new();
     for shared in &survey.constructs.loops {
         let has_chunks =
@@ -20,35 +22,7 @@ pub fn carried(code: &Code, survey: &Survey, memory: &FunctionMemory) -> Vec<Ins
         for (id, shape) in nest {
             found.extend(code.phis(shape.header).filter(|&phi| !counts_iterations(code, id, phi)));
         }
-        found.extend(kept_in_memory(code, shared.id, memory));
-        // The state of a generator, say, which a call reads and leaves changed.
-        for call in code
-            .loop_insts(shared.id)
-            .filter(|&inst| program[inst].call().is_some() && !code.callee(inst).starts_with("__kmpc_"))
-        {
-            let locals = |mode| {
-                let accesses = memory.accesses(call).iter().filter(move |access| access.mode == mode);
-                accesses.filter(|access| memory.is_to_own_frame(access))
-            };
-            let is_reset = |state: &Access| {
-                let sets = |&inst: &InstId| {
-                    program[inst].call().is_none() || code.callee(inst).starts_with("llvm.mem")
-                };
-                let earlier =
-                    code.loop_insts(shared.id).filter(sets).filter(|&inst| memory.can_follow(inst, call));
-                let mut accesses = earlier.flat_map(|inst| memory.accesses(inst));
-                accesses.any(|access| access.mode == Mode::Write && access.targets.may_meet(&state.targets))
-            };
-            let is_kept = |read: &Access| {
-                locals(Mode::Write).any(|write| write.targets.may_meet(&read.targets)) && !is_reset(read)
-            };
-            if locals(Mode::Read).any(is_kept)
-                && !program[program[call].ty].is_void()
-                && !runs_unseen_code(memory.analysis, call)
-            {
-                found.push(call);
-            }
-        }
+        found.extend(kept_in_memory(code, shared.id, has_chunks, memory));
     }
     found
 }
@@ -89,25 +63,115 @@ fn counts_iterations(code: &Code, id: LoopId, phi: InstId) -> bool {
     is_dealt && !code.holds_reals(own) || steps && (is_tested(phi) || is_tested(next))
 }
 
-/// The loads of a local that the loop then writes again, such as the state of a generator that was inlined.
-fn kept_in_memory(code: &Code, id: LoopId, memory: &FunctionMemory) -> Vec<InstId> {
-    let program = code.program;
-    let is_scalar = |&inst: &InstId| {
-        let address = code.access(inst).map(|(pointer, _)| code.address(pointer));
-        let is_own = |base| matches!(base, Operand::Inst(local) if matches!(program[local].op, Op::Alloca { .. }) && !code.in_loop(id, local) && !code.users(local).iter().any(|&user| code.callee(user).starts_with("__kmpc_")));
-        address.is_some_and(|address| address.step == 0 && is_own(address.base))
+/// The loads and calls that may read what an earlier iteration wrote to the thread's own memory.
+///
+/// Memory that has no value before the loop is scratch space, since the first iteration could not read it. So is
+/// memory that each iteration sets first. An inner loop or a call that writes to an array is taken to set all of it.
+fn kept_in_memory(code: &Code, id: LoopId, has_chunks: bool, memory: &FunctionMemory) -> Vec<InstId> {
+    let (program, header) = (code.program, code.header(id));
+    let is_runtime = |inst: InstId| code.callee(inst).starts_with("__kmpc_");
+    let is_bound = |access: &Access| {
+        let base = access.place.as_ref().map(|place| code.address(place.pointer).base);
+        matches!(base, Some(Operand::Inst(local)) if code.users(local).iter().any(|&user| is_runtime(user)))
     };
-    let (loads, stores): (Vec<_>, Vec<_>) =
-        code.loop_insts(id).filter(is_scalar).partition(|&inst| matches!(program[inst].op, Op::Load(_)));
-    let is_kept = |&load: &InstId| {
-        let is_same = |&&store: &&InstId| code.overlap(store, load) == Overlap::Evident;
-        let is_written = |write: &Access| {
-            write.mode == Mode::Write
-                && memory.accesses(load).iter().any(|read| read.targets.may_meet(&write.targets))
+    let accesses = |inst, mode| {
+        memory.accesses(inst).iter().filter(move |access| access.mode == mode && !is_runtime(inst))
+    };
+    let writes: Vec<_> = code.loop_insts(id).flat_map(|inst| accesses(inst, Mode::Write)).collect();
+    let before = code.reach_back([header], |_| true).into_iter().filter(|&inst| !code.in_loop(id, inst));
+    let before: BTreeSet<_> = before.collect();
+    let starts: Vec<_> = before.iter().flat_map(|&inst| accesses(inst, Mode::Write)).collect();
+    let is_started = |read: &Access| {
+        let objects = &memory.analysis.points_to.objects;
+        // An allocator other than `malloc` may fill what it returns.
+        let is_filled = |object| matches!(objects[object].object, Object::Heap(site) if before.contains(&site) && code.callee(site) != "malloc");
+        starts.iter().any(|start| start.targets.may_meet(&read.targets))
+            || read.targets.iter().any(|(object, _)| is_filled(object))
+    };
+    let is_kept = |read: &Access| {
+        let own: Vec<_> = writes
+            .iter()
+            .filter(|write| write.targets.may_meet(&read.targets))
+            .map(|write| write.inst)
+            .collect();
+        if own.is_empty() || !is_private(code, memory, read) || is_bound(read) || !is_started(read) {
+            return false;
+        }
+        let setting = |write: InstId| {
+            let inner: Vec<_> = code.loops_around(write).take_while(|&around| around != id).collect();
+            let is_elsewhere = |(pointer, _)| {
+                code.address(pointer).step != 0
+                    && !code
+                        .access(read.inst)
+                        .is_some_and(|(own, _)| code.look_alike(own, pointer, &mut Vec::new()))
+            };
+            match inner.iter().rev().nth(usize::from(has_chunks)) {
+                Some(&inner) => Some(code.header(inner)),
+                None => (!code.access(write).is_some_and(is_elsewhere)).then_some(write),
+            }
         };
-        let mut earlier = code.loop_insts(id).filter(|&inst| memory.can_follow(inst, load));
-        stores.iter().any(|store| is_same(&store))
-            && !earlier.any(|inst| memory.accesses(inst).iter().any(is_written))
+        let earlier =
+            own.into_iter().filter(|&write| write != read.inst && memory.can_follow(write, read.inst));
+        let sets: BTreeSet<_> = earlier.filter_map(setting).collect();
+        code.reach_back([read.inst], |inst| inst != header && !sets.contains(&inst)).contains(&header)
     };
-    loads.into_iter().filter(is_kept).collect()
+    let is_seen = |&inst: &InstId| {
+        !runs_unseen_code(memory.analysis, inst) && !matches!(program[inst].op, Op::Store(_))
+    };
+    code.loop_insts(id).filter(is_seen).filter(|&inst| accesses(inst, Mode::Read).any(is_kept)).collect()
+}
+
+/// The reads among `locked` of what the last thread to hold the lock left, such as a counter. One that serves only
+/// to update its own place does not count: a count or a maximum ends the same in any order, and a sum has a remark.
+pub fn taken_in_turn(code: &Code, memory: &FunctionMemory, locked: &BTreeSet<InstId>) -> Vec<InstId> {
+    let program = code.program;
+    let is_shared = |inst, mode| {
+        let mut accesses =
+            memory.accesses(inst).iter().filter(|access| access.mode == mode && access.place.is_some());
+        accesses.any(|access| !memory.is_to_own_frame(access) && !is_private(code, memory, access))
+    };
+    let runs: Vec<_> = code.insts().filter(|inst| locked.contains(inst)).collect();
+    let stores: Vec<_> = runs
+        .iter()
+        .copied()
+        .filter(|&inst| matches!(program[inst].op, Op::Store(_)) && is_shared(inst, Mode::Write))
+        .collect();
+    let is_taken = |load: InstId| {
+        let own: Vec<_> =
+            stores.iter().copied().filter(|&store| code.overlap(load, store) == Overlap::Evident).collect();
+        let is_candidate = |&value: &Operand| {
+            own.iter().any(|&store| code.look_alike(program[store].operands[0], value, &mut Vec::new()))
+        };
+        let (mut seen, mut pending) = (BTreeSet::new(), Vec::from_iter((!own.is_empty()).then_some(load)));
+        while let Some(value) = pending.pop() {
+            for &user in code.users(value).iter().filter(|&&user| seen.insert(user)) {
+                let operands = &program[user].operands;
+                match program[user].op {
+                    Op::Store(_) if own.contains(&user) && operands[1] != Operand::Inst(value) => {}
+                    Op::ICmp(_) | Op::FCmp if value == load && operands.iter().any(is_candidate) => {}
+                    // The branch of a conditional expression that is stored back.
+                    Op::Br if own.iter().any(|&store| matches!(program[store].operands[0], Operand::Inst(phi) if program[phi].is_phi())) => {}
+                    Op::Call(_) if code.callee(user).starts_with("llvm.") && !code.may_write(user) || only_computes(memory.analysis, user) => pending.push(user),
+                    Op::Load(_) | Op::Call(_) | Op::Br | Op::Switch(_) | Op::Ret => return true,
+                    _ if code.may_write(user) => return true,
+                    _ => pending.push(user),
+                }
+            }
+        }
+        false
+    };
+    // A generator of the C library, whose state is shared.
+    let draws = |call: InstId| {
+        program
+            .callee(call)
+            .is_some_and(|callee| matches!(memory.analysis.behaviour(callee), Behaviour::Library(_)))
+            && !code.users(call).is_empty()
+            && !code.callee(call).starts_with("pthread_")
+            && is_shared(call, Mode::Read)
+            && is_shared(call, Mode::Write)
+    };
+    runs.iter()
+        .copied()
+        .filter(|&inst| if code.is_plain_load(inst) { is_taken(inst) } else { draws(inst) })
+        .collect()
 }

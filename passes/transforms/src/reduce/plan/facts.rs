@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use kerf_ir::llvm::Handles;
-use kerf_ir::memory::{Analysis, Behaviour, Callee};
-use kerf_ir::{FuncId, InstId, Op};
+use kerf_ir::memory::{Access, Analysis, Behaviour, Callee, FunctionMemory, Object};
+use kerf_ir::{FuncId, InstId, Op, Operand};
 
 use super::variation::Variation;
-use crate::reduce::survey::{Code, Regions, Survey, callee_name};
+use crate::reduce::survey::{Code, Regions, Survey, Turn, callee_name};
 
 pub struct Facts<'a> {
     pub analysis: &'a Analysis<'a>,
@@ -33,6 +33,32 @@ pub fn bodies(analysis: &Analysis, site: InstId) -> Vec<FuncId> {
         Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.clone(),
         None => Vec::new(),
     }
+}
+
+/// These functions and all that they may call.
+pub fn called_from(analysis: &Analysis, mut pending: Vec<FuncId>) -> BTreeSet<FuncId> {
+    let mut reached = BTreeSet::new();
+    while let Some(function) = pending.pop() {
+        if reached.insert(function) {
+            pending.extend(analysis.program[function].insts.iter().flat_map(|inst| bodies(analysis, inst)));
+        }
+    }
+    reached
+}
+
+/// Whether the access is to memory that this call made and no other thread is given.
+pub fn is_private(code: &Code, memory: &FunctionMemory, access: &Access) -> bool {
+    let (program, objects) = (code.program, &memory.analysis.points_to.objects);
+    let base = access.place.as_ref().map(|place| code.address(place.pointer).base);
+    // An allocation that is reached through a shared pointer, as after `omp single`, is the whole team's.
+    let is_fetched = matches!(base, Some(Operand::Inst(load)) if matches!(program[load].op, Op::Load(_))
+        && !memory.accesses(load).iter().all(|holder| memory.is_to_own_frame(holder)));
+    access.targets.is_complete()
+        && access.targets.iter().all(|(object, _)| match objects[object].object {
+            Object::Local(site) => program.function_of(site) == code.id,
+            Object::Heap(site) => program.function_of(site) == code.id && !is_fetched,
+            _ => false,
+        })
 }
 
 /// Whether a call may run code of which nothing is known, and which may use memory beyond its arguments.
@@ -65,6 +91,7 @@ impl<'a> Facts<'a> {
         analysis: &'a Analysis<'a>,
         handles: &Handles,
         regions: &Regions,
+        turns: &[Turn],
         surveys: impl Iterator<Item = (&'s Code<'s, 'c>, &'s Survey)> + Clone,
     ) -> Self {
         let program = analysis.program;
@@ -72,20 +99,16 @@ impl<'a> Facts<'a> {
             .clone()
             .filter(|(_, survey)| !survey.constructs.loops.is_empty())
             .map(|(code, _)| code.id);
-        let mut pending: Vec<_> = regions
+        let entries = regions
             .forks
             .iter()
+            .chain(&regions.threads)
             .map(|fork| fork.1)
             .chain(regions.others.iter().copied())
             .chain(orphans)
             .collect();
-        let mut parallel = BTreeSet::new();
-        while let Some(function) = pending.pop() {
-            if parallel.insert(function) {
-                pending.extend(program[function].insts.iter().flat_map(|inst| bodies(analysis, inst)));
-            }
-        }
-        let variation = Variation::new(analysis, regions, &parallel, surveys);
+        let parallel = called_from(analysis, entries);
+        let variation = Variation::new(analysis, handles, regions, turns, &parallel, surveys);
         let mut facts = Self { analysis, synchronising: BTreeSet::new(), parallel, variation };
         // Callees come first, and the members of a cycle all do what one does.
         for component in &analysis.calls.components {

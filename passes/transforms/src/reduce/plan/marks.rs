@@ -8,7 +8,7 @@ use kerf_ir::llvm::Handles;
 use kerf_ir::{FuncId, InstId, Operand, Program};
 
 use crate::reduce::prepare::is_addition;
-use crate::reduce::survey::{Code, Regions, callee_name, is_mark};
+use crate::reduce::survey::{Code, Regions, callee_name, is_mark, is_task_body};
 
 #[derive(Default)]
 pub struct Marks {
@@ -29,7 +29,7 @@ impl Marks {
                 Operand::Function(function) if program[function].has_body() => Some(function),
                 _ => None,
             });
-            functions.filter(move |&function| starts || program[function].name.starts_with(".omp_outlined."))
+            functions.filter(move |&function| starts || is_task_body(&program[function].name))
         };
         for id in program.bodies().filter(|&id| program[id].insts.iter().any(|inst| is_mark(program, inst))) {
             let code = Code::new(program, handles, id);

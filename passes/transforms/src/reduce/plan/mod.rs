@@ -1,6 +1,7 @@
 //! Decides which sums can be covered and how, as plain data.
 
 mod carried;
+mod check;
 mod facts;
 mod marks;
 mod method;
@@ -21,11 +22,12 @@ use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, FunctionMemory};
 use kerf_ir::{InstId, Operand, ParamId, Program};
 
-use super::prepare::{Input, may_hold_sum};
+use super::prepare::{Input, may_hold_sum, rounds};
 use super::remarks::{Finding, Outcome, Refusal};
-use super::survey::{Add, Code, Dealing, Regions, Survey, Term, Update, Web};
+use super::survey::{Add, Code, Dealing, Regions, Survey, Term, Update, Web, turns};
 use super::{Mode, Reduce, Scope};
 use crate::{Remark, RemarkKind};
+use check::Check;
 use facts::Facts;
 use marks::Marks;
 
@@ -237,12 +239,14 @@ pub fn plan_module<'a, 'c>(
     let codes: Vec<_> = summing.map(|id| Code::new(program, handles, id)).collect();
     let surveys: Vec<_> = codes.iter().map(|code| Survey::new(code, regions)).collect();
     let surveyed = || codes.iter().zip(&surveys);
-    let needs_analysis = !codes.is_empty() && variation::has_threads(program)
+    let turns = turns(program, handles);
+    let needs_analysis = !codes.is_empty() && variation::has_threads(program, regions)
+        || !turns.is_empty() && program.insts.ids().iter().any(|inst| rounds(handles.insts[inst]))
         || surveyed().any(|(code, survey)| {
             survey.updates.iter().any(|update| pointers::may_be_sum(code, survey, update))
         });
     let analysis = needs_analysis.then(|| Analysis::new(program));
-    let facts = analysis.as_ref().map(|analysis| Facts::new(analysis, handles, regions, surveyed()));
+    let facts = analysis.as_ref().map(|analysis| Facts::new(analysis, handles, regions, &turns, surveyed()));
     let relayed = nested::relayed(regions, &surveyed().collect::<Vec<_>>());
     let marks = Marks::new(program, handles, regions);
     let (mut findings, mut edits) = (others::in_module(options, program, &marks), Vec::new());
@@ -273,6 +277,15 @@ pub fn plan_module<'a, 'c>(
         planner.report_others(&updates);
         findings.append(&mut planner.findings);
         edits.push((planner.edits, is_parallel));
+    }
+    if let Some(facts) = &facts {
+        let gone = edits.iter().flat_map(|(edits, _)| check::deferred_writes(edits)).collect();
+        let mut check =
+            Check { options, facts, handles, regions, marks: &marks, gone, findings: &mut findings };
+        for turn in &turns {
+            check.turn(turn, surveyed().find(|(code, _)| code.id == turn.function).map(|(_, survey)| survey));
+        }
+        surveyed().for_each(|(code, survey)| check.partial_sums(code, survey));
     }
     findings.sort_by_key(|finding| finding.at);
     let mut remarks: Vec<_> =

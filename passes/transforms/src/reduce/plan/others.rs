@@ -5,8 +5,9 @@ use kerf_ir::{BinaryOp, InstId, Op, Operand, Program, TypeKind};
 use super::marks::Marks;
 use super::{Planner, Scope};
 use crate::reduce::Reduce;
+use crate::reduce::prepare::rounds;
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
-use crate::reduce::survey::{Overlap, Update, callee_name};
+use crate::reduce::survey::{Overlap, Update, callee_name, is_combiner};
 
 /// So many additions in a row, in optimised code, are taken for a loop.
 const UNROLLED: usize = 4;
@@ -62,7 +63,7 @@ impl Planner<'_, '_> {
                 (Op::AtomicRmw, _) => ("atomic", code.handles.insts[inst].atomic_arithmetic().is_some()),
                 (Op::CmpXchg, _) => (
                     "atomic",
-                    self.is_worked_out(program[inst].operands[2], |old| {
+                    code.is_worked_out(program[inst].operands[2], |old| {
                         Operand::Inst(old) == program[inst].operands[1]
                     }),
                 ),
@@ -74,12 +75,12 @@ impl Planner<'_, '_> {
                     };
                     (
                         if section.is_clause { "clause" } else { "critical" },
-                        self.is_worked_out(program[inst].operands[0], is_old),
+                        code.is_worked_out(program[inst].operands[0], is_old),
                     )
                 }
                 _ if code.callee(inst).starts_with("__atomic_compare_exchange") => {
                     let mut retried = code.loops_around(inst).take(1).flat_map(|id| code.loop_insts(id));
-                    ("atomic", retried.any(|inst| self.rounds(inst)))
+                    ("atomic", retried.any(|inst| rounds(code.handles.insts[inst])))
                 }
                 _ => continue,
             };
@@ -95,9 +96,8 @@ impl Planner<'_, '_> {
             let shape = if section.is_clause { "clause" } else { "critical" };
             found.extend(code.chooses_by_reals(&section.inside).map(|inst| (inst, shape, Refusal::Choice)));
             // A fold that stays a call, as one of a large type does.
-            let is_combiner = |&&inst: &&InstId| code.callee(inst).starts_with(".omp_combiner.");
-            found
-                .extend(section.inside.iter().find(is_combiner).map(|&inst| (inst, shape, Refusal::NotASum)));
+            let combines = |&&inst: &&InstId| is_combiner(code.callee(inst));
+            found.extend(section.inside.iter().find(combines).map(|&inst| (inst, shape, Refusal::NotASum)));
         }
         // Such a function's partial sums have been reported where they begin.
         let is_told =
@@ -112,36 +112,6 @@ impl Planner<'_, '_> {
         if self.input.optimised {
             self.report_unrolled();
         }
-    }
-
-    fn rounds(&self, inst: InstId) -> bool {
-        use BinaryOp::{FAdd, FDiv, FMul, FSub};
-        matches!(self.code.program[inst].op, Op::Binary(FAdd | FSub | FMul | FDiv))
-            || ["llvm.fma.", "llvm.experimental.constrained.f"]
-                .iter()
-                .any(|family| self.code.callee(inst).starts_with(family))
-    }
-
-    /// Whether `value` comes from an old one through an operation that rounds.
-    fn is_worked_out(&self, value: Operand, is_old: impl Fn(InstId) -> bool) -> bool {
-        let (mut pending, mut seen) = (vec![(value, false)], std::collections::BTreeSet::new());
-        while let Some((value, rounded)) = pending.pop() {
-            let Operand::Inst(inst) = value else { continue };
-            if is_old(inst) && rounded {
-                return true;
-            }
-            let passes =
-                !is_old(inst) && !matches!(self.code.program[inst].op, Op::Load(_) | Op::FCmp | Op::ICmp(_));
-            if passes && seen.insert((inst, rounded)) {
-                pending.extend(
-                    self.code.program[inst]
-                        .operands
-                        .iter()
-                        .map(|&operand| (operand, rounded || self.rounds(inst))),
-                );
-            }
-        }
-        false
     }
 
     fn report_unrolled(&mut self) {

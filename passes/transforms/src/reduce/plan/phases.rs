@@ -6,10 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use kerf_ir::memory::{Access, Object, Precision};
+use kerf_ir::memory::{Access, Precision};
 use kerf_ir::{InstId, Op};
 
-use super::facts::only_computes;
+use super::facts::{is_private, only_computes};
 use super::pointers::bytes;
 use super::{Bytes, Planner};
 use crate::reduce::remarks::Refusal;
@@ -112,12 +112,6 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// Whether an object is made by this very function.
-    fn is_own(&self, object: kerf_ir::memory::ObjectId) -> bool {
-        let object = self.facts().analysis.points_to.objects[object].object;
-        matches!(object, Object::Local(site) | Object::Heap(site) if self.code.program.function_of(site) == self.code.id)
-    }
-
     /// Whether the access may be to a local, which could be gone by the barrier.
     fn may_be_own(&self, access: &Access) -> bool {
         let objects = &self.facts().analysis.points_to.objects;
@@ -127,19 +121,8 @@ impl Planner<'_, '_> {
             .any(|(object, _)| objects[object].object.frame(self.code.program) == Some(self.code.id))
     }
 
-    /// Whether the access is to memory that this call made and no other thread is given.
     pub(super) fn is_private(&self, access: &Access) -> bool {
-        let objects = &self.facts().analysis.points_to.objects;
-        let is_local = |object| matches!(objects[object].object, Object::Local(_));
-        let base = access.place.as_ref().map(|place| self.code.address(place.pointer).base);
-        // An allocation that is reached through a shared pointer, as after `omp single`, is the whole team's.
-        let is_fetched = matches!(base, Some(kerf_ir::Operand::Inst(load)) if matches!(self.code.program[load].op, Op::Load(_))
-            && !self.memory().accesses(load).iter().all(|holder| self.memory().is_to_own_frame(holder)));
-        access.targets.is_complete()
-            && access
-                .targets
-                .iter()
-                .all(|(object, _)| self.is_own(object) && (is_local(object) || !is_fetched))
+        is_private(self.code, self.memory(), access)
     }
 }
 

@@ -9,7 +9,7 @@ use super::pointers::adds_of;
 use super::{Planner, Step};
 use crate::reduce::Mode;
 use crate::reduce::remarks::Refusal;
-use crate::reduce::survey::Update;
+use crate::reduce::survey::{Update, is_combiner};
 
 /// The size of libomp's `kmp_taskred_input_t`, and where it has two functions. The variable comes first.
 const ITEM_BYTES: i64 = 56;
@@ -54,8 +54,7 @@ impl<'a> Planner<'a, '_> {
                     .iter()
                     .any(|inst| matches!(program[inst].op, Op::Binary(op) if wanted.contains(&op)))
             };
-            let is_custom =
-                program[combiner].insts.iter().any(|inst| code.callee(inst).starts_with(".omp_combiner."));
+            let is_custom = program[combiner].insts.iter().any(|inst| is_combiner(code.callee(inst)));
             let is_marked = self.marks.has(code, begin);
             if has(&[BinaryOp::FMul]) || is_custom {
                 self.leave(begin, "task", true, is_marked, Refusal::NotASum);
@@ -67,7 +66,16 @@ impl<'a> Planner<'a, '_> {
                 };
                 let zeros =
                     function_at(INITIALISER).map(|id| program[id].insts.iter().filter(is_zero).collect());
-                let zeros = zeros.unwrap_or_default();
+                let zeros: Vec<_> = zeros.unwrap_or_default();
+                let clears = |inst: InstId| match program[inst].op {
+                    Op::Store(_) => code.is_zero(program[inst].operands[0]) && !zeros.contains(&inst),
+                    _ => code.callee(inst).starts_with("llvm.memset."),
+                };
+                if self.input.optimised
+                    && function_at(INITIALISER).is_some_and(|id| program[id].insts.iter().any(clears))
+                {
+                    self.leave(begin, "task", true, is_marked, Refusal::Cleared);
+                }
                 self.edits.steps.push(Step::TaskGroup { original, begin, ends: ends.clone(), zeros });
             }
         }
@@ -121,7 +129,8 @@ impl<'a> Planner<'a, '_> {
             return;
         };
         let is_marked = self.marks.has(code, at);
-        if let Some(refusal) = self.veto(true, is_marked).or(other_use.map(Refusal::NotFolded)) {
+        let modifier = self.regions.under_task_modifier.contains(&code.id).then_some(Refusal::TaskModifier);
+        if let Some(refusal) = self.veto(true, is_marked).or(other_use.map(Refusal::NotFolded)).or(modifier) {
             updates.iter().for_each(|update| self.close(update));
             return self.leave(at, "task", true, is_marked, refusal);
         }

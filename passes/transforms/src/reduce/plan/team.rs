@@ -152,8 +152,9 @@ impl<'a> Planner<'a, '_> {
     fn examine(&self, update: &'a Update, waiting: &[&'a Update]) -> Result<Shared<'a>, Refusal> {
         let code = self.code;
         self.veto(true, self.is_fold_marked(update)).map_or(Ok(()), Err)?;
-        let is_posix =
-            self.section(update).is_some_and(|section| code.callee(section.enter).starts_with("pthread_"));
+        let is_posix = self.section(update).is_some_and(|section| {
+            ["pthread_", "mtx_"].iter().any(|family| code.callee(section.enter).starts_with(family))
+        });
         if is_posix || self.regions.ident.is_none() {
             return Err(Refusal::Threads);
         }

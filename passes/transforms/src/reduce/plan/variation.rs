@@ -7,14 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::control::ControlDependence;
+use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object, ObjectId, Targets};
 use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 use rustc_hash::FxHashMap;
 
-use super::carried::carried;
-use super::facts::{bodies, runs_unseen_code};
+use super::carried::{carried, taken_in_turn};
+use super::facts::{bodies, called_from, runs_unseen_code};
 use crate::reduce::remarks::Refusal;
-use crate::reduce::survey::{Code, Regions, Survey, callee_name};
+use crate::reduce::survey::{Code, Regions, Survey, Turn, callee_name, is_task_body};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -68,12 +69,13 @@ fn asks_about_threads(name: &str) -> bool {
     QUESTIONS.contains(&name.trim_end_matches('_'))
 }
 
-pub fn has_threads(program: &Program) -> bool {
-    program.functions.values().any(|function| {
-        function.name.starts_with("__kmpc_")
-            || function.name.starts_with("omp_")
-            || function.name == "sched_getcpu"
-    })
+pub fn has_threads(program: &Program, regions: &Regions) -> bool {
+    !regions.threads.is_empty()
+        || program.functions.values().any(|function| {
+            function.name.starts_with("__kmpc_")
+                || function.name.starts_with("omp_")
+                || function.name == "sched_getcpu"
+        })
 }
 
 /// A value is taken to be read back as the type that it was written as. `None` is any.
@@ -114,6 +116,8 @@ fn agree(one: Option<Class>, other: Option<Class>) -> bool {
 
 #[derive(Default)]
 pub struct Variation {
+    /// The phis, loads and calls through which a thread brings something from its earlier iterations.
+    pub kept: BTreeSet<InstId>,
     values: FxHashMap<Operand, Cause>,
     results: FxHashMap<FuncId, Cause>,
     /// The writes of varying values, by each object that they name.
@@ -132,12 +136,14 @@ pub struct Variation {
 impl Variation {
     pub fn new<'s, 'c: 's>(
         analysis: &Analysis,
+        handles: &Handles,
         regions: &Regions,
+        turns: &[Turn],
         parallel: &BTreeSet<FuncId>,
         surveys: impl Iterator<Item = (&'s Code<'s, 'c>, &'s Survey)>,
     ) -> Self {
         let (program, mut variation) = (analysis.program, Self::default());
-        if !has_threads(program) {
+        if !has_threads(program, regions) {
             return variation;
         }
         for function in program.bodies() {
@@ -167,8 +173,29 @@ impl Variation {
                 .for_each(|update| _ = variation.values.remove(&Operand::Inst(update.store)));
             let carried = carried(code, survey, &analysis.function(code.id)).into_iter();
             carried.for_each(|origin| {
+                variation.kept.insert(origin);
                 variation.raise(Operand::Inst(origin), Some(Cause { kind: Kind::Carried, origin }))
             });
+        }
+        // What a thread is given may be its share of the work.
+        for &(origin, entry) in &regions.threads {
+            for param in program[entry].params {
+                variation.raise(Operand::Param(param), Some(Cause { kind: Kind::Thread, origin }));
+            }
+        }
+        let mut locked = BTreeMap::<_, BTreeSet<_>>::new();
+        let turns = || turns.iter().filter(|turn| !turn.is_clause);
+        turns().for_each(|turn| locked.entry(turn.function).or_default().extend(&turn.inside));
+        let callees = turns().flat_map(|turn| &turn.inside).flat_map(|&inst| bodies(analysis, inst));
+        for function in called_from(analysis, callees.collect()) {
+            locked.entry(function).or_default().extend(program[function].insts);
+        }
+        for (function, inside) in locked {
+            for origin in
+                taken_in_turn(&Code::new(program, handles, function), &analysis.function(function), &inside)
+            {
+                variation.raise(Operand::Inst(origin), Some(Cause { kind: Kind::Thread, origin }));
+            }
         }
         let memories: Vec<_> = program.bodies().map(|function| analysis.function(function)).collect();
         variation.grew = !variation.values.is_empty();
@@ -208,7 +235,7 @@ impl Variation {
         // A task reads what it was given from memory that the runtime owns.
         for &operand in &inst.operands {
             if let Operand::Function(task) = operand
-                && (regions.others.contains(&task) || program[task].name.starts_with(".omp_outlined."))
+                && (regions.others.contains(&task) || is_task_body(&program[task].name))
             {
                 self.share_outside(memory.function, task);
             }
@@ -241,13 +268,24 @@ impl Variation {
                 .deciding(program, inst.block)
                 .map(|(_, cause)| cause)
                 .filter(|cause| cause.kind == Kind::Thread);
-            let written = cause.max(decided.filter(|_| is_parallel).max());
-            if let Some(written) =
-                written.filter(|cause| self.written.get(&id).is_none_or(|&old| old < cause.kind))
-            {
-                self.written.insert(id, written.kind);
-                writes.into_iter().for_each(|access| self.write(memory, access, written));
-            }
+            // A place that an atomic counter gave out holds the value of whichever thread came first.
+            let ticket = inst
+                .operands
+                .get(1)
+                .filter(|_| matches!(inst.op, Op::Store(_)))
+                .and_then(|&pointer| self.of(pointer));
+            let ticket = ticket.filter(|cause| matches!(program[cause.origin].op, Op::AtomicRmw));
+            let ticket = ticket.map(|cause| Cause { kind: Kind::Thread, ..cause });
+            self.write_all(memory, id, writes, cause.max(decided.filter(|_| is_parallel).max()).max(ticket));
+        } else if is_parallel && !regions.is_fork(id) {
+            // The lesser causes do not follow a callee's own writes, so the call carries them.
+            let (reads, writes): (Vec<_>, Vec<_>) =
+                memory.accesses(id).iter().partition(|access| access.mode == Mode::Read);
+            let given = inst.arguments().iter().filter_map(|&argument| self.of(argument));
+            let causes =
+                given.chain(reads.into_iter().filter_map(|access| self.read(memory, access))).chain(cause);
+            let lesser = causes.filter(|cause| cause.kind != Kind::Thread).max();
+            self.write_all(memory, id, writes, lesser);
         }
         match inst.op {
             Op::Phi(_) => cause = cause.max(self.chosen(memory, id)),
@@ -312,6 +350,20 @@ impl Variation {
         self.grew = true;
     }
 
+    fn write_all(
+        &mut self,
+        memory: &FunctionMemory,
+        inst: InstId,
+        writes: Vec<&Access>,
+        cause: Option<Cause>,
+    ) {
+        if let Some(cause) = cause.filter(|cause| self.written.get(&inst).is_none_or(|&old| old < cause.kind))
+        {
+            self.written.insert(inst, cause.kind);
+            writes.into_iter().for_each(|access| self.write(memory, access, cause));
+        }
+    }
+
     fn write(&mut self, memory: &FunctionMemory, access: &Access, cause: Cause) {
         let objects = &memory.analysis.points_to.objects;
         // The lesser causes are reported where they arise, so they need not follow a sum's result.
@@ -320,8 +372,12 @@ impl Variation {
                 cause.kind == Kind::Thread
                     || memory.program.function_of(local) == memory.function
                     || memory.program[access.inst].call().is_some()
+                        && bodies(memory.analysis, access.inst).is_empty()
             }
-            Object::Global(_) | Object::Heap(_) | Object::Copy(_) => cause.kind == Kind::Thread,
+            Object::Heap(site) => {
+                cause.kind == Kind::Thread || memory.program.function_of(site) == memory.function
+            }
+            Object::Global(_) | Object::Copy(_) => cause.kind == Kind::Thread,
             _ => false,
         };
         for (object, _) in access.targets.iter().filter(|&(object, _)| carries(object)) {

@@ -6,7 +6,7 @@
 use kerf_ir::llvm::Module;
 use kerf_ir::{BlockId, InstId, Op, Operand, Predicate};
 
-use super::is_order_sensitive;
+use super::rounds;
 use crate::reduce::survey::{Code, callee_name};
 
 const REDUCE: [&str; 2] = ["__kmpc_reduce", "__kmpc_reduce_nowait"];
@@ -44,10 +44,9 @@ pub fn open(module: &Module, names: &[String], except: &[String]) -> Vec<String>
             // The call returns 1 to a thread that is to fold without atomics.
             let Some(first) = folding_block(&code, site) else { continue };
             let inside = code.reach_from([program[first].insts.first()], |inst| !is_end(inst));
-            let rounds = |inst: &InstId| {
-                !matches!(program[*inst].op, Op::FCmp) && is_order_sensitive(handles.insts[*inst])
-            };
-            if inside.iter().any(rounds) || code.chooses_by_reals(&inside).is_some() {
+            if inside.iter().any(|&inst| rounds(handles.insts[inst]))
+                || code.chooses_by_reals(&inside).is_some()
+            {
                 sites.push((site, inside.into_iter().filter(|&inst| is_end(inst)).collect::<Vec<_>>()));
             }
         }

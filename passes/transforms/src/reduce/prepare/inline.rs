@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::{
     callee_name, instructions, is_addition, is_order_sensitive, may_loop, run_on, summing_functions,
-    synchronises,
+    uses_threads,
 };
 use crate::Error;
 use crate::reduce::linkage::is_inline;
+use crate::reduce::survey::is_combiner;
 
 /// The most calls and floating-point operations that one call may bring in.
 const MOST_WEIGHT: usize = 96;
@@ -61,7 +62,7 @@ impl Bulks {
         for inst in instructions(function) {
             let called = callee_name(inst);
             bulk.adds |= is_addition(inst);
-            bulk.shares |= synchronises(inst);
+            bulk.shares |= uses_threads(inst);
             is_construct |= called.starts_with("__kmpc_")
                 && !called.contains("critical")
                 && !called.ends_with("thread_num");
@@ -97,7 +98,7 @@ fn is_retry_loop(function: Value) -> bool {
 }
 
 fn is_wanted(callee: Value, bulk: Bulk) -> bool {
-    bulk.inlinable && (bulk.adds || is_inline(callee) || callee.name().starts_with(".omp_combiner."))
+    bulk.inlinable && (bulk.adds || is_inline(callee) || is_combiner(&callee.name()))
 }
 
 /// With `-g`, clang puts the body of a parallel region in a second function.
@@ -110,6 +111,7 @@ fn is_region_body(callee: Value) -> bool {
 }
 
 pub fn expose(module: &mut Module) -> Result<(), Error> {
+    super::borrowed::withhold(module);
     let mut bulks = Bulks::default();
     let mut hosts = Vec::new();
     for function in module.functions() {
@@ -157,7 +159,7 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
 }
 
 fn has_reals(function: Value, bulk: Bulk) -> bool {
-    bulk.adds || instructions(function).any(|inst| callee_name(inst).starts_with(".omp_combiner."))
+    bulk.adds || instructions(function).any(|inst| is_combiner(&callee_name(inst)))
 }
 
 fn setting(function: Value, name: &str) -> (bool, Option<String>) {

@@ -1,6 +1,7 @@
 //! The one fixed preparation. None of it uses type tags, lifetime markers or a cost model, so it gives the same
 //! sums from what a front end writes for `-O0` and for `-O3`. It touches only functions that may hold a sum.
 
+mod borrowed;
 mod clauses;
 mod inline;
 mod loops;
@@ -39,7 +40,7 @@ impl Input {
     }
 }
 
-fn instructions(function: Value) -> impl Iterator<Item = Value> {
+pub fn instructions(function: Value) -> impl Iterator<Item = Value> {
     function.blocks().into_iter().flat_map(|block| block.instructions())
 }
 
@@ -67,12 +68,28 @@ pub fn is_addition(inst: Value) -> bool {
     }
 }
 
-/// Whether the order in which threads get to an instruction could affect a real result.
-fn is_order_sensitive(inst: Value) -> bool {
-    is_addition(inst) || matches!(inst.opcode(), Opcode::LLVMFMul | Opcode::LLVMFDiv | Opcode::LLVMFCmp)
+pub fn rounds(inst: Value) -> bool {
+    const STRICT: [&str; 3] = ["fmul.", "fdiv.", "fma."];
+    is_addition(inst)
+        || matches!(inst.opcode(), Opcode::LLVMFMul | Opcode::LLVMFDiv)
+        || callee_name(inst)
+            .strip_prefix("llvm.experimental.constrained.")
+            .is_some_and(|name| STRICT.iter().any(|family| name.starts_with(family)))
 }
 
-fn synchronises(inst: Value) -> bool {
+pub fn forbid_inlining(function: Value) {
+    function.add_attribute(Position::Function, "noinline");
+    for site in function.used_by().into_iter().filter(|user| user.named_callee() == Some(function)) {
+        site.remove_attribute(Position::Function, "alwaysinline");
+    }
+}
+
+/// Whether the order in which threads get to an instruction could affect a real result.
+fn is_order_sensitive(inst: Value) -> bool {
+    rounds(inst) || inst.opcode() == Opcode::LLVMFCmp
+}
+
+fn uses_threads(inst: Value) -> bool {
     const FAMILIES: [&str; 4] = ["__kmpc_", "omp_set_", "pthread_", "__atomic_"];
     let name = callee_name(inst);
     matches!(inst.opcode(), Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg)
@@ -93,9 +110,9 @@ pub fn may_hold_sum(function: Value) -> bool {
     let any = |test: fn(Value) -> bool| instructions(function).any(test);
     !function.is_declaration()
         && !function.has_attribute(Position::Function, annotation::SUMS)
-        && function.linkage() != kerf_ir::llvm::Linkage::LLVMAvailableExternallyLinkage
+        && !borrowed::is_borrowed(function)
         && (may_loop(function) && any(is_addition)
-            || any(is_order_sensitive) && any(synchronises)
+            || any(is_order_sensitive) && any(uses_threads)
             || any(|inst| callee_name(inst) == "__kmpc_taskred_init")
             || function.has_local_unnamed_address() && any(is_addition))
 }

@@ -6,6 +6,8 @@ use kerf_ir::control::{Control, LoopId};
 use kerf_ir::llvm::Handles;
 use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 
+use crate::reduce::prepare::rounds;
+
 pub struct Code<'a, 'c> {
     pub program: &'a Program,
     pub handles: &'a Handles<'c>,
@@ -228,6 +230,28 @@ impl<'a, 'c> Code<'a, 'c> {
             }
             _ => false,
         }
+    }
+
+    /// Whether `value` comes from an old one through an operation that rounds.
+    pub fn is_worked_out(&self, value: Operand, is_old: impl Fn(InstId) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![(value, false)], BTreeSet::new());
+        while let Some((value, rounded)) = pending.pop() {
+            let Operand::Inst(inst) = value else { continue };
+            if is_old(inst) && rounded {
+                return true;
+            }
+            let passes =
+                !is_old(inst) && !matches!(self.program[inst].op, Op::Load(_) | Op::FCmp | Op::ICmp(_));
+            if passes && seen.insert((inst, rounded)) {
+                pending.extend(
+                    self.program[inst]
+                        .operands
+                        .iter()
+                        .map(|&operand| (operand, rounded || rounds(self.handles.insts[inst]))),
+                );
+            }
+        }
+        false
     }
 
     /// A write among `insts` of something other than a real, which a comparison of reals decides: the position

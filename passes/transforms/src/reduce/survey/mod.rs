@@ -2,6 +2,7 @@
 
 mod addresses;
 mod code;
+mod locks;
 mod openmp;
 mod updates;
 mod webs;
@@ -11,7 +12,8 @@ use kerf_ir::{ConstantKind, InstId, Operand, Program};
 
 pub use addresses::Overlap;
 pub use code::{Code, callee_name};
-pub use openmp::{Constructs, Dealing, Regions, Section, Worksharing};
+pub use locks::{Turn, turns};
+pub use openmp::{Constructs, Dealing, Regions, Section, Worksharing, is_combiner, is_task_body};
 pub use updates::Update;
 pub use webs::{Add, Term, Web};
 

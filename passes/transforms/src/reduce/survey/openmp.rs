@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use kerf_ir::control::LoopId;
-use kerf_ir::llvm::{Handles, Linkage};
+use kerf_ir::llvm::Handles;
 use kerf_ir::{ConstantKind, Definition, FuncId, InstId, MemoryEffects, Op, Operand, Program};
 
 use super::{Code, callee_name};
+use crate::reduce::linkage::is_inline;
 
 /// The functions that the runtime runs on several threads.
 #[derive(Default)]
@@ -15,6 +16,10 @@ pub struct Regions {
     pub forks: Vec<(InstId, FuncId)>,
     /// The entries of tasks and of teams.
     pub others: BTreeSet<FuncId>,
+    /// The entries of threads that are not OpenMP's, each with the call that stands for its start.
+    pub threads: Vec<(InstId, FuncId)>,
+    /// What runs within a construct with `reduction(task, ...)`.
+    pub under_task_modifier: BTreeSet<FuncId>,
     /// The bodies of task loops.
     task_loops: BTreeSet<FuncId>,
     /// A source location to give the runtime.
@@ -59,7 +64,7 @@ impl Regions {
     /// itself heeds what they let other threads do. Type tags go, which `-O0` lacks. The body of an inline
     /// function counts, since every copy of it means the same.
     pub fn see_through(program: &mut Program, handles: &Handles) -> Self {
-        let mut regions = Self::default();
+        let (mut regions, mut modified) = (Self::default(), Vec::new());
         for inst in program.insts.ids() {
             let (name, arguments) = (callee_name(program, inst), program[inst].arguments());
             let function = |at: usize| match arguments.get(at) {
@@ -73,6 +78,9 @@ impl Regions {
                 }
                 "__kmpc_fork_teams" => regions.others.extend(function(2)),
                 "__kmpc_omp_task_alloc" => regions.others.extend(function(5)),
+                "pthread_create" => regions.threads.extend(function(2).map(|entry| (inst, entry))),
+                "thrd_create" => regions.threads.extend(function(1).map(|entry| (inst, entry))),
+                "__kmpc_taskred_modifier_init" => modified.push(program.function_of(inst)),
                 "__kmpc_taskloop" | "__kmpc_taskloop_5" => {
                     regions.task_loops.extend(task_bodies(program, arguments))
                 }
@@ -91,6 +99,19 @@ impl Regions {
                 _ => {}
             }
         }
+        while let Some(function) = modified.pop() {
+            if regions.under_task_modifier.insert(function) {
+                let operands = program[function].insts.iter().flat_map(|inst| &program[inst].operands);
+                modified.extend(operands.filter_map(|&operand| match operand {
+                    Operand::Function(named) if program[named].has_body() => Some(named),
+                    _ => None,
+                }));
+            }
+        }
+        for entry in program.bodies().filter(|&id| is_standard_thread(&program[id].name)) {
+            let call = program[entry].insts.iter().find(|&inst| program[inst].call().is_some());
+            regions.threads.extend(call.map(|call| (call, entry)));
+        }
         for &(fork, region) in &regions.forks {
             let fork = &mut program.insts[fork];
             let Op::Call(call) = &mut fork.op else { unreachable!("it has arguments") };
@@ -103,9 +124,7 @@ impl Regions {
             call.fixed_arguments = count - 1;
         }
         for (id, function) in handles.functions.iter() {
-            let is_inline =
-                matches!(function.linkage(), Linkage::LLVMLinkOnceODRLinkage | Linkage::LLVMWeakODRLinkage);
-            if is_inline && program[id].has_body() {
+            if is_inline(*function) && program[id].has_body() {
                 program.functions[id].definition = Definition::Exact;
             }
         }
@@ -121,12 +140,31 @@ impl Regions {
     }
 }
 
-/// A task's entry, and the function to which it passes the work.
-fn task_bodies(program: &Program, arguments: &[Operand]) -> Vec<FuncId> {
+/// Whether libstdc++ or libc++ starts a `std::thread` with this function.
+fn is_standard_thread(name: &str) -> bool {
+    name.starts_with("_ZNSt6thread11_State_impl") && name.ends_with("6_M_runEv")
+        || name.starts_with("_ZNSt3__114__thread_proxy")
+}
+
+pub fn is_task_body(name: &str) -> bool {
+    name.starts_with(".omp_outlined.")
+}
+
+/// Whether a function is the operation of a declared reduction.
+pub fn is_combiner(name: &str) -> bool {
+    name.starts_with(".omp_combiner.")
+}
+
+pub fn is_clause_lock(program: &Program, enter: InstId) -> bool {
+    matches!(program[enter].arguments().get(2), Some(&Operand::Global(name)) if program[name].name.ends_with("_.reduction.var"))
+}
+
+/// The function to which a task's entry passes the work, and the entry.
+pub fn task_bodies(program: &Program, arguments: &[Operand]) -> Vec<FuncId> {
     let Some(&Operand::Inst(task)) = arguments.get(2) else { return Vec::new() };
     let Some(&Operand::Function(entry)) = program[task].arguments().get(5) else { return Vec::new() };
     let called = program[entry].insts.iter().filter_map(|inst| program.callee(inst));
-    called.filter(|&callee| program[callee].name.starts_with(".omp_outlined.")).chain([entry]).collect()
+    called.filter(|&callee| is_task_body(&program[callee].name)).chain([entry]).collect()
 }
 
 /// How a thread learns which iterations are its own.
@@ -169,12 +207,15 @@ pub struct Constructs {
     pub cancels: Option<InstId>,
 }
 
-const LOCKS: [(&str, &str); 5] = [
+pub const LOCKS: [(&str, &str); 8] = [
     ("__kmpc_critical", "__kmpc_end_critical"),
     ("omp_set_lock", "omp_unset_lock"),
     ("omp_set_nest_lock", "omp_unset_nest_lock"),
     ("pthread_mutex_lock", "pthread_mutex_unlock"),
     ("pthread_spin_lock", "pthread_spin_unlock"),
+    ("pthread_rwlock_wrlock", "pthread_rwlock_unlock"),
+    ("mtx_lock", "mtx_unlock"),
+    ("mtx_timedlock", "mtx_unlock"),
 ];
 
 impl Constructs {
@@ -197,7 +238,7 @@ impl Constructs {
                 let is_leave = |inst| code.callee(inst).starts_with(unlock) && name(inst) == name(enter);
                 let inside = code.reach([enter], |inst| !is_leave(inst));
                 let leaves = inside.iter().copied().filter(|&inst| is_leave(inst)).collect();
-                let is_clause = matches!(name(enter), Some(Operand::Global(name)) if program[name].name.ends_with("_.reduction.var"));
+                let is_clause = is_clause_lock(program, enter);
                 constructs.sections.push(Section { enter, leaves, inside, is_clause });
             }
         }
