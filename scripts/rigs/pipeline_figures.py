@@ -35,11 +35,11 @@ class Kernel:
 HOT_LOOPS = [
     Kernel("list_walk", False, ["200000"]),
     Kernel("options", False, ["150000"]),
-    Kernel("spelling", False, ["512"]),
+    Kernel("spelling", False, ["1024"]),
     Kernel("primes", False, ["500000"]),
     Kernel("filters", False, ["3000000"]),
-    Kernel("glyphs", True, [FONT, "100"], (FONT,)),
-    Kernel("texture", True, ["1024"]),
+    Kernel("glyphs", True, [FONT, "500"], (FONT,)),
+    Kernel("texture", True, ["2048"]),
     Kernel("terrain", True, ["400000"]),
 ]
 

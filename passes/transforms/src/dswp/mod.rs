@@ -15,6 +15,8 @@ mod refusal;
 mod remarks;
 mod reshape;
 mod solver;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 
