@@ -126,6 +126,11 @@ APART void dialogue(int n) {
     }
 }
 
+APART void filter(int n) {
+    for (char line[64]; fgets(line, sizeof line, stdin);)
+        printf("%u\n", heavier(atoi(line) + n));
+}
+
 int main(int argc, char **argv) {
     CASE(exit_in_callee);
     CASE(exit_in_loop);
@@ -137,5 +142,6 @@ int main(int argc, char **argv) {
     CASE(hang_before_crash);
     CASE(endless_output);
     CASE(dialogue);
+    CASE(filter);
     return 0;
 }

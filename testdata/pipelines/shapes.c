@@ -66,6 +66,22 @@ APART void array_at_exit(int n) {
     }
 }
 
+APART uint32_t fill(uint32_t *block, uint32_t x) {
+    for (int j = 0; j < 8; j++)
+        block[j] = heavy(x + j);
+    return (uintptr_t)block % 256;
+}
+
+APART void aligned_array(int n) {
+    uint32_t sum = 0;
+    for (int i = 0; i < n; i++) {
+        _Alignas(256) uint32_t block[8];
+        sum += fill(block, i);
+        sum = fold(sum, block[sum % 8]);
+    }
+    printf("%u\n", sum);
+}
+
 static uint32_t reused[32];
 
 APART void reused_global(int n) {
@@ -367,6 +383,7 @@ int main(int argc, char **argv) {
     CASE(library_state);
     CASE(local_array);
     CASE(array_at_exit);
+    CASE(aligned_array);
     CASE(reused_global);
     CASE(partly_reused);
     CASE(deep_stack);

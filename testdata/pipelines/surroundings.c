@@ -33,6 +33,19 @@ APART void errno_within(int n) {
     printf("%u %d\n", sum, errno);
 }
 
+/* Within one iteration ERANGE comes first, and EDOM, the smaller number, last. */
+APART void errno_in_inner_loop(int n) {
+    double sum = 0;
+    errno = 0;
+    for (int i = 0; i < n; i++) {
+        double row = 0;
+        for (int j = 0; j < n % 3 + 3; j++)
+            row += isfinite(log((double)(1 - j) * (i + 1)));
+        sum = sum / 2 + row;
+    }
+    printf("%a %d\n", sum, errno);
+}
+
 static _Thread_local uint32_t own = 5;
 
 APART void note(uint32_t value) { own = fold(own, value); }
@@ -79,6 +92,39 @@ APART void own_threads(int n) {
         printf("%p\n", sum);
     }
 }
+
+APART void *large_array(void *n) {
+    uint32_t sum = total(300);
+    for (intptr_t i = 0; i < (intptr_t)n; i++) {
+        uint32_t block[50000];
+        for (uint32_t j = 0; j < 50000; j++)
+            block[j] = i * j;
+        sum = fold(sum, block[heavy(i) % 50000]);
+    }
+    printf("%u\n", sum);
+    return NULL;
+}
+
+/* There is room for the array once, and for little else. */
+APART void small_stack(int n) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 248 << 10);
+    pthread_create(&thread, &attributes, large_array, (void *)(intptr_t)n);
+    pthread_join(thread, NULL);
+}
+
+APART uint32_t backwards(struct node *node) {
+    if (!node)
+        return 1;
+    uint32_t sum = backwards(node->next);
+    for (uint32_t i = node->key; i < 9; i++)
+        sum = fold(sum, heavy(i));
+    return sum;
+}
+
+APART void deep_recursion(int n) { printf("%u\n", backwards(make_list(n))); }
 
 APART void forked(int n) {
     printf("%u\n", total(n));
@@ -185,6 +231,9 @@ int main(int argc, char **argv) {
     CASE(thread_local_state);
     CASE(rounding_mode);
     CASE(own_threads);
+    CASE(errno_in_inner_loop);
+    CASE(small_stack);
+    CASE(deep_recursion);
     CASE(forked);
     CASE(blocked_signal);
     CASE(handled_crash);

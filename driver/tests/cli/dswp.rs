@@ -128,7 +128,11 @@ fn early_stages_do_not_act_for_iterations_that_never_come() {
 
 #[test]
 fn errno_thread_locals_and_rounding_stay_the_callers() {
-    SURROUNDINGS.pipelines("errno_after").pipelines("errno_within").pipelines("thread_local_state");
+    SURROUNDINGS
+        .pipelines("errno_after")
+        .pipelines("errno_in_inner_loop")
+        .pipelines("errno_within")
+        .pipelines("thread_local_state");
     SURROUNDINGS.alike(&format!("run rounding_mode {SIZES}"), Some("thirds"));
 }
 
@@ -136,6 +140,12 @@ fn errno_thread_locals_and_rounding_stay_the_callers() {
 fn library_calls_keep_their_order() {
     SHAPES.pipelines("both_streams").pipelines("library_state");
     SURROUNDINGS.says("unknown_call", "UnknownCall", "getppid");
+    ENDINGS.alike("seq 50 | run filter 1", None).says("filter", "Cycle", "what the input answers");
+    for kind in ["-DMEMORY", "-DCOOKIE"] {
+        Scratch::new()
+            .kerf(&format!("compare {} {kind} -passes=dswp:force -passes=dswp:seed=1", source("streams.c")))
+            .succeeds();
+    }
 }
 
 #[test]
@@ -143,8 +153,14 @@ fn each_iteration_has_its_own_scratch_storage() {
     for case in ["local_array", "array_at_exit", "reused_global"] {
         SHAPES.pipelines(case).says(case, "Pipelined", "a copy of");
     }
-    SHAPES.pipelines("partly_reused").pipelines("deep_stack");
+    SHAPES.alike("run aligned_array 40", None).pipelines("partly_reused").pipelines("deep_stack");
     SURROUNDINGS.alike("run growing_array 33", None).says("growing_array", "Immovable", "stacksave");
+}
+
+#[test]
+fn pipelines_take_little_stack() {
+    SURROUNDINGS.alike("run small_stack 9", Some("large_array"));
+    SURROUNDINGS.alike("ulimit -s 8192; run deep_recursion 30000", Some("backwards"));
 }
 
 #[test]
@@ -309,7 +325,7 @@ fn options_are_checked_and_obeyed() {
         .succeeds()
         .says("no loop begins at");
     let one =
-        SHAPES.scratch.kerf("opt -passes=dswp<force;loop=shapes.c:9> -pass-remarks=dswp 0.bc -o /dev/null");
+        SHAPES.scratch.kerf("opt -passes=dswp:force:loop=shapes.c:9 -pass-remarks=dswp 0.bc -o /dev/null");
     assert_eq!(one.succeeds().says("in many_queues").stderr.lines().count(), 1);
     let paper = SHAPES.scratch.kerf("opt -passes=dswp<paper> -pass-remarks=dswp 0.bc -o /dev/null");
     assert!(!paper.succeeds().says("in many_queues").stderr.contains("replicated"));

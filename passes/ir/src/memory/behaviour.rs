@@ -41,12 +41,19 @@ const MARKERS: &[&str] = &[
     "var.annotation",
 ];
 
+/// Their results are `noalias`, yet lead to the program's memory.
+const STREAM_MAKERS: [&str; 4] = ["fmemopen", "open_memstream", "open_wmemstream", COOKIE_MAKER];
+const COOKIE_MAKER: &str = "fopencookie";
+
 pub(super) struct Behaviours {
     pub functions: Table<FuncId, Behaviour>,
     /// The functions that return a new allocation, which can be named after the call.
     pub allocators: Table<FuncId, bool>,
     /// Those that return either that or one of these values.
     pub partial_allocators: rustc_hash::FxHashMap<FuncId, Vec<Operand>>,
+    /// The module can make a stream that reads or writes its memory, and one that runs its functions.
+    pub memory_streams: bool,
+    pub cookie_streams: bool,
 }
 
 impl Behaviours {
@@ -67,12 +74,15 @@ impl Behaviours {
             |id| matches!(functions[id], Behaviour::Library(model) if model.returns == Returns::New),
         );
         let partial_allocators = find_wrappers(program, &functions, &mut allocators);
-        Self { functions, allocators, partial_allocators }
+        let memory_streams = STREAM_MAKERS.iter().any(|name| program.function_named(name).is_some());
+        let cookie_streams = program.function_named(COOKIE_MAKER).is_some();
+        Self { functions, allocators, partial_allocators, memory_streams, cookie_streams }
     }
 
     /// Whether the call returns memory to which nothing else points.
     pub fn allocates(&self, program: &Program, call: InstId) -> bool {
         program.callee(call).is_some_and(|callee| match self.functions[callee] {
+            Behaviour::Opaque if STREAM_MAKERS.contains(&program[callee].name.as_str()) => false,
             Behaviour::Opaque => program[call].call().is_some_and(|call| call.attributes.allocates),
             _ => self.allocators[callee],
         })

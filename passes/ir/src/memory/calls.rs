@@ -113,7 +113,9 @@ impl CallGraph {
                 }
                 let calls_back =
                     calls.without_body(program, behaviours, site).any(|behaviour| match behaviour {
-                        Behaviour::Library(model) => model.calls_back(),
+                        Behaviour::Library(model) => {
+                            model.calls_back() || model.io && behaviours.cookie_streams
+                        }
                         Behaviour::Opaque => Licence::of(program, site).calls_back(),
                         _ => false,
                     });

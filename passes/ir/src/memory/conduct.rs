@@ -203,7 +203,10 @@ impl Analysis<'_> {
         conduct.set(Conduct::JUMPS, model.flow == Flow::Jumps);
         conduct.set(Conduct::STOPS, model.exits || model.flow == Flow::Ends);
         conduct.set(Conduct::THROWS, model.flow == Flow::Throws);
-        conduct.set(Conduct::UNKNOWN, model.calls_back() && !model.exits);
+        conduct.set(
+            Conduct::UNKNOWN,
+            model.calls_back() && !model.exits || model.io && self.behaviours.cookie_streams,
+        );
         let streams = model.uses(program, arguments).into_iter().zip(arguments);
         let standard =
             streams.filter(|used| used.0 == Parameter::Stream).all(|used| self.is_standard(*used.1));

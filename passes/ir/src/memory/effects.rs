@@ -197,8 +197,8 @@ impl Analysis<'_> {
         for (_, which, object) in standard.into_iter().filter(|fact| fact.0) {
             self.add_standard(effects, which, object);
         }
-        if model.unknown || model.exits {
-            self.add_outside(effects, BOTH, model.calls_back());
+        if model.unknown || model.exits || model.io && self.behaviours.memory_streams {
+            self.add_outside(effects, BOTH, model.calls_back() || model.io && self.behaviours.cookie_streams);
         }
     }
 

@@ -30,7 +30,8 @@ impl Analysis<'_> {
 
     /// Whether a call of the library is the output or the last call of an ending.
     pub(super) fn is_ending_output(&self, site: InstId, model: &Model) -> bool {
-        self.is_ending(site) && (model.output || self.ends_unobserved(model))
+        self.is_ending(site)
+            && (model.output && !self.behaviours.memory_streams || self.ends_unobserved(model))
     }
 
     /// A handler of `SIGABRT` is for the client to rule out when it runs.

@@ -23,10 +23,21 @@ pub struct Scratch {
     pub written_at: Vec<(BlockId, BlockId)>,
 }
 
+impl Scratch {
+    /// A copy that is aligned like this will do.
+    pub const MOST_ALIGNMENT: u64 = 64;
+}
+
 impl FunctionMemory<'_> {
     pub fn scratch(&self, id: LoopId) -> Vec<Scratch> {
         let scratch = |group: Group| self.short_lived(&group, id).or_else(|| self.refilled(&group, id));
-        self.groups(id).into_iter().filter_map(scratch).collect()
+        let is_ordinary =
+            |inst: InstId| 1u64 << self.program[inst].flags.alignment_log2.min(63) <= Scratch::MOST_ALIGNMENT;
+        let is_plainly_aligned = |group: &Group| {
+            !matches!(group.object, Object::Local(local) if !is_ordinary(local))
+                && group.accesses.iter().all(|access| is_ordinary(access.inst))
+        };
+        self.groups(id).into_iter().filter(is_plainly_aligned).filter_map(scratch).collect()
     }
 
     /// Whether a value is a pointer that is plainly derived from `base`, and from nothing else.

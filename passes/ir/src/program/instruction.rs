@@ -148,7 +148,7 @@ pub struct Flags {
     pub volatile: bool,
     /// Atomic with any ordering, `unordered` included.
     pub atomic: bool,
-    /// The address of a memory access is a multiple of two to this power.
+    /// The address of a memory access or of a local is a multiple of two to this power.
     pub alignment_log2: u8,
 }
 

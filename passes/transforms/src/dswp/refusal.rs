@@ -146,9 +146,15 @@ impl Refusal {
             .iter()
             .copied()
             .max_by(|&left, &right| divider.load.cycles[left].total_cmp(&divider.load.cycles[right]));
-        let closing = heaviest
-            .filter(|_| share >= TO_BLAME || method.force)
-            .and_then(|node| closing(divider, form, node));
+        let closing = heaviest.filter(|_| share >= TO_BLAME || method.force).and_then(|node| {
+            let is_inside = |end: &usize| bottleneck.nodes.binary_search(end).is_ok();
+            let mut kept = divider
+                .dependences
+                .all
+                .iter()
+                .filter(|each| !form.ignores(each) && [each.from, each.to].iter().all(is_inside));
+            kept.find(|each| awaits_output(divider, each)).or_else(|| closing(divider, form, node))
+        });
         closing.map_or(Self::Unprofitable(gain), |dependence| {
             Self::Cycle(Cycle::new(divider, dependence, share))
         })
@@ -203,6 +209,11 @@ impl Cycle {
         let [from, to] = [from, dependence.to].map(|node| body.nodes[node].inst);
         let [source, target] = [from, to].map(|inst| program.describe(inst));
         let (kind, cause, remedy): (_, _, String) = match &dependence.cause {
+            _ if awaits_output(divider, dependence) => (
+                "output",
+                format!("the {target} must wait for the {source}, which may be what the input answers"),
+                "read all the input first, or read standard input at the top of a counted loop in a program with no unseen calls".into(),
+            ),
             Cause::Data => {
                 let remedy = match is_float_sum(program, from) {
                     true => {
@@ -267,7 +278,7 @@ impl Cycle {
                 };
                 let remedy = match (edge.reason, object) {
                     (Some(Reason::Escaped), _) if points_to.open => {
-                        "use --whole-program, or declare the pointers restrict"
+                        "link in the code that the module lacks and use --whole-program, or work on local copies"
                     }
                     (Some(Reason::Budget | Reason::Escaped), _) => {
                         "declare the pointers restrict, or work on local copies"
@@ -304,6 +315,13 @@ fn computing(divider: &Divider, node: usize) -> usize {
         next += 1;
     }
     node
+}
+
+fn awaits_output(divider: &Divider, dependence: &Dependence) -> bool {
+    let [from, to] = [dependence.from, dependence.to].map(|node| divider.body.nodes[node].conduct);
+    let is_between =
+        from.intersects(Conduct::OUTPUT) && to.intersects(Conduct::INPUT) && dependence.from != dependence.to;
+    is_between && matches!(dependence.cause, Cause::Memory(_))
 }
 
 fn is_counting(divider: &Divider, branch: InstId) -> bool {

@@ -95,9 +95,15 @@ impl<'a> Parser<'a> {
             }
             return Ok(inside.split(';').map(|parameter| parameter.trim().to_owned()).collect());
         }
-        let mut parameters = Vec::new();
+        let mut parameters = Vec::<String>::new();
         while self.eat(':') {
-            parameters.push(self.take_until(|c| "<>:;,()".contains(c)).trim_end().to_owned());
+            let piece = self.take_until(|c| "<>:;,()".contains(c)).trim_end();
+            // No option's name is a number, so one is the line in a value such as `loop=a.c:2`.
+            match parameters.last_mut().filter(|before| before.contains('=') && piece.parse::<u32>().is_ok())
+            {
+                Some(before) => *before += &format!(":{piece}"),
+                None => parameters.push(piece.to_owned()),
+            }
         }
         Ok(parameters)
     }

@@ -30,7 +30,10 @@ impl Handlers {
 impl Drop for Handlers {
     fn drop(&mut self) {
         if self.installed {
-            CRASHES.iter().for_each(|&signal| Action::DEFAULT.set(signal));
+            // Another thread may have put its own there since.
+            let ours =
+                CRASHES.iter().filter(|&&signal| Action::of(signal).calls_like(Action::calling(crashed)));
+            ours.for_each(|&signal| Action::DEFAULT.set(signal));
         }
     }
 }

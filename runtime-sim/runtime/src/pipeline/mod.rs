@@ -73,7 +73,7 @@ pub struct Invocation {
     pub batch_nanoseconds: u64,
     pub start_nanoseconds: u64,
     pub spins: u64,
-    /// Kept up to date by the runtime.
+    /// The caller keeps this and the next two from one call to the next.
     pub iterations_left: u64,
     /// How many iterations the caller was last told to run, at first 0, and when.
     pub probe: u64,
@@ -149,11 +149,13 @@ pub unsafe extern "C" fn kerf_v1_pipeline_run(invocation: *mut Invocation) -> i6
     answer
 }
 
-/// Records that a stage has set errno, at a time that rises in the order of the sequential program.
+/// Records that a stage has set errno, at a time that never falls in the order of the sequential program.
 #[unsafe(no_mangle)]
 #[cold]
 pub extern "C" fn kerf_v1_pipeline_note_errno(time: u64) {
-    NOTED_ERRNO.fetch_max(time << ERRNO_BITS | system::errno() as u64 & ((1 << ERRNO_BITS) - 1), Relaxed);
+    let note = time << ERRNO_BITS | system::errno() as u64 & ((1 << ERRNO_BITS) - 1);
+    _ = NOTED_ERRNO
+        .fetch_update(Relaxed, Relaxed, |old| (note >> ERRNO_BITS >= old >> ERRNO_BITS).then_some(note));
     system::set_errno(0);
 }
 

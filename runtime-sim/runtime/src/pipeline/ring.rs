@@ -19,7 +19,7 @@ const MOST_PER_WORKER: u64 = 4;
 /// A ring has fewer slots rather than more bytes than this.
 const MOST_BYTES: u64 = 1 << 28;
 /// A ring of at most this many bytes lies on the caller's stack, which is worth half its slots.
-const STACK_BYTES: usize = 1 << 16;
+const STACK_BYTES: usize = 1 << 13;
 /// The bit of a cursor that says that its batch is running.
 const HELD: u64 = 1;
 
@@ -253,10 +253,8 @@ impl Ring<'_> {
             let passed = |batch: u64| self.ticket(batch).load(SeqCst) / MOST_STAGES as u64 > batch;
             let mut earlier = task.batch.saturating_sub(self.slot_count)..=task.batch;
             // SAFETY: once the batch has passed every stage, nothing writes its slot.
-            if earlier.all(passed)
-                && self.end.load(SeqCst) == task.batch + 1
-                && unsafe { (*turn).limit } == position
-            {
+            let limit = || unsafe { (*turn).limit };
+            if earlier.all(passed) && self.end.load(SeqCst) == task.batch + 1 && limit() == position {
                 return;
             }
             system::nap();

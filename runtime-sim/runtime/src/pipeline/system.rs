@@ -361,6 +361,10 @@ impl Action {
         unsafe { sigaction(signal, &self, null_mut()) };
     }
 
+    pub fn calls_like(self, other: Self) -> bool {
+        self.handler == other.handler
+    }
+
     pub fn is_default(self) -> bool {
         self.handler == 0
     }

@@ -169,6 +169,7 @@ fn flags(value: Value) -> Flags {
                 // The largest alignment, 2^32, reads as 0.
                 flags.alignment_log2 = LLVMGetAlignment(raw).trailing_zeros() as u8;
             }
+            LLVMAlloca => flags.alignment_log2 = LLVMGetAlignment(raw).trailing_zeros() as u8,
             _ => {}
         }
     }

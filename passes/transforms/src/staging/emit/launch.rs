@@ -29,11 +29,19 @@ const MOST_REPEATS: u64 = 1 << 20;
 /// On hardware queues with no replicas and no scratch storage, batches only set the length of an episode.
 const LONG_BATCH: u64 = 1 << 20;
 
+const PROGRESS: usize = offset_of!(Invocation, iterations_left);
+const PROGRESS_BYTES: u64 = (offset_of!(Invocation, stage_count) - PROGRESS) as u64;
+
 struct Launcher<'a, 'c> {
     job: &'a Job<'a, 'c>,
     launch: Launch,
     function: Value<'c>,
+    /// The block that calls the runtime, and the stack pointer before it makes the frame.
+    call: Block<'c>,
+    stack: Value<'c>,
     frame: Value<'c>,
+    /// Keeps the runtime's count of iterations and its probe between calls.
+    progress: Value<'c>,
     history: Value<'c>,
     /// The header's phis.
     phis: Vec<usize>,
@@ -46,11 +54,19 @@ pub fn emit<'c>(job: &Job<'_, 'c>, stages: &[Value<'c>], launch: Launch) {
     let areas = (0..job.storage.0.len()).map(Slot::Area);
     outputs.chain(areas).chain([Slot::Exit]).for_each(|slot| _ = job.frame.offset(body.program, slot));
     builder.position_before(function.blocks()[0].first_insertion_point());
+    let progress = builder.alloca(job.int(64).array(PROGRESS_BYTES / 8));
+    progress.set_name("pipeline.progress");
+    // A function may recurse deeply and seldom get here, so the frame is on the stack only during the call.
+    let call = function.append_block("pipeline.call");
+    builder.position_at_end(call);
+    builder.locate_like(job.handle(body.branch(0)));
+    let stack = builder.call(job.module.intrinsic("llvm.stacksave", &[job.pointer_type()]), &[]);
     let frame = builder.alloca(job.int(64).array(job.frame.bytes() as u64 / 8));
     frame.set_name("pipeline");
     let history_type = job.int(64).array(size_of::<History>() as u64 / 8);
     let history = job.module.add_variable(&format!("{}.history", function.name()), history_type).aligned(8);
-    Launcher { job, launch, function, frame, history, phis: body.carried().collect() }.emit(stages);
+    Launcher { job, launch, function, call, stack, frame, progress, history, phis: body.carried().collect() }
+        .emit(stages);
 }
 
 impl<'c> Launcher<'_, 'c> {
@@ -86,6 +102,11 @@ impl<'c> Launcher<'_, 'c> {
         }
     }
 
+    fn drop_frame(&self) {
+        let job = self.job;
+        job.builder.call(job.module.intrinsic("llvm.stackrestore", &[job.pointer_type()]), &[self.stack]);
+    }
+
     fn nanoseconds(&self, cycles: f64) -> f64 {
         cycles * 1000.0 / self.job.machine.clock_mhz
     }
@@ -110,11 +131,11 @@ impl<'c> Launcher<'_, 'c> {
         self.resume(check);
         let (areas, fits) = self.areas(&mut emitter);
         let is_safe = builder.binary(Opcode::LLVMAnd, emitter.guard(&job.partition.guard), fits);
-        let [begin, call] = ["pipeline.begin", "pipeline.call"].map(|name| self.function.append_block(name));
+        let (begin, call) = (self.function.append_block("pipeline.begin"), self.call);
         builder.branch(is_safe, begin, versions.original_entry);
         self.resume(begin);
-        job.store(iterations, self.frame, offset_of!(Invocation, iterations_left));
-        job.store(job.word(0), self.frame, offset_of!(Invocation, probe));
+        job.store(iterations, self.progress, 0);
+        job.store(job.word(0), self.progress, offset_of!(Invocation, probe) - PROGRESS);
         builder.jump(if countdown.is_some() { probe } else { call });
 
         let latch = versions.blocks[body.latch];
@@ -127,17 +148,21 @@ impl<'c> Launcher<'_, 'c> {
         let fewer = builder.binary(Opcode::LLVMSub, remaining, job.word(1));
         builder.branch(builder.compare(Predicate::Eq, fewer, job.word(0)), call, probe);
 
-        self.resume(call);
+        builder.position_before(self.stack);
         let state: Vec<_> = next.iter().map(|value| builder.phi(value.ty())).collect();
         for ((phi, &next), &initial) in state.iter().zip(&next).zip(&initial) {
             phi.set_incoming(
                 [(next, tick)].into_iter().chain(countdown.is_none().then_some((initial, begin))),
             );
         }
+        self.resume(call);
+        builder.memcpy(job.field(self.frame, PROGRESS), self.progress, job.word(PROGRESS_BYTES));
         self.fill(stages, &areas, &state);
         let answer = builder.call(runtime::declare(job.module, "kerf_v1_pipeline_run"), &[self.frame]);
         let (finished, paused) = (self.finish(), self.open("pipeline.paused"));
         let resumed: Vec<_> = self.phis.iter().map(|&phi| self.load_state(phi)).collect();
+        builder.memcpy(self.progress, job.field(self.frame, PROGRESS), job.word(PROGRESS_BYTES));
+        self.drop_frame();
         self.go_on(&versions, answer, &resumed);
         self.resume(call);
         builder.branch(
@@ -322,6 +347,7 @@ impl<'c> Launcher<'_, 'c> {
                 };
                 job.handles.insts[phi].add_incoming(body.node_of(value).map_or(original, output), block);
             }
+            self.drop_frame();
             builder.jump(job.handles.blocks[exit.1]);
             cases.push((job.word(number as u64), block));
         }

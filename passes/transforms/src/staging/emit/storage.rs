@@ -5,8 +5,9 @@ use kerf_runtime::pipeline::ALIGNMENT;
 
 use super::super::{Body, Layout, Partition, Repeats};
 
-/// Scratch storage of at most this size may lie on a worker's stack.
-const MOST_LOCAL_BYTES: u64 = 1 << 18;
+/// So much scratch storage may lie on the stack of a worker, which may be a caller with little to spare.
+const MOST_LOCAL_BYTES: u64 = 1 << 13;
+const _: () = assert!(ALIGNMENT >= Scratch::MOST_ALIGNMENT);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -34,10 +35,12 @@ pub fn copy_bytes(scratch: &Scratch) -> u64 {
 impl Storage {
     pub fn new(body: &Body, partition: &Partition, layout: &Layout) -> Self {
         let mut storage = Self(Vec::new());
-        for (at, scratch) in
-            partition.scratch.iter().enumerate().filter(|scratch| !is_local(body, partition, scratch.1))
-        {
-            storage.add(Purpose::Scratch(at), copy_bytes(scratch), body.repeats(None));
+        let mut room = MOST_LOCAL_BYTES;
+        for (at, scratch) in partition.scratch.iter().enumerate() {
+            match room.checked_sub(copy_bytes(scratch)).filter(|_| is_local(body, partition, scratch)) {
+                Some(left) => room = left,
+                None => storage.add(Purpose::Scratch(at), copy_bytes(scratch), body.repeats(None)),
+            }
         }
         for flow in layout.seeds.iter().chain(&layout.flows).filter(|_| partition.lanes.is_none()) {
             let node = &body.nodes[flow.node];
@@ -78,8 +81,5 @@ fn is_local(body: &Body, partition: &Partition, scratch: &Scratch) -> bool {
     });
     let mut stages = concerned.map(|(_, stage)| stage);
     let first = stages.next();
-    !scratch.outlives
-        && scratch.written_at.is_empty()
-        && scratch.bytes <= MOST_LOCAL_BYTES
-        && stages.all(|stage| Some(stage) == first)
+    !scratch.outlives && scratch.written_at.is_empty() && stages.all(|stage| Some(stage) == first)
 }

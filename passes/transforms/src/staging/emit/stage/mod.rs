@@ -269,7 +269,10 @@ impl<'c> Stage<'_, 'c> {
                 job.load(job.int(64), stage.turn, offset_of!(Turn, first)),
                 stage.index,
             );
-            let time = stage.time(iterations, job.body.nodes.len(), job.body.nodes[node].place);
+            // All that sets errno in one nest is in this stage, where the last note wins a tie.
+            let first =
+                job.body.nodes[node].nest.map_or(node, |nest| job.body.branch(job.body.header_of(nest)));
+            let time = stage.time(iterations, job.body.nodes.len(), job.body.nodes[first].place);
             builder.call(runtime::declare(job.module, "kerf_v1_pipeline_note_errno"), &[time]);
             None
         });
