@@ -246,7 +246,12 @@ fn any_ir_can_appear() {
     SURROUNDINGS.says("atomic_count", "Synchronises", "atomicrmw");
     let scratch = Scratch::with(&["pipelines/walk.ll"]);
     let result = scratch.kerf("opt -passes=dswp<force>,dswp<force> -pass-remarks=dswp -S walk.ll");
-    assert!(!result.succeeds().stdout.contains("memory(read)") && !result.stdout.contains("nosync"));
+    let groups = result
+        .succeeds()
+        .stdout
+        .lines()
+        .filter(|line| line.starts_with("attributes") && !line.contains("nocallback"));
+    assert_eq!(groups.filter(|line| line.contains("memory(") || line.contains("nosync")).count(), 0);
     assert_snapshot("dswp_walk", &format!("{}{}", result.stderr, result.stdout));
 }
 

@@ -10,7 +10,7 @@ use kerf_ir::control::LoopId;
 
 use super::{Body, Cause, Dependences, Partition};
 
-/// A transfer just after a node.
+/// A transfer at a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Flow {
     pub node: usize,
@@ -21,9 +21,9 @@ pub struct Flow {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cargo {
-    /// The node's.
+    /// The node's, just after it.
     Value,
-    /// Only that `from` has got this far.
+    /// Just before the node, only that `from` has got this far.
     Token,
     /// The node is the jump into this inner loop, which `from` runs alone: the number of the way out that it takes.
     Exit(LoopId),
@@ -98,7 +98,7 @@ impl Layout {
         (u64::from(depth) / 2 / most.max(1)).max(1)
     }
 
-    pub fn flows_after(&self, node: usize) -> &[Flow] {
+    pub fn flows_at(&self, node: usize) -> &[Flow] {
         let start = self.flows.partition_point(|flow| flow.node < node);
         &self.flows[start..start + self.flows[start..].partition_point(|flow| flow.node == node)]
     }
@@ -214,7 +214,7 @@ fn tokens(body: &Body, dependences: &Dependences, partition: &Partition) -> Vec<
             .outwards(source.inner)
             .take_while(|&id| !control.loops.contains(id, body.blocks[target.block]));
         match around.last() {
-            None => tokens.push(token(dependence.from)),
+            None => tokens.push(token((dependence.from + 1).min(body.branch(source.block)))),
             Some(inner) => {
                 let exits = control
                     .loops
@@ -231,7 +231,7 @@ fn tokens(body: &Body, dependences: &Dependences, partition: &Partition) -> Vec<
         let waits = |node| waiting.binary_search(&(node, later.to)).is_ok();
         (earlier.from, earlier.to, body.nodes[earlier.node].block)
             == (later.from, later.to, body.nodes[later.node].block)
-            && !(earlier.node..later.node + 1).filter(|_| earlier.node != later.node).any(waits)
+            && !(earlier.node..later.node).any(waits)
     });
     tokens
 }

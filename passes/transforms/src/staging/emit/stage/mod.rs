@@ -183,15 +183,16 @@ impl<'c> Stage<'_, 'c> {
         for node in nodes {
             let number = self.number;
             let flows =
-                job.layout.flows_after(node).iter().filter(|flow| flow.from == number || flow.to == number);
+                job.layout.flows_at(node).iter().filter(|flow| flow.from == number || flow.to == number);
             let computes = self.runs(node) && node >= first_other && !body.is_branch(node);
             if computes || flows.clone().next().is_some() {
                 self.keep_position(node);
             }
+            flows.clone().filter(|flow| flow.cargo == Cargo::Token).for_each(|&flow| self.transfer(flow));
             if computes {
                 self.instruction(node);
             }
-            flows.for_each(|&flow| self.transfer(flow));
+            flows.filter(|flow| flow.cargo == Cargo::Value).for_each(|&flow| self.transfer(flow));
         }
         self.branch(block, next);
     }
