@@ -183,6 +183,10 @@ fn added_flags(
     if !pipeline.is_empty() {
         flags.extend(flags_for(machine).iter().map(OsString::from));
     }
+    // LLVM's selector for -O0 can fold a load into a later iteration, in loops such as these passes leave.
+    if pipeline.undone_by_llvm().is_some() {
+        flags.extend(["-mllvm".into(), "-fast-isel=false".into()]);
+    }
     if language == Language::Fortran {
         return flags;
     }

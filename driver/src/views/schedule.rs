@@ -32,6 +32,13 @@ pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
                 .flatten()
                 .collect::<Vec<_>>();
             let name = if name.is_empty() { format!("graph {at}") } else { name.join(" at ") };
+            // What kerf writes has further keys, and always `orders`. Without it, one may be its misspelling.
+            let is_known =
+                |key: &&String| ["function", "location", "operations", "schema"].contains(&key.as_str());
+            let keys = entry.as_object().filter(|keys| !keys.contains_key("orders"));
+            if let Some(key) = keys.into_iter().flat_map(|keys| keys.keys()).find(|key| !is_known(key)) {
+                bail!("{name} has the unknown key `{key}`, and no `orders`");
+            }
             Ok((name.clone(), Graph::deserialize(entry).context(name)?))
         };
         loops.iter().enumerate().map(graph).collect::<Result<_>>()

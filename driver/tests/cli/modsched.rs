@@ -196,3 +196,43 @@ fn a_machine_that_cannot_work_is_refused() {
         scratch.kerf(&format!("analyze schedule small.c --machine {machine}")).exits(2).says(message);
     }
 }
+
+#[test]
+fn a_load_stays_in_its_iteration_without_optimisation() {
+    let scratch = Scratch::new();
+    let ir = "define i32 @main() noinline optnone {
+        entry: %cell = alloca i32  store volatile i32 1, ptr %cell  br label %loop
+        loop:
+          %before = phi i32 [0, %entry], [%sum, %loop]
+          %round = phi i32 [0, %entry], [%next, %loop]
+          %loaded = load i32, ptr %cell
+          %result = xor i32 %before, 64
+          store i32 7, ptr %cell
+          %sum = add i32 %round, %loaded
+          %next = add i32 %round, 1
+          %again = icmp ult i32 %next, 2
+          br i1 %again, label %loop, label %done
+        done: ret i32 %result }";
+    scratch.write("a.ll", ir);
+    scratch.kerf("sim -q a.ll --machine mcu").exits(65);
+    scratch.shell("kerf cc -w --machine vliw1 -passes=modsched a.ll && ./a.out").exits(65);
+}
+
+#[test]
+fn disabled_loops_and_fallbacks_are_left_alone() {
+    let scratch = Scratch::new();
+    let function = |name, pragma| {
+        format!(
+            "void {name}(int *a, int *b, int n) {{\n{pragma}\nfor (int i = 0; i < n; i++) a[i] = b[i] * 3; }}\n"
+        )
+    };
+    scratch.write("a.c", function("on", "") + &function("off", "#pragma clang loop pipeline(disable)"));
+    scratch.shell(&format!("{CLANG} -c -emit-llvm a.c")).succeeds();
+    for (input, output, scheduled) in [("a.bc", "once.bc", 1), ("once.bc", "twice.bc", 0)] {
+        scratch
+            .kerf(&format!("opt --machine vliw1 -passes=modsched {input} -o {output} --report r.json"))
+            .succeeds();
+        let report = scratch.json("r.json");
+        assert_eq!([named(&report, "Scheduled").len(), named(&report, "Disabled").len()], [scheduled, 1]);
+    }
+}

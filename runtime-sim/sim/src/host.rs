@@ -122,6 +122,7 @@ impl Host {
         self.target.adopt(module);
         // Only lines are read back, and describing variables can take as long as the code.
         module.run_passes("globaldce,strip-nonlinetable-debuginfo", PassOptions::default())?;
+        pin_loads(module);
         module.verify()?;
         if !quickly {
             return Ok(self.target.compile(module)?);
@@ -192,6 +193,19 @@ impl Host {
             {
                 handle.remove_attribute(Position::Function, name);
             }
+        }
+    }
+}
+
+/// LLVM's unoptimised code generator folds a load into the next instruction if single uses lead there, even through a
+/// phi and so into the next iteration. A second use of the phi ends that chain.
+fn pin_loads<'c>(module: &Module<'c>) {
+    let builder = module.context().builder();
+    for block in module.functions().into_iter().flat_map(|function| function.blocks()) {
+        let is_from_here = |&(value, _): &(Value<'c>, _)| value.is_instruction() && value.block() == block;
+        for phi in block.phis().into_iter().filter(|phi| phi.incoming().iter().any(is_from_here)) {
+            builder.position_before(block.first_insertion_point());
+            builder.freeze(phi);
         }
     }
 }

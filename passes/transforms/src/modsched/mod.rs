@@ -24,7 +24,7 @@ use std::rc::Rc;
 use globset::{Glob, GlobSet};
 pub use graph::Graph;
 use kerf_ir::control::{Control, Frequencies, LoopId};
-use kerf_ir::llvm::Module;
+use kerf_ir::llvm::{Handles, Module};
 use kerf_ir::memory::Analysis;
 use kerf_ir::{FuncId, Program};
 use kerf_machine::{Machine, lower};
@@ -38,6 +38,9 @@ use plan::Candidate;
 use report::Report;
 use shape::{Refusal, Shape};
 use solver::{Algorithm, Problem, Search, Unrolled};
+
+/// What `#pragma clang loop pipeline(disable)` becomes.
+const DISABLED: &str = "llvm.loop.pipeline.disable";
 
 const NAME: &str = "modsched";
 /// A smaller module gets the budget of one with this many instructions.
@@ -158,18 +161,34 @@ impl Settings {
     }
 
     /// The innermost loops that have no schedule yet.
-    fn loops(&self, machine: &Machine, program: &Program) -> Vec<(FuncId, LoopId, Result<Shape, Refusal>)> {
+    fn loops(
+        &self,
+        machine: &Machine,
+        program: &Program,
+        handles: &Handles,
+    ) -> Vec<(FuncId, LoopId, Result<Shape, Refusal>)> {
         let mut loops = Vec::new();
         for function in program
             .bodies()
             .filter(|&function| self.only.is_empty() || self.only.is_match(&program[function].name))
         {
             let control = Control::new(program, function);
-            let open = |&id: &LoopId| {
-                control.loops.is_innermost(id) && !program.kernels.contains_key(&control.loops[id].header)
+            let back_edges = |id: LoopId| {
+                control.loops[id].latches.iter().map(|&latch| handles.blocks[latch].terminator())
             };
+            let open = |&id: &LoopId| {
+                control.loops.is_innermost(id)
+                    && !program.kernels.contains_key(&control.loops[id].header)
+                    && !back_edges(id).any(|branch| branch.has_metadata(rewrite::FALLBACK))
+            };
+            let shape =
+                |id| match back_edges(id).flat_map(|branch| branch.loop_hints()).any(|hint| hint == DISABLED)
+                {
+                    true => Err(Refusal::new("Disabled", "a pragma asks for it not to be pipelined")),
+                    false => Shape::new(machine, program, &control, id),
+                };
             let ids = control.loops.loops.ids().iter().filter(open);
-            loops.extend(ids.map(|id| (function, id, Shape::new(machine, program, &control, id))));
+            loops.extend(ids.map(|id| (function, id, shape(id))));
         }
         loops
     }
@@ -178,7 +197,7 @@ impl Settings {
     fn pipeline_loops(&self, module: &Module, context: &mut PassContext) -> Result<bool, Error> {
         let (machine, (program, handles)) = (context.machine, module.read());
         kerf_machine::vliw::check_program(machine, &program).map_err(Error::Input)?;
-        let loops = self.loops(machine, &program);
+        let loops = self.loops(machine, &program, &handles);
         if loops.is_empty() {
             return Ok(false);
         }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kerf_ir::annotation::KERNEL;
+use kerf_ir::annotation::{KERNEL, VERSION};
 use kerf_ir::control::LoopId;
 use kerf_ir::guard::Emitter;
 use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, PassOptions, Value};
@@ -23,6 +23,9 @@ use super::pipeline::{Ending, Pipeline};
 use super::plan::Candidate;
 use super::shape::is_lifetime_marker;
 use crate::Error;
+
+/// Metadata on the back edge of a loop that runs only what its pipeline does not.
+pub const FALLBACK: &str = "kerf.fallback";
 
 pub struct Rewriter<'a, 'c> {
     machine: &'a Machine,
@@ -131,6 +134,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
             }
         }
         jump.erase();
+        handles.blocks[candidate.shape.latch].terminator().set_labelled_metadata(FALLBACK, VERSION, &[]);
 
         builder.position_at_end(prologue);
         let endings = pipeline.emit(body.count.is_some(), new_block);

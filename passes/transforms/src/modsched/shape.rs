@@ -26,7 +26,9 @@ impl Refusal {
     pub fn too_large() -> Self {
         Self::new(
             "TooLarge",
-            format!("it has more than {MOST_OPERATIONS} operations; split it, or unroll it less"),
+            format!(
+                "it has more than {MOST_OPERATIONS} operations, or too many live values; split it, or unroll it less"
+            ),
         )
     }
 }
@@ -74,7 +76,10 @@ fn obstacle(machine: &Machine, program: &Program, id: InstId) -> Option<Refusal>
         Op::IndirectBr => refuse("ControlFlow", "cannot be turned into a predicate"),
         _ => refuse(
             "UnsupportedOperation",
-            "takes a library call or more than a register; use scalars of at most 64 bits",
+            &format!(
+                "takes a library call or more than a register; use integers of at most {} bits",
+                8 * program.pointer_bytes
+            ),
         ),
     }
 }
