@@ -60,7 +60,10 @@ def build(name: str, passes: str, sources: list[Path], flags: Sequence[str] = ()
 
 
 def native_ratio(programs: list[Path], arguments: list[str], repeats: int, *prefix: str) -> Ratio:
-    rounds = [[run(*prefix, one, *arguments, env=None if prefix else with_workers(2)) for one in programs] for _ in range(repeats)]
+    rounds = [
+        [run(*prefix, one, *arguments, env=None if prefix else with_workers(2)) for one in programs]
+        for _ in range(repeats)
+    ]
     expect_same(rounds[0][0].stdout, rounds[0][1].stdout)
     sequential, pipelined = (min(outcome.seconds for outcome in runs) for runs in zip(*rounds, strict=True))
     return Ratio(sequential / pipelined)
@@ -95,7 +98,11 @@ def hot_loops(repeats: int) -> None:
 def refusals(baseline: Report, report: Report) -> list[str]:
     """For each hot outermost loop in which nothing was pipelined, what the pass said."""
     said = {remark["location"]: remark for remark in reversed(report["remarks"]) if "header" in remark["args"]}
-    hot = [loop for loop in baseline["run"]["loops"] if loop["depth"] == 1 and loop["cycles"] >= HOT * baseline["run"]["cycles"]]
+    hot = [
+        loop
+        for loop in baseline["run"]["loops"]
+        if loop["depth"] == 1 and loop["cycles"] >= HOT * baseline["run"]["cycles"]
+    ]
     verdicts = [said[place] for place in dict.fromkeys(loop["location"] for loop in hot) if place in said]
     lines = [f"{one['location']} {one['name']}: {one['message']}" for one in verdicts if one["kind"] == "missed"]
     return [re.sub(r"[^ ]*/", "", line) for line in lines]

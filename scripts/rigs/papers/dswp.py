@@ -29,7 +29,9 @@ def latency(settings: Settings) -> None:
             speedups[name].append(cycles(sequential) / cycles(report))
         table.add([delay, *(values[-1] for values in speedups.values())])
     labels = Labels("A list walk on two cores", "latency of a queue, cycles", "speed-up")
-    charts.lines(settings.folder / "latency.svg", labels, latencies, {name: Series(one) for name, one in speedups.items()})
+    charts.lines(
+        settings.folder / "latency.svg", labels, latencies, {name: Series(one) for name, one in speedups.items()}
+    )
 
 
 def width(settings: Settings) -> None:
