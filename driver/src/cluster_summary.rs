@@ -95,7 +95,7 @@ fn memories(placement: &PlacementFigures, all: &CoreFigures, top: usize) -> Stri
     let rows = levels.map(|(name, level, held, accesses)| {
         let globals = placement.globals.iter().filter(|global| global.level == level);
         // The compiler's own have names such as `.str.1`.
-        let named = globals.filter(|global| !global.name.starts_with('.')).take(top.min(3));
+        let named = globals.filter(|global| global.name.starts_with(|first| first != '.')).take(top.min(3));
         let largest: Vec<_> = named.map(|global| readable(&global.name)).collect();
         let numbers = [held.global_bytes, held.heap_blocks, held.heap_bytes, accesses].map(grouped);
         [name.to_owned(), largest.join(", ")].into_iter().chain(numbers).collect()

@@ -78,7 +78,7 @@ fn compiler_named(program: &OsStr) -> Option<&'static str> {
 /// The command line as clap reads it.
 fn normalize(words: Vec<OsString>) -> Result<Vec<OsString>> {
     let root = Cli::command();
-    let compiler = words.get(1).filter(|word| cc::Language::COMMANDS.iter().any(|command| word == &command));
+    let compiler = words.get(1).filter(|word| cc::Language::COMMANDS.iter().any(|command| *word == *command));
     match compiler.and_then(|name| root.find_subcommand(name)) {
         Some(command) => Ok([&words[..2], &cc::separate(command, &words[2..])?].concat()),
         None => Ok(dashes::normalize(&root, words)),

@@ -2,4 +2,6 @@
 
 mod shared;
 
-use shared::main;
+fn main() -> std::process::ExitCode {
+    shared::start_kerf()
+}

@@ -275,3 +275,32 @@ fn a_block_may_have_any_number_of_accesses() {
     let all = &figures(&scratch, "wide.ll")["all_cores"];
     assert_eq!([&all["l1_accesses"], &all["l3_accesses"]], [768, 1500 - 768]);
 }
+
+#[test]
+fn a_core_that_has_run_ahead_does_not_outlast_the_process() {
+    let scratch = Scratch::new();
+    let source = "#include <pthread.h>\n#include <string.h>\n#include <unistd.h>
+        unsigned char big[1 << 18]; volatile int x;
+        void *fill(void *p) { for (;;) { memset(big, x, sizeof big); x = big[x] + 1; } }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, fill, 0); usleep(10); }";
+    scratch.write("a.c", source);
+    scratch.kerf("sim -q a.c --report r.json").succeeds();
+    let run = &scratch.json("r.json")["run"];
+    let (cycles, worker) = (number(&run["cycles"]), &run["cores"][1]);
+    assert!((8500..20_000).contains(&cycles), "{cycles}");
+    let kinds = ["busy", "replay", "stall", "runtime", "idle"];
+    assert_eq!(kinds.map(|kind| number(&worker[format!("{kind}_cycles")])).iter().sum::<u64>(), cycles);
+}
+
+#[test]
+fn a_droop_meets_only_its_share_of_a_long_library_call() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "char big[100000]; int main(int argc, char **argv) { __builtin_memset(big, argc, argc * 100000); return big[argc + 7]; }");
+    let errors = |seed| {
+        let keys = "--set variation.enabled=true --set variation.droop.interval=200";
+        scratch.kerf(&format!("sim -q a.c {keys} --seed {seed} --report r.json")).exits(1);
+        number(&scratch.json("r.json")["run"]["errant_instructions"])
+    };
+    let counts = [1, 2, 3, 4, 5, 6].map(errors);
+    assert!(2 * counts.iter().max().unwrap() < 3 * counts.iter().min().unwrap(), "{counts:?}");
+}

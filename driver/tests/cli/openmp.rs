@@ -193,6 +193,13 @@ fn sources_get_openmp_from_their_pragmas() {
     scratch.write("a.c", format!("#include \"team.h\"\n{main}"));
     scratch.kerf("sim -q a.c").exits(16);
     scratch.kerf("sim -q a.c -fno-openmp").exits(1);
+    for team in [
+        "#define OMP(x) _Pragma(#x)\n#define TEAM OMP(omp parallel)",
+        "#define TEAM _Pragma(\\\r\n\"omp parallel\")",
+    ] {
+        scratch.write("a.c", format!("{team}\n{main}"));
+        scratch.kerf("sim -q a.c").exits(16);
+    }
     scratch.write("b.c", "#ifdef _OPENMP\n#error\n#endif\nint main(void) {} // no #pragma omp here");
     scratch.kerf("sim -q b.c").succeeds();
 }
@@ -237,4 +244,17 @@ fn compare_profile_and_cuts_work_with_tasks() {
     scratch.kerf("profile recursive.c -o out.ll -- 400 5").succeeds();
     // The five queens have 53 partial placements, besides the empty one.
     assert!(scratch.read("out.ll").contains("!\"function_entry_count\", i64 54}"));
+}
+
+#[test]
+fn a_section_of_any_length_is_reduced_by_a_thread_that_ran_none_of_its_tasks() {
+    let scratch = Scratch::new();
+    let source = "int main(int argc, char **argv) { int n = argc + 9, bins[16] = {0};
+        #pragma omp parallel
+        #pragma omp single
+        #pragma omp taskloop reduction(+ : bins[0:n])
+        for (int i = 0; i < 500; i++) bins[i % n]++;
+        return bins[9]; }";
+    scratch.write("a.c", source);
+    scratch.kerf("sim -q a.c").exits(50);
 }

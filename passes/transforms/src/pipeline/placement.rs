@@ -39,9 +39,9 @@ pub(super) enum Action<'a> {
 /// The stretch between rounds that a step belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Slot {
-    BeforeRounds,
-    BetweenRounds,
-    AfterRounds,
+    Before,
+    Between,
+    After,
 }
 
 impl Step {
@@ -51,9 +51,9 @@ impl Step {
 
     fn slot(&self) -> Slot {
         match self.sees() {
-            Sees::FrontEnd => Slot::BeforeRounds,
-            Sees::PlainLoops if self.undone_by_llvm.is_none() => Slot::BetweenRounds,
-            _ => Slot::AfterRounds,
+            Sees::FrontEnd => Slot::Before,
+            Sees::PlainLoops if self.undone_by_llvm.is_none() => Slot::Between,
+            _ => Slot::After,
         }
     }
 }
@@ -61,8 +61,8 @@ impl Step {
 /// `steps` in their order, with the rounds among them. A step runs as late as those after it allow.
 pub(super) fn with_rounds(steps: &[Step]) -> Vec<Action<'_>> {
     let end_of = |slot| steps.iter().rposition(|step| step.slot() <= slot).map_or(0, |last| last + 1);
-    let (early, after) = steps.split_at(end_of(Slot::BetweenRounds));
-    let (before, between) = early.split_at(end_of(Slot::BeforeRounds));
+    let (early, after) = steps.split_at(end_of(Slot::Between));
+    let (before, between) = early.split_at(end_of(Slot::Before));
     let mut actions: Vec<_> = before.iter().map(Action::Step).collect();
     if !between.is_empty() {
         actions.push(Action::Round(Round {

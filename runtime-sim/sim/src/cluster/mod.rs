@@ -31,6 +31,7 @@ pub use self::stretches::{Next, Stretch, is_bare_return, tail_call};
 pub struct Counters {
     pub time: u64,
     pub instructions: u64,
+    pub runtime_instructions: u64,
     pub errant_instructions: u64,
     pub busy: u64,
     pub replay: u64,
@@ -182,6 +183,7 @@ impl<'a> Cluster<'a> {
     pub fn charge(&mut self, cost: Cost, class: Exposure) {
         self.advance(|core| {
             core.counters.runtime += cost.cycles;
+            core.counters.runtime_instructions += cost.instructions;
             core.time += cost.cycles;
             core.execute(Exposure::ALL.map(|each| if each == class { cost.instructions } else { 0 }));
         });
@@ -198,6 +200,14 @@ impl<'a> Cluster<'a> {
         core.bank_stall += wait;
         core.time += wait;
         self.charge(Cost { instructions: 1, cycles: cycles.into() }, Exposure::Memory);
+    }
+
+    /// The process ends now. What other cores have done more than a quantum later never happened.
+    pub fn end(&mut self) {
+        let (now, quantum) = (self.now(), self.machine.simulation.quantum);
+        for core in self.counters.iter_mut().filter(|core| core.time > now + quantum) {
+            *core = core.within(now);
+        }
     }
 
     pub fn idle_until(&mut self, time: u64) {

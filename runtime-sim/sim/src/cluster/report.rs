@@ -18,6 +18,8 @@ pub struct CoreFigures {
     pub memory_stall_cycles: u64,
     pub fetch_stall_cycles: u64,
     pub instructions: u64,
+    /// Those of them that the threads' runtime executed.
+    pub runtime_instructions: u64,
     pub errant_instructions: u64,
     pub l1_accesses: u64,
     pub l3_accesses: u64,
@@ -27,7 +29,7 @@ pub struct CoreFigures {
 /// What the cores did during a run, or during its region of interest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Activity {
-    /// Instructions a cycle, of all cores together.
+    /// The program's instructions a cycle, of all cores together. Counting the runtime's would reward polling.
     pub ipc: f64,
     /// Only with variation.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,11 +157,12 @@ impl RegionClock {
 }
 
 impl Counters {
-    fn combined(&self, other: &Self, apply: fn(u64, u64) -> u64) -> Self {
+    fn combined(&self, other: &Self, apply: impl Fn(u64, u64) -> u64) -> Self {
         let each = |left: [u64; 3], right: [u64; 3]| [0, 1, 2].map(|class| apply(left[class], right[class]));
         Self {
             time: apply(self.time, other.time),
             instructions: apply(self.instructions, other.instructions),
+            runtime_instructions: apply(self.runtime_instructions, other.runtime_instructions),
             errant_instructions: apply(self.errant_instructions, other.errant_instructions),
             busy: apply(self.busy, other.busy),
             replay: apply(self.replay, other.replay),
@@ -176,6 +179,15 @@ impl Counters {
         }
     }
 
+    /// The share that fits into `cycles`, for a core that has run ahead of what is being measured.
+    pub fn within(&self, cycles: u64) -> Self {
+        let spent = self.time - self.idle;
+        let share = |count, _| (u128::from(count) * u128::from(cycles) / u128::from(spent)) as u64;
+        let kept = if spent > cycles { self.combined(self, share) } else { *self };
+        let stalls = kept.bank_stall + kept.memory_stall + kept.fetch_stall;
+        Self { time: cycles, idle: cycles - (kept.busy + kept.replay + stalls + kept.runtime), ..kept }
+    }
+
     fn figures(&self) -> CoreFigures {
         CoreFigures {
             busy_cycles: self.busy,
@@ -187,6 +199,7 @@ impl Counters {
             memory_stall_cycles: self.memory_stall,
             fetch_stall_cycles: self.fetch_stall,
             instructions: self.instructions,
+            runtime_instructions: self.runtime_instructions,
             errant_instructions: self.errant_instructions,
             l1_accesses: self.executed[Exposure::Memory as usize].saturating_sub(self.l3_accesses),
             l3_accesses: self.l3_accesses + self.l3_bursts,
@@ -198,15 +211,13 @@ impl Counters {
 impl Activity {
     /// A core is idle for whatever else it has not spent of `cycles`.
     pub(crate) fn new(machine: &Machine, cycles: u64, counters: &[Counters]) -> Self {
-        let filled =
-            |core: &Counters| Counters { idle: cycles.saturating_sub(core.time - core.idle), ..*core };
-        let counters: Vec<_> = counters.iter().map(filled).collect();
+        let counters: Vec<_> = counters.iter().map(|core| core.within(cycles)).collect();
         let all =
             counters.iter().fold(Counters::default(), |all, core| all.combined(core, u64::saturating_add));
         let cores: Vec<_> = counters.iter().map(Counters::figures).collect();
         let energy = || cores.iter().enumerate().map(|(core, figures)| energy(machine, core, figures)).sum();
         Self {
-            ipc: ratio(all.instructions, cycles),
+            ipc: ratio(all.instructions.saturating_sub(all.runtime_instructions), cycles),
             energy_nj: machine.variation.enabled.then(energy),
             all_cores: all.figures(),
             cores,
@@ -226,7 +237,7 @@ fn energy(machine: &Machine, core: usize, spent: &CoreFigures) -> f64 {
         + (spent.l3_accesses + spent.fetch_misses) as f64 * energy.l3_access_nj
 }
 
-fn ratio(part: u64, whole: u64) -> f64 {
+pub(crate) fn ratio(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 

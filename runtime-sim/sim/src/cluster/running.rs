@@ -102,9 +102,9 @@ impl Running<'_> {
                 let before = self.counts[id].units;
                 self.counts[id].units = before.saturating_add(units);
                 let (before, after) = (price * before, price * self.counts[id].units);
-                self.time += after.cycles / KILO - before.cycles / KILO;
+                let cycles = after.cycles / KILO - before.cycles / KILO;
                 self.counts[id].errors +=
-                    self.execute([after.instructions / KILO - before.instructions / KILO, 0, 0]);
+                    self.work(cycles, after.instructions / KILO - before.instructions / KILO);
                 0
             }
             Shape::Transfer => {
@@ -117,6 +117,23 @@ impl Running<'_> {
         };
         self.time += stall;
         self.counts[id].stalls += stall;
+    }
+
+    /// A library's work on many bytes, of which a droop may meet only a part. Returns its errors.
+    fn work(&mut self, mut cycles: u64, mut instructions: u64) -> u64 {
+        let mut errors = self.execute([0; 3]);
+        while let steady = self.errors.holds_until().saturating_sub(self.time).max(1)
+            && steady < cycles
+        {
+            let share = (u128::from(instructions) * u128::from(steady) / u128::from(cycles)) as u64;
+            errors += self.execute([share, 0, 0]);
+            self.time += steady;
+            (cycles, instructions) = (cycles - steady, instructions - share);
+            errors += self.execute([0; 3]);
+        }
+        errors += self.execute([instructions, 0, 0]);
+        self.time += cycles;
+        errors
     }
 
     /// The stall of an access that is ready at `time`.

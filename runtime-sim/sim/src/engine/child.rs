@@ -248,6 +248,7 @@ pub fn send_tasking() {
 pub extern "C" fn exit_now(status: c_int) -> ! {
     cores::finish();
     send_tasking();
+    cores::exit();
     if let Some(result) = support::finish_observer() {
         send(&Message::Observed(result));
     }

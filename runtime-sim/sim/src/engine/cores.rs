@@ -117,6 +117,13 @@ pub fn finish() {
     }
 }
 
+/// For when the running thread ends the process.
+pub fn exit() {
+    if are_timed() {
+        caught_up(|cores| cores.cluster.end());
+    }
+}
+
 /// Times what the program has run so far. In lock step, other threads run in between.
 pub fn settle() {
     let in_steps = CORES.with(|cores| {

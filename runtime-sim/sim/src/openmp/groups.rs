@@ -8,6 +8,7 @@ use super::scheduling::help_until;
 use super::{Location, begin, begin_query};
 use crate::engine::program::{self, Block};
 use crate::engine::{Callback, cores, stand_ins};
+use crate::layout::Slot;
 use crate::threads::{Word, cost};
 
 const COPY_ALIGNMENT: u64 = 64;
@@ -58,8 +59,8 @@ struct Item {
 
 struct Reduction {
     item: Item,
-    /// By the number of the member that has needed one.
-    copies: BTreeMap<usize, Block>,
+    /// By the number of the member that has needed one, each with the place of that thread's own variables.
+    copies: BTreeMap<usize, (Block, u64)>,
 }
 
 pub extern "C" fn begin_group() {
@@ -81,9 +82,13 @@ pub extern "C" fn end_group() {
     group.word.touch();
     help_until(&member, Some(&task), "a taskgroup", || group.unfinished.get() == 0);
     for Reduction { item, copies } in group.reductions.take() {
-        for copy in copies.into_values() {
+        for (copy, locals) in copies.into_values() {
+            // clang keeps a section's length in a variable of each thread that has run one of the tasks.
+            let own: u64 = program::read(Slot::THREAD_LOCALS.address());
+            program::write(Slot::THREAD_LOCALS.address(), locals);
             item.combine.call([item.shared, copy.address]);
             item.destroy.inspect(|destroy| _ = destroy.call([copy.address]));
+            program::write(Slot::THREAD_LOCALS.address(), own);
             copy.free();
         }
     }
@@ -115,15 +120,15 @@ extern "C" fn own_copy(_: i32, _: u64, variable: u64) -> u64 {
         group.word.touch();
         let mut reductions = group.reductions.borrow_mut();
         let is_it = |it: &&mut Reduction| {
-            it.item.shared == variable || it.copies.values().any(|copy| copy.address == variable)
+            it.item.shared == variable || it.copies.values().any(|(copy, _)| copy.address == variable)
         };
         let Some(Reduction { item, copies }) = reductions.iter_mut().find(is_it) else { continue };
-        if let Some(copy) = copies.get(&member.number) {
+        if let Some((copy, _)) = copies.get(&member.number) {
             return copy.address;
         }
         // libomp pads a copy too, which hides that clang gives a section of constant length one element's size.
         let (item, copy) = (*item, Block::new(item.bytes.next_multiple_of(COPY_ALIGNMENT), COPY_ALIGNMENT));
-        copies.insert(member.number, copy);
+        copies.insert(member.number, (copy, program::read(Slot::THREAD_LOCALS.address())));
         drop(reductions);
         cost::work(super::keys().task_create);
         program::zero(copy.address, item.bytes);

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Location;
+use crate::cluster::ratio;
 use crate::engine::program;
 use crate::locate::Place;
 use crate::policy::Sample;
@@ -69,10 +70,6 @@ impl Record {
             types,
         })
     }
-}
-
-fn ratio(part: u64, whole: u64) -> f64 {
-    part as f64 / whole.max(1) as f64
 }
 
 fn vulnerability<'a>(cores: impl Iterator<Item = &'a TaskCoreFigures>) -> f64 {

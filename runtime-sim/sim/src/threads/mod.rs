@@ -104,6 +104,7 @@ pub fn forget(thread: ThreadId) {
 /// Gives up the core until [`unpark`] or the time `until`. `what` completes "it waits for".
 pub fn park(what: &'static str, until: Option<u64>) {
     let since = cores::now();
+    timeline::begins_waiting(what, since);
     SCHEDULE.with(|schedule| schedule.park(what, until));
     switch();
     timeline::waited(what, since);
@@ -169,5 +170,6 @@ fn end_in_deadlock() -> ! {
         let stuck = schedule.live().filter(|(_, thread)| thread.waits_for() != Some(crate::openmp::IDLE));
         stuck.map(|(id, thread)| (id, thread.waits_for().filter(|_| !spin::is_stuck(id)))).collect()
     });
+    timeline::close_waits();
     fibers::report_stuck(stuck)
 }

@@ -1,7 +1,10 @@
 //! Records what each thread did when, if the launch asks for that.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
+use super::ThreadId;
 use crate::engine::{ChildState, cores};
 use crate::{Slice, Timeline};
 
@@ -12,6 +15,8 @@ const MOST_SLICES: usize = 2_000_000;
 struct Recorder {
     timeline: Timeline,
     names: FxHashMap<&'static str, usize>,
+    /// Each thread's wait that has not ended: for what, since when, and on which core.
+    open: BTreeMap<ThreadId, (&'static str, u64, usize)>,
 }
 
 static RECORDER: ChildState<Option<Recorder>> = ChildState::new();
@@ -46,10 +51,36 @@ pub fn ran_stage(pipeline: usize, stage: usize, start: u64) {
 }
 
 pub fn waited(what: &'static str, start: u64) {
-    record(start, |Recorder { timeline, names }| {
-        crate::Occupation::Wait(*names.entry(what).or_insert_with(|| {
-            timeline.waits.push(what.into());
-            timeline.waits.len() - 1
-        }))
+    RECORDER.with(|recorder| recorder.as_mut().map(|recorder| recorder.open.remove(&super::current())));
+    record(start, |recorder| recorder.wait_for(what));
+}
+
+pub(super) fn begins_waiting(what: &'static str, start: u64) {
+    RECORDER.with(|recorder| {
+        recorder
+            .as_mut()
+            .map(|recorder| recorder.open.insert(super::current(), (what, start, cores::current())))
     });
+}
+
+/// Ends the waits that never would, a cycle after the last has begun.
+pub(super) fn close_waits() {
+    let end = (0..cores::count()).map(cores::time_of).max().unwrap_or_default() + 1;
+    RECORDER.with(|recorder| {
+        let Some(recorder) = recorder else { return };
+        for (thread, (what, start, core)) in std::mem::take(&mut recorder.open) {
+            let occupation = recorder.wait_for(what);
+            recorder.timeline.slices.push(Slice { thread, core, start, end, occupation });
+        }
+    });
+}
+
+impl Recorder {
+    fn wait_for(&mut self, what: &'static str) -> crate::Occupation {
+        let waits = &mut self.timeline.waits;
+        crate::Occupation::Wait(*self.names.entry(what).or_insert_with(|| {
+            waits.push(what.into());
+            waits.len() - 1
+        }))
+    }
 }

@@ -16,7 +16,8 @@ use super::spin::{LOCKS, TRIES};
 const PAUSES: &str = "sched_yield thrd_yield pthread_yield sleep usleep nanosleep thrd_sleep __errno_location \
     __kmpc_flush __kmpc_global_thread_num omp_get_thread_num";
 const LOCKERS: &str = "pthread_mutex_lock pthread_mutex_unlock mtx_lock mtx_unlock omp_set_lock \
-    omp_unset_lock __kmpc_critical __kmpc_end_critical";
+    omp_unset_lock __kmpc_critical __kmpc_end_critical pthread_spin_lock pthread_spin_unlock \
+    pthread_rwlock_rdlock pthread_rwlock_wrlock pthread_rwlock_unlock";
 const TRIERS: &str = "pthread_mutex_trylock pthread_spin_trylock mtx_trylock omp_test_lock";
 const HARMLESS_INTRINSICS: [&str; 6] =
     ["x86.sse2.pause", "aarch64.hint", "lifetime", "assume", "threadlocal.address", "expect"];
