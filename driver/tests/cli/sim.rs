@@ -274,7 +274,8 @@ fn other_targets_run_only_where_that_is_sound() {
     };
     run("riscv64-linux-gnu", "").succeeds().prints("1 0.5");
     run("riscv64-linux-gnu", "variadic").exits(FAILED).says("llvm.va_start").says("riscv64");
-    run("riscv32-unknown-elf", "").exits(FAILED).says("64-bit little-endian");
+    run("riscv32-unknown-elf", "variadic").succeeds().prints("2 1");
+    run("msp430", "").exits(FAILED).says("64-bit little-endian");
     run("x86_64-pc-windows-msvc", "").exits(FAILED).says("Linux");
     run("arm64-apple-macos", "").exits(FAILED).says("Linux");
     for (target, function, call) in [
