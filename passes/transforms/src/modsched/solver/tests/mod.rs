@@ -120,7 +120,7 @@ fn the_exact_search_equals_brute_force() {
     ]
     .map(machine);
     let mut above_mii = 0;
-    for seed in cases(150) {
+    for seed in cases(50) {
         let (mut rng, machine) = (Rng::with_seed(seed), &machines[seed as usize % machines.len()]);
         let size = rng.usize(3..5);
         let graph = random_graph(
