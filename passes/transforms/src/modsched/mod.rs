@@ -40,7 +40,7 @@ use shape::{Refusal, Shape};
 use solver::{Algorithm, Problem, Search, Unrolled};
 
 /// What `#pragma clang loop pipeline(disable)` becomes.
-const DISABLED: &str = "llvm.loop.pipeline.disable";
+const DISABLED: &str = "pipeline.disable";
 
 const NAME: &str = "modsched";
 /// A smaller module gets the budget of one with this many instructions.

@@ -139,11 +139,11 @@ impl Pipeline {
                     true => pass.run_baseline(module, context)?,
                     false => pass.run(module, context)?,
                 }
-                modsched::review(module, context, Some(&step.text))?;
             }
             None => context.run_llvm(module, &step.text)?,
         }
-        module.verify().map_err(|error| Error::Bug(format!("'{}' left invalid IR: {error}", step.text)))
+        module.verify().map_err(|error| Error::Bug(format!("'{}' left invalid IR: {error}", step.text)))?;
+        step.pass.as_ref().map_or(Ok(()), |_| modsched::review(module, context, Some(&step.text)))
     }
 }
 
