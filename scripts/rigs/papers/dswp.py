@@ -10,6 +10,8 @@ from ..tools import Report, expect_same
 from . import Settings
 
 HARDWARE = "queue.kind=hardware"
+# The pass prices each load as one from L1, and would find this loop too light.
+WALK = "dswp<paper;force;loop=short_walk.c:8>"
 
 
 def cycles(report: Report) -> int:
@@ -23,7 +25,7 @@ def latency(settings: Settings) -> None:
     speedups: dict[str, list[float]] = {"dswp<paper>": [], "DOACROSS": []}
     table = Table("The list walk on two cores: speed-up by the queues' latency", ["latency", *speedups])
     for delay in latencies:
-        for name, passes, source in ("dswp<paper>", "dswp<paper>", walk), ("DOACROSS", "", KERNELS / "doacross.c"):
+        for name, passes, source in ("dswp<paper>", WALK, walk), ("DOACROSS", "", KERNELS / "doacross.c"):
             output, report = simulate(source, passes, [], *keys, f"queue.latency={delay}")
             expect_same(expected, output)
             speedups[name].append(cycles(sequential) / cycles(report))
