@@ -1,7 +1,9 @@
 //! What a kernel's annotations say, and the hashes that tie them to their code and their machine.
 //!
-//!     !kerf.slot   !{!"UNIT[ spill| reload]", cycle, cluster, stage}
-//!     !kerf.kernel !{!"VERSION", code hash, machine hash, II, (from, to, distance)...}
+//! ```text
+//! !kerf.slot   !{!"UNIT[ spill| reload]", cycle, cluster, stage}
+//! !kerf.kernel !{!"VERSION", code hash, machine hash, II, (from, to, distance)...}
+//! ```
 //!
 //! The triples are memory dependences, between operations numbered by their order in the block.
 
