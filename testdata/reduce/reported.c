@@ -484,6 +484,62 @@ double gathered_by_ticket(const double *x) {
   return s;
 }
 
+void add_four(double *slot, double term) {
+  for (int j = 0; j < 4; j++) slot[j] += term;
+}
+void slots_by_callee(const double *x, double *slots) {
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) add_four(slots + 4 * omp_get_thread_num(), x[i]); // !ThreadSlot
+}
+
+void scratch_and_rows_by_callee(const double *x, double *slots, double *rows) {
+#pragma omp parallel for
+  for (int i = 0; i < N / 4; i++) {
+    double *scratch = slots + 4 * omp_get_thread_num();
+    for (int j = 0; j < 4; j++) scratch[j] = 0;
+    add_four(scratch, x[i]);
+    add_four(rows + 4 * i, x[i]);
+  }
+}
+
+static double own_slots[12];
+static void add_to_own(double term) {
+  for (int j = 0; j < 4; j++) own_slots[4 * omp_get_thread_num() + j] += term;
+}
+void slots_found_by_callee(const double *x) {
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) add_to_own(x[i]); // !ThreadSlot
+}
+
+void fill_lent(const double *x, double *own) {
+#pragma omp for
+  for (int i = 0; i < N; i++) own[i % 4] += x[i]; // !ThreadSlot
+}
+void lend(const double *x, double *parts) {
+#pragma omp parallel
+  {
+    double own[4] = {0};
+    fill_lent(x, own);
+    parts[omp_get_thread_num()] = own[1];
+  }
+}
+
+double sum_of_marks(const double *marks) {
+  double s = 0;
+  for (int i = 0; i < N; i++) s += marks[i]; // !ThreadDependent
+  return s;
+}
+double sum_of_input(const double *x) {
+  double s = 0;
+  for (int i = 0; i < N; i++) s += x[i]; // Rewritten
+  return s;
+}
+double marked_by_threads(const double *x, double *marks) {
+#pragma omp parallel for
+  for (int i = 0; i < N; i++) marks[i] = omp_get_thread_num() >= 0;
+  return sum_of_marks(marks) + sum_of_input(x);
+}
+
 /* A count, a maximum and scratch space are the same in any order. */
 static void pair(double *both, double value) { both[0] = value, both[1] = 2 * value; }
 double steady(const double *x) {
@@ -521,6 +577,11 @@ int main(void) {
   SHOW(folded_by_callee(x)), SHOW(summed_by_callee(x)), SHOW(exclusive_tasks(x)), SHOW(task_modifier(x));
   SHOW(handed_over(x)), SHOW(in_thread(x)), SHOW(drawn_by_callee(x)), SHOW(state_on_heap(x)), SHOW(state_in_array(x));
   SHOW(numbered_in_turn(x)), SHOW(gathered_in_turn(x)), SHOW(gathered_by_ticket(x)), SHOW(steady(x));
+  static double places[12], parts[3], marks[N];
+  slots_by_callee(x, places), SHOW(places[0] + places[4] + places[8]);
+  scratch_and_rows_by_callee(x, places, marks), SHOW(marks[9]);
+  slots_found_by_callee(x), SHOW(own_slots[0] + own_slots[4] + own_slots[8]);
+  lend(x, parts), SHOW(parts[0] + parts[1] + parts[2]), SHOW(marked_by_threads(x, marks));
   locked_by_callee(&total, 4);
   round_a_call(&total), no_barrier(&total, 2), under_mutex(&total), SHOW(total);
   aliased(y + 60, y), SHOW(y[60]);

@@ -219,6 +219,20 @@ fn what_is_not_covered_is_reported_and_still_works() {
 }
 
 #[test]
+fn terms_gathered_into_a_container_under_a_lock_are_not_covered() {
+    let scratch = scratch(&["gathered.cpp"]);
+    for level in ["-O0", "-O1"] {
+        scratch
+            .kerf(&format!("c++ -passes=reduce:mode=tree {level} -fopenmp -c gathered.cpp --report r.json"))
+            .succeeds();
+        let report = scratch.json("r.json");
+        let names: BTreeSet<_> =
+            remarks(&report).map(|(_, remark)| remark["name"].as_str().unwrap()).collect();
+        assert_eq!(names, ["ThreadDependent"].into());
+    }
+}
+
+#[test]
 fn the_scope_and_the_marks_choose_the_sums() {
     let scratch = scratch(&["marked.c"]);
     let source = scratch.read("marked.c");

@@ -3,13 +3,50 @@
 use std::collections::BTreeSet;
 
 use kerf_ir::control::LoopId;
-use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Object};
-use kerf_ir::{BinaryOp, InstId, Op, Operand};
+use kerf_ir::llvm::Handles;
+use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object};
+use kerf_ir::{BinaryOp, FuncId, InstId, Op, Operand};
 
-use super::facts::{is_private, only_computes, runs_unseen_code};
-use crate::reduce::survey::{Code, Dealing, Overlap, Survey};
+use super::facts::{bodies, is_private, only_computes, runs_unseen_code};
+use super::families::callees_first;
+use crate::reduce::survey::{Code, Dealing, Overlap, Regions, Survey};
 
-pub fn carried(code: &Code, survey: &Survey, memory: &FunctionMemory) -> Vec<InstId> {
+/// The parameters through which a caller lends memory of its own thread to a function that several threads run.
+pub fn lent_parameters(
+    analysis: &Analysis,
+    handles: &Handles,
+    regions: &Regions,
+    parallel: &BTreeSet<FuncId>,
+) -> BTreeSet<Operand> {
+    let (program, mut lent) = (analysis.program, BTreeSet::new());
+    let callees_first: Vec<_> = callees_first(analysis).filter(|id| parallel.contains(id)).collect();
+    for &caller in callees_first.iter().rev() {
+        let (code, memory) = (Code::new(program, handles, caller), analysis.function(caller));
+        for call in code.insts().filter(|&call| !regions.is_fork(call)) {
+            for body in bodies(analysis, call) {
+                for (param, &argument) in program[body].params.iter().zip(program[call].arguments()) {
+                    let is_given = |access: &&Access| {
+                        access.place.as_ref().is_some_and(|place| place.pointer == argument)
+                    };
+                    let mut given = memory.accesses(call).iter().filter(is_given);
+                    if given.any(|access| is_private(&code, &memory, access))
+                        || lent.contains(&code.address(argument).base)
+                    {
+                        lent.insert(Operand::Param(param));
+                    }
+                }
+            }
+        }
+    }
+    lent
+}
+
+pub fn carried(
+    code: &Code,
+    survey: &Survey,
+    memory: &FunctionMemory,
+    lent: &BTreeSet<Operand>,
+) -> Vec<InstId> {
     let loops = &code.control.loops;
     let mut found = Vec::new();
     for shared in &survey.constructs.loops {
@@ -22,7 +59,7 @@ pub fn carried(code: &Code, survey: &Survey, memory: &FunctionMemory) -> Vec<Ins
         for (id, shape) in nest {
             found.extend(code.phis(shape.header).filter(|&phi| !counts_iterations(code, id, phi)));
         }
-        found.extend(kept_in_memory(code, shared.id, has_chunks, memory));
+        found.extend(kept_in_memory(code, shared.id, has_chunks, memory, lent));
     }
     found
 }
@@ -67,7 +104,13 @@ fn counts_iterations(code: &Code, id: LoopId, phi: InstId) -> bool {
 ///
 /// Memory that has no value before the loop is scratch space, since the first iteration could not read it. So is
 /// memory that each iteration sets first. An inner loop or a call that writes to an array is taken to set all of it.
-fn kept_in_memory(code: &Code, id: LoopId, has_chunks: bool, memory: &FunctionMemory) -> Vec<InstId> {
+fn kept_in_memory(
+    code: &Code,
+    id: LoopId,
+    has_chunks: bool,
+    memory: &FunctionMemory,
+    lent: &BTreeSet<Operand>,
+) -> Vec<InstId> {
     let (program, header) = (code.program, code.header(id));
     let is_runtime = |inst: InstId| code.callee(inst).starts_with("__kmpc_");
     let is_bound = |access: &Access| {
@@ -88,13 +131,20 @@ fn kept_in_memory(code: &Code, id: LoopId, has_chunks: bool, memory: &FunctionMe
         starts.iter().any(|start| start.targets.may_meet(&read.targets))
             || read.targets.iter().any(|(object, _)| is_filled(object))
     };
+    let lender = |access: &Access| {
+        access.place.as_ref().map(|place| code.address(place.pointer).base).filter(|base| lent.contains(base))
+    };
     let is_kept = |read: &Access| {
         let own: Vec<_> = writes
             .iter()
-            .filter(|write| write.targets.may_meet(&read.targets))
+            .filter(|write| {
+                write.targets.may_meet(&read.targets)
+                    && (lender(read).is_none() || lender(write) == lender(read))
+            })
             .map(|write| write.inst)
             .collect();
-        if own.is_empty() || !is_private(code, memory, read) || is_bound(read) || !is_started(read) {
+        let is_own = || is_private(code, memory, read) && !is_bound(read) && is_started(read);
+        if own.is_empty() || !(lender(read).is_some() || is_own()) {
             return false;
         }
         let setting = |write: InstId| {

@@ -12,6 +12,7 @@ use kerf_ir::{FuncId, InstId, Op};
 
 use super::facts::{Facts, bodies, called_from, is_private};
 use super::marks::Marks;
+use super::slots::adding_calls;
 use super::{Edits, Home};
 use crate::reduce::prepare::{is_addition, rounds};
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
@@ -108,6 +109,16 @@ impl Check<'_, '_> {
             for inst in open.filter(adds_up).collect::<Vec<_>>() {
                 self.findings.retain(|finding| finding.at != inst);
                 self.warn(inst, "pointer", Refusal::ThreadSlot);
+            }
+        }
+    }
+
+    pub fn slots_of_callees(&mut self) {
+        let program = self.facts.analysis.program;
+        for call in adding_calls(self.facts, self.handles) {
+            let code = Code::new(program, self.handles, program.function_of(call));
+            if self.is_in_scope(&code, call) && self.warnings(code.id).all(|at| at != call) {
+                self.warn(call, "pointer", Refusal::ThreadSlot);
             }
         }
     }

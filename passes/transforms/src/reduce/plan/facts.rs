@@ -15,6 +15,8 @@ pub struct Facts<'a> {
     synchronising: BTreeSet<FuncId>,
     /// Those that several threads are known to run at once.
     pub parallel: BTreeSet<FuncId>,
+    /// Those of them in which a thread begins, or that have a parallel loop.
+    pub entries: BTreeSet<FuncId>,
     pub variation: Variation,
 }
 
@@ -99,7 +101,7 @@ impl<'a> Facts<'a> {
             .clone()
             .filter(|(_, survey)| !survey.constructs.loops.is_empty())
             .map(|(code, _)| code.id);
-        let entries = regions
+        let entries: BTreeSet<_> = regions
             .forks
             .iter()
             .chain(&regions.threads)
@@ -107,9 +109,9 @@ impl<'a> Facts<'a> {
             .chain(regions.others.iter().copied())
             .chain(orphans)
             .collect();
-        let parallel = called_from(analysis, entries);
+        let parallel = called_from(analysis, entries.iter().copied().collect());
         let variation = Variation::new(analysis, handles, regions, turns, &parallel, surveys);
-        let mut facts = Self { analysis, synchronising: BTreeSet::new(), parallel, variation };
+        let mut facts = Self { analysis, synchronising: BTreeSet::new(), parallel, entries, variation };
         // Callees come first, and the members of a cycle all do what one does.
         for component in &analysis.calls.components {
             let members = component.members.iter().filter_map(|&member| match member {

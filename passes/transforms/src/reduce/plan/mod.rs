@@ -3,6 +3,7 @@
 mod carried;
 mod check;
 mod facts;
+mod families;
 mod marks;
 mod method;
 mod nested;
@@ -10,6 +11,7 @@ mod others;
 mod phases;
 mod pointers;
 mod private;
+mod slots;
 mod tasks;
 mod team;
 mod values;
@@ -286,6 +288,7 @@ pub fn plan_module<'a, 'c>(
             check.turn(turn, surveyed().find(|(code, _)| code.id == turn.function).map(|(_, survey)| survey));
         }
         surveyed().for_each(|(code, survey)| check.partial_sums(code, survey));
+        check.slots_of_callees();
     }
     findings.sort_by_key(|finding| finding.at);
     let mut remarks: Vec<_> =

@@ -2,7 +2,7 @@
 //!
 //! A cause spreads through operands, branches, calls and memory, with no regard to order. Memory that the module
 //! can name carries it anywhere. Memory from outside carries it only within a function, its regions and its
-//! callers; to any other function that is input like the rest.
+//! callers, and into the callees that are given a way to it; to any other function that is input like the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +12,9 @@ use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object,
 use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 use rustc_hash::FxHashMap;
 
-use super::carried::{carried, taken_in_turn};
+use super::carried::{carried, lent_parameters, taken_in_turn};
 use super::facts::{bodies, called_from, runs_unseen_code};
+use super::families::{Families, Family};
 use crate::reduce::remarks::Refusal;
 use crate::reduce::survey::{Code, Regions, Survey, Turn, callee_name, is_task_body};
 
@@ -114,6 +115,21 @@ fn agree(one: Option<Class>, other: Option<Class>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
 
+type Causes = BTreeMap<Option<Class>, Cause>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    Within,
+    Caller,
+}
+
+/// Returns whether any was new.
+fn add_causes(known: &mut Causes, causes: Causes) -> bool {
+    let before = known.len();
+    causes.into_iter().for_each(|(class, cause)| _ = known.entry(class).or_insert(cause));
+    known.len() > before
+}
+
 #[derive(Default)]
 pub struct Variation {
     /// The phis, loads and calls through which a thread brings something from its earlier iterations.
@@ -123,7 +139,11 @@ pub struct Variation {
     /// The writes of varying values, by each object that they name.
     objects: FxHashMap<ObjectId, Vec<(Access, Cause)>>,
     /// The rest of them, by the function in which they count.
-    outside: FxHashMap<FuncId, BTreeMap<Option<Class>, Cause>>,
+    outside: FxHashMap<FuncId, Causes>,
+    pub families: Families,
+    /// The same by the family of their pointers, apart for those that a family has only from a caller. These do not
+    /// go back up, where they would reach the other callers.
+    held: FxHashMap<(Family, Source), Causes>,
     /// For each block, the branches on varying values that decide whether it runs.
     controls: FxHashMap<BlockId, BTreeSet<BlockId>>,
     /// For each function with such a branch, the blocks that each of its branches decides directly.
@@ -165,13 +185,15 @@ impl Variation {
                 variation.values.insert(Operand::Inst(inst), Cause { kind, origin: inst });
             }
         }
+        variation.families = Families::new(analysis);
+        let lent = lent_parameters(analysis, handles, regions, parallel);
         for (code, survey) in surveys {
             // What an update fetches only tells it to try again.
             survey
                 .updates
                 .iter()
                 .for_each(|update| _ = variation.values.remove(&Operand::Inst(update.store)));
-            let carried = carried(code, survey, &analysis.function(code.id)).into_iter();
+            let carried = carried(code, survey, &analysis.function(code.id), &lent).into_iter();
             carried.for_each(|origin| {
                 variation.kept.insert(origin);
                 variation.raise(Operand::Inst(origin), Some(Cause { kind: Kind::Carried, origin }))
@@ -252,6 +274,11 @@ impl Variation {
             }
             cause = cause.max(self.results.get(&body).copied());
             self.share_outside(body, memory.function);
+            for (inner, outer) in self.families.passed(program, id, body) {
+                self.share_held((inner, Source::Within), (outer, Source::Within));
+                self.share_held((outer, Source::Within), (inner, Source::Caller));
+                self.share_held((outer, Source::Caller), (inner, Source::Caller));
+            }
             if regions.is_fork(id) {
                 self.share_outside(memory.function, body);
             }
@@ -384,11 +411,11 @@ impl Variation {
             self.objects.entry(object).or_default().push((access.clone(), cause));
         }
         if cause.kind == Kind::Thread && reaches_outside(memory, access) {
-            self.outside
-                .entry(memory.function)
-                .or_default()
-                .entry(class(memory.program, access.inst))
-                .or_insert(cause);
+            let causes = Causes::from([(class(memory.program, access.inst), cause)]);
+            if let Some(family) = self.family(memory.program, access) {
+                add_causes(self.held.entry((family, Source::Within)).or_default(), causes.clone());
+            }
+            add_causes(self.outside.entry(memory.function).or_default(), causes);
         }
         self.grew = true;
     }
@@ -407,23 +434,29 @@ impl Variation {
                 agree(own, class(program, write.inst)) && meets(&write.targets, object)
             })
         });
-        let outside = self
-            .outside
-            .get(&memory.function)
-            .filter(|_| reaches_outside(memory, access))
-            .into_iter()
-            .flatten();
+        let family = self.family(program, access);
+        let held = [Source::Within, Source::Caller].map(|source| self.held.get(&(family?, source)));
+        let outside = held.into_iter().chain([self.outside.get(&memory.function)]).flatten();
+        let outside = outside.filter(|_| reaches_outside(memory, access)).flatten();
         named
             .map(|write| write.1)
             .chain(outside.filter(|(class, _)| agree(own, **class)).map(|(_, &cause)| cause))
             .max()
     }
 
+    fn family(&self, program: &Program, access: &Access) -> Option<Family> {
+        self.families.of(program, access.place.as_ref()?.pointer)
+    }
+
     fn share_outside(&mut self, from: FuncId, to: FuncId) {
-        for (class, cause) in self.outside.get(&from).cloned().unwrap_or_default() {
-            let known = self.outside.entry(to).or_default();
-            self.grew |= !known.contains_key(&class);
-            known.entry(class).or_insert(cause);
+        if let Some(causes) = self.outside.get(&from).cloned() {
+            self.grew |= add_causes(self.outside.entry(to).or_default(), causes);
+        }
+    }
+
+    fn share_held(&mut self, from: (Family, Source), to: (Family, Source)) {
+        if let Some(causes) = self.held.get(&from).cloned() {
+            self.grew |= add_causes(self.held.entry(to).or_default(), causes);
         }
     }
 }
