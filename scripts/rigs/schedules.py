@@ -39,6 +39,17 @@ def verdicts(program: Program, small: bool, preset: str) -> list[tuple[Figures, 
     return [(remark, loops[key]) for remark, key in keyed if key in loops]
 
 
+def verdicts_with_profile(program: Program, small: bool) -> list[Figures]:
+    """The remarks of those loops on vliw4, when the pass knows how often each path is taken."""
+    with scratch() as folder:
+        profiled, machine = folder / "profiled.bc", ("--machine", "vliw4")
+        run(kerf(), "profile", *machine, vliw.plain_bitcode(program), "-o", profiled, "--", *program.arguments(small))
+        report = run_kerf("opt", *machine, "--whole-program", "-passes=modsched", "-disable-output", profiled)[1]
+    ran = {(loop["function"], loop["header"]) for _, loop in verdicts(program, small, "vliw4")}
+    remarks = [remark for remark in report["remarks"] if remark["name"] != "Report"]
+    return [remark for remark in remarks if (remark["function"], remark["args"].get("header")) in ran]
+
+
 def counts_as_scheduled(remark: Figures) -> bool:
     figures = remark["args"]
     return bool(remark["name"] == "Scheduled" and (figures["stages"] > 1 or figures["proven_optimal"]))
@@ -73,6 +84,7 @@ def corpus_loops(programs: list[Program], small: bool) -> None:
     headings = ["loops", "pipelined", "of them long", "in a slower function", "speed-up"]
     corpus_table("Innermost loops that ran and make no call, on vliw4", headings, programs, measure)
     remarks = {preset: [remark for loops in each.values() for remark, _ in loops] for preset, each in found.items()}
+    remarks["vliw4, profiled"] = [remark for one in programs for remark in verdicts_with_profile(one, small)]
     for preset, each in remarks.items():
         rest = Counter(remark["name"] for remark in each if not counts_as_scheduled(remark))
         reasons = ", ".join(

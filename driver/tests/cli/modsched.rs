@@ -236,3 +236,41 @@ fn disabled_loops_and_fallbacks_are_left_alone() {
         assert_eq!([named(&report, "Scheduled").len(), named(&report, "Disabled").len()], [scheduled, 1]);
     }
 }
+
+#[test]
+fn arrays_that_move_in_step_may_be_one() {
+    let scratch = Scratch::with(&["modsched/in_place.c"]);
+    let expected = scratch.shell("clang-22 in_place.c && ./a.out all").succeeds().stdout.clone();
+    let sim = "sim in_place.c --machine vliw1 -passes=modsched<budget=50> --report r.json";
+    assert_eq!(scratch.kerf(&format!("{sim} -- all")).succeeds().stdout, expected);
+    scratch.kerf(sim).succeeds();
+    let loops = scratch.json("r.json")["run"]["loops"].clone();
+    for function in ["forwards", "backwards"] {
+        let is_kernel = |each: &Value| each["header"].as_str().unwrap().starts_with("modsched.kernel");
+        assert!(loops.as_array().unwrap().iter().any(|each| each["function"] == function && is_kernel(each)));
+    }
+}
+
+#[test]
+fn a_profile_shows_that_a_short_path_is_rare() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.c",
+        "int x[999], y[999];
+        __attribute__((noinline)) int f(int n) {
+          int s = 1;
+          for (int i = 0; i < n; i++) if (x[i]) s = s / x[i] + y[x[i]] * y[i] * y[i + 1];
+          return s; }
+        int main(int count, char **words) { for (int i = 0; i < 999; i++) x[i] = i; return f(900 + count); }",
+    );
+    scratch.shell(&format!("{CLANG} -c -emit-llvm a.c && kerf profile a.bc -o b.bc")).succeeds();
+    for (input, verdict) in [("a.bc", "Unprofitable"), ("b.bc", "Scheduled")] {
+        scratch
+            .kerf(&format!(
+                "opt --machine vliw1 -passes=modsched<only=f> {input} -disable-output --report r.json"
+            ))
+            .succeeds();
+        assert_eq!(named(&scratch.json("r.json"), verdict).len(), 1);
+    }
+    scratch.kerf("compare --machine vliw1 -passes=modsched<only=f> b.bc --report r.json").succeeds();
+}

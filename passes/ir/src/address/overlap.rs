@@ -28,13 +28,35 @@ impl Evolution<'_> {
     pub fn overlap_test(&self, id: LoopId, first: &Bytes, second: &Bytes) -> Option<OverlapTest> {
         let mut bounds = Vec::new();
         let sweeps = [self.sweep(id, first, &mut bounds)?, self.sweep(id, second, &mut bounds)?];
-        // A test that can never pass is none.
+        self.unless_hopeless(OverlapTest { sweeps, bounds })
+    }
+
+    /// The weaker test under which `second` meets `first` in no later iteration, for accesses that move in step.
+    /// They then meet in some two iterations only if they do with `first` in the loop's first, so that is all of
+    /// `first` that the test covers. It passes for an array that is updated in place.
+    pub fn carried_test(&self, id: LoopId, first: &Bytes, second: &Bytes) -> Option<OverlapTest> {
+        let counter = Symbol::Counter(id).into();
+        let [step, other] =
+            [first, second].map(|bytes| bytes.pointer.modular.linear_in(counter)?.0.as_constant());
+        let is_fixed = first.length.is_none() && second.length.is_none();
+        let step = step.filter(|&step| step != 0 && Some(step) == other && is_fixed)?;
+        let OverlapTest { sweeps: [early, mut late], bounds } = self.overlap_test(id, first, second)?;
+        let early =
+            Sweep { first: early.first.linear_in(counter)?.1, last: early.last.linear_in(counter)?.1 };
+        let start = if step > 0 { &mut late.first } else { &mut late.last };
+        *start = start.offset(step);
+        self.unless_hopeless(OverlapTest { sweeps: [early, late], bounds })
+    }
+
+    /// A test that can never pass is none.
+    fn unless_hopeless(&self, test: OverlapTest) -> Option<OverlapTest> {
+        let sweeps = &test.sweeps;
         let reaches = |from: &Sweep, to: &Sweep| {
             let gap = from.last.minus(&to.first);
             gap.is_some_and(|gap| gap.range(|atom| self.symbol_range(atom.symbol)).min >= 0)
         };
         let hopeless = reaches(&sweeps[0], &sweeps[1]) && reaches(&sweeps[1], &sweeps[0]);
-        (!hopeless).then_some(OverlapTest { sweeps, bounds })
+        (!hopeless).then_some(test)
     }
 
     fn sweep(&self, id: LoopId, bytes: &Bytes, bounds: &mut Vec<(LoopId, Bound)>) -> Option<Sweep> {

@@ -24,6 +24,16 @@ pub struct Dependence {
     most: u32,
     /// If this passes before the loop, there is no dependence.
     test: Option<OverlapTest>,
+    /// The same for [`Testing::InPlace`].
+    in_place: Option<OverlapTest>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Testing {
+    /// The arrays must be apart.
+    Apart,
+    /// Two accesses that move in step keep the order of the body, so only a dependence against it needs a test.
+    InPlace,
 }
 
 /// Asks about the same iteration and about later ones separately.
@@ -70,7 +80,20 @@ pub fn dependences(memory: &FunctionMemory, id: LoopId) -> Vec<Dependence> {
                         .overlap_test(id, &from.bytes, &to.bytes)
                         .filter(|test| evolution.can_test(test, id))
                 });
-                found.push(Dependence { from: first.inst, to: second.inst, least, most, test: test.clone() });
+                let places = first.place.as_ref().zip(second.place.as_ref()).filter(|_| test.is_some());
+                let in_place =
+                    match places.and_then(|(from, to)| evolution.carried_test(id, &from.bytes, &to.bytes)) {
+                        Some(carried) => (at > other).then_some(carried),
+                        None => test.clone(),
+                    };
+                found.push(Dependence {
+                    from: first.inst,
+                    to: second.inst,
+                    least,
+                    most,
+                    test: test.clone(),
+                    in_place,
+                });
             }
         }
     }
@@ -78,13 +101,18 @@ pub fn dependences(memory: &FunctionMemory, id: LoopId) -> Vec<Dependence> {
 }
 
 /// The tests that can be made, and the dependences that are left if they pass.
-pub fn version(all: &[Dependence]) -> Option<(Guard, Vec<&Dependence>)> {
-    let mut guard = Guard::default();
-    for test in all.iter().filter_map(|dependence| dependence.test.clone()) {
-        guard.add([test]);
+pub fn version(all: &[Dependence], testing: Testing) -> Option<(Guard, Vec<&Dependence>)> {
+    let (mut guard, mut left) = (Guard::default(), Vec::new());
+    for dependence in all {
+        let test = match testing {
+            Testing::Apart => &dependence.test,
+            Testing::InPlace => &dependence.in_place,
+        };
+        guard.add(test.clone());
+        left.extend(test.is_none().then_some(dependence));
         (guard.len() <= MOST_TESTS).then_some(())?;
     }
-    (!guard.is_empty()).then(|| (guard, all.iter().filter(|dependence| dependence.test.is_none()).collect()))
+    (!guard.is_empty()).then_some((guard, left))
 }
 
 /// How a graph's operations correspond to a body's nodes. The branch is the last operation, and has no node.

@@ -2,7 +2,7 @@
 //! whether the result is worth having.
 
 use kerf_ir::address::Evolution;
-use kerf_ir::control::{Frequencies, LoopId};
+use kerf_ir::control::{Control, Frequencies, LoopId};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::FunctionMemory;
 use kerf_ir::{BlockId, Table};
@@ -10,7 +10,7 @@ use kerf_machine::{FunctionCost, Machine};
 
 use super::Settings;
 use super::body::{Body, convert};
-use super::dependences::{Dependence, Layout, dependences, graph, version};
+use super::dependences::{Dependence, Layout, Testing, dependences, graph, version};
 use super::graph::{Order, Schedule};
 use super::overhead::{guard_cycles, run_cycles};
 use super::shape::{Refusal, Shape};
@@ -35,8 +35,9 @@ pub struct Candidate<'m> {
     pub search: Search<'m>,
     /// The most iterations, if that is known.
     pub most_trips: Option<u64>,
-    /// The cycles of the shortest iteration as the loop stands.
+    /// The cycles of an iteration as the loop stands: the mean if a profile gives it, or else the least.
     pub baseline: u64,
+    pub profiled: bool,
     /// The iterations at which it is compared with that.
     trips: f64,
     /// How often its header is expected to run for each call of its function.
@@ -44,13 +45,24 @@ pub struct Candidate<'m> {
     dependences: Vec<Dependence>,
 }
 
+fn edge_cycles(cost: &FunctionCost, from: BlockId, to: BlockId) -> u64 {
+    let found = cost.edges.binary_search_by_key(&(to, from), |edge| (edge.to, edge.from));
+    found.map_or(0, |at| cost.edges[at].cost.cycles)
+}
+
+/// The cycles of the loop as it stands, for each time that its header runs.
+fn mean_cycles(control: &Control, cost: &FunctionCost, frequencies: &Frequencies, id: LoopId) -> f64 {
+    let cycles = |&block: &BlockId| {
+        let inner = control.cfg.successors[block].iter().filter(|&&to| control.loops.contains(id, to));
+        let edges = inner.map(|&to| frequencies.edge(block, to) * edge_cycles(cost, block, to) as f64);
+        frequencies.block(block) * cost.blocks[block].cost.cycles as f64 + edges.sum::<f64>()
+    };
+    control.loops[id].blocks.iter().map(cycles).sum::<f64>() / frequencies.block(control.loops[id].header)
+}
+
 /// The cycles of the shortest way round the loop as it stands, and of the longest.
 fn iteration_cycles(memory: &FunctionMemory, cost: &FunctionCost, id: LoopId, shape: &Shape) -> (u64, u64) {
-    let control = memory.control;
-    let edge = |from: BlockId, to: BlockId| {
-        let found = cost.edges.binary_search_by_key(&(to, from), |edge| (edge.to, edge.from));
-        found.map_or(0, |at| cost.edges[at].cost.cycles)
-    };
+    let (control, edge) = (memory.control, |from, to| edge_cycles(cost, from, to));
     let mut ends = Table::filled(control.cfg.blocks, (0, 0));
     for &block in &control.loops[id].blocks {
         let before = control.cfg.predecessors[block].iter().filter(|_| block != shape.header);
@@ -81,7 +93,9 @@ impl<'m> Candidate<'m> {
             profiled.then(|| heat / frequencies.block(shape.preheader)).filter(|trips| trips.is_finite());
         let expected = expected.unwrap_or(LONG_RUN).min(most_trips.map_or(f64::MAX, |most| most as f64));
         let trips = expected.min(SHORT_RUN);
-        let (baseline, longest) = iteration_cycles(memory, cost, id, &shape);
+        let (shortest, longest) = iteration_cycles(memory, cost, id, &shape);
+        let mean = profiled.then(|| mean_cycles(memory.control, cost, frequencies, id) as u64);
+        let baseline = mean.unwrap_or(0).clamp(shortest, longest);
 
         let body = convert(machine, evolution, id, &shape, Some(1)).expect("only unrolling can fail");
         let all = dependences(memory, id);
@@ -91,9 +105,14 @@ impl<'m> Candidate<'m> {
         };
         let (mut guard, mut left) = (Guard::default(), all.iter().collect::<Vec<_>>());
         let (mut source, layout) = problem(&body, &left, 1).ok_or_else(Refusal::too_large)?;
-        if let Some((tests, fewer)) =
-            (source.bounds.recurrence() > source.bounds.resources).then(|| version(&all)).flatten()
-            && let Some((freer, _)) = problem(&body, &fewer, 1)
+        let testings = [Testing::InPlace, Testing::Apart].into_iter();
+        let versions =
+            testings.filter(|_| source.bounds.recurrence() > source.bounds.resources).filter_map(|testing| {
+                let (tests, fewer) = version(&all, testing)?;
+                Some((problem(&body, &fewer, 1)?.0, tests, fewer))
+            });
+        let cost = |(freer, tests, _): &(Problem, Guard, _)| (freer.bounds.mii(), tests.len());
+        if let Some((freer, tests, fewer)) = versions.min_by_key(cost)
             && f64::from(source.bounds.mii() - freer.bounds.mii()) * trips
                 > if settings.force { 0.0 } else { guard_cycles(machine, &tests) }
         {
@@ -125,7 +144,18 @@ impl<'m> Candidate<'m> {
             bodies.push((body, layout));
         }
         let search = Search::new(unrolled, settings.algorithm, limit);
-        Ok(Self { shape, guard, bodies, search, most_trips, baseline, trips, heat, dependences: all })
+        Ok(Self {
+            shape,
+            guard,
+            bodies,
+            search,
+            most_trips,
+            baseline,
+            profiled,
+            trips,
+            heat,
+            dependences: all,
+        })
     }
 
     /// If the pipeline would cost more to fill than it gains, looks for the same interval in one stage, which needs no
@@ -153,13 +183,16 @@ impl<'m> Candidate<'m> {
     /// The body to emit and its schedule, or why the loop stays as it is.
     pub fn choice(&self, force: bool) -> Result<(&(Body, Layout), &Unrolled<'m>, &Schedule), Refusal> {
         let (source, baseline) = (self.search.source(), self.baseline);
+        let as_it_is = match self.profiled {
+            true => format!("by its profile an iteration takes only {baseline} cycles as it is"),
+            false => {
+                format!("an iteration may take only {baseline} cycles as it is; kerf profile gives the mean")
+            }
+        };
         let Some((at, unrolled, schedule)) = self.search.best() else {
             let mii = source.bounds.mii();
             return Err(match self.search.attempts.is_empty() {
-                true => Refusal::new(
-                    "Unprofitable",
-                    format!("its MII is {mii}, and its shortest path takes only {baseline} cycles as it is"),
-                ),
+                true => Refusal::new("Unprofitable", format!("its MII is {mii}, and {as_it_is}")),
                 false => Refusal::no_schedule(&self.search),
             });
         };
@@ -178,9 +211,8 @@ impl<'m> Candidate<'m> {
             + left_over;
         if !force && cycles > self.trips * baseline as f64 {
             let (trips, ii) = (self.trips.ceil(), schedule.ii);
-            let message = format!(
-                "{trips} iterations would take about {cycles:.0} cycles at II {ii}, and may take only {baseline} each as it is"
-            );
+            let message =
+                format!("{trips} iterations would take about {cycles:.0} cycles at II {ii}, and {as_it_is}");
             return Err(Refusal::new("Unprofitable", message));
         }
         Ok((&self.bodies[at], unrolled, schedule))

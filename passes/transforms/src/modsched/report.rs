@@ -38,8 +38,10 @@ pub struct Source {
     pub counted: bool,
     pub exits: usize,
     pub overlap_tests: usize,
-    /// Of the shortest iteration, list-scheduled.
+    /// Of one iteration, list-scheduled.
     pub baseline_cycles: u64,
+    /// Those are the mean of a profile, and not the least.
+    pub profiled: bool,
 }
 
 /// What one source iteration asks of some kinds of unit, over all clusters.
@@ -259,6 +261,7 @@ impl<'a> Report<'a> {
             exits: candidate.shape.exits.len(),
             overlap_tests: candidate.guard.len(),
             baseline_cycles: candidate.baseline,
+            profiled: candidate.profiled,
         });
         let mut bounds: Vec<_> = search.bounds().collect();
         bounds.sort_unstable();
@@ -293,7 +296,7 @@ impl<'a> Report<'a> {
             steps.clone().find(|step| step.0.through == "memory" && step.0.distance > 0)
         {
             let (from, to) = (from.describe(), to.describe());
-            advice.push(format!("The {from} may touch what a later iteration's {to} does. If it never does, declare the pointers restrict."));
+            advice.push(format!("The {from} may touch what a later iteration's {to} does. If they are in two arrays, declare the pointers restrict; if in one, let the index step by a constant."));
         } else if let Some((_, _, to)) = steps.clone().find(|step| step.0.through == "exit") {
             advice.push(format!("The {} waits for the exit test of the iteration before. A loop that counts its iterations does not.", to.describe()));
         } else if let Some((_, sum, _)) =

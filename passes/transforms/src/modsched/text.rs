@@ -186,7 +186,8 @@ impl Display for Report<'_> {
             write!(f, "\nloop\n  {size}; trip count {known}{most}")?;
             write!(
                 f,
-                "\n  list-scheduled, an iteration takes at least {}",
+                "\n  list-scheduled, an iteration takes {} {}",
+                if source.profiled { "about" } else { "at least" },
                 counted(source.baseline_cycles, "cycle")
             )?;
             if let Some(least) = kernel.map(|kernel| kernel.least_iterations).filter(|&least| least > 1) {
