@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from . import builds, cluster, dependences, estimator, large_inputs, pipeline_figures, qemu, regions, schedules, sums
+from . import (
+    builds,
+    cluster,
+    dependences,
+    estimator,
+    growth,
+    large_inputs,
+    pipeline_figures,
+    qemu,
+    regions,
+    schedules,
+    sums,
+)
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
 from .tools import (
@@ -187,6 +199,7 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "lock-step": lambda settings: cluster.accuracy(settings.small),
     "dependences": false_dependences,
     "scale": scaling,
+    "growth": lambda settings: growth.measure(settings.small),
     "opt": opt_time,
     "builds": build_time,
     "estimator": estimator_time,

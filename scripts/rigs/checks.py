@@ -135,6 +135,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--idem", action="append", default=[], metavar="OPTION", help="an option for idem, such as paper"
     )
+    add_jobs(parser)
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="programs checked at once")
 
 
@@ -154,7 +158,8 @@ def campaign(items: Iterable[Item], examine: Callable[[Item], Verdict], jobs: in
         pool.shutdown(cancel_futures=True)
     for what, count in sorted(counts.items()):
         print(f"{count:,} {what}")
-    if counts and not all(counts[f"forced pipelines started {where}"] for where in ("natively", "in the simulator")):
+    started = (counts[f"forced pipelines started {where}"] for where in ("natively", "in the simulator"))
+    if counts["programs checked with dswp"] and not all(started):
         print("failed  no pipeline ran, so nothing was shown")
         totals["failed"] += 1
     print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")

@@ -29,6 +29,7 @@ OPT = "opt-22"
 LLVM_LINK = "llvm-link-22"
 LLVM_NM = "llvm-nm-22"
 
+CPU_LIMIT = 1800
 ONE_CORE = ("--machine", "mcu")
 # What kerf passes to clang for a scalar machine.
 SCALAR = (
@@ -65,7 +66,9 @@ class Outcome:
     peak_bytes: int
 
 
-def run(*command: Word, cpu_limit: int = 1800, env: dict[str, str] | None = None, cwd: Path | None = None) -> Outcome:
+def run(
+    *command: Word, cpu_limit: int = CPU_LIMIT, env: dict[str, str] | None = None, cwd: Path | None = None
+) -> Outcome:
     """Runs a command that must succeed. The limit is on CPU seconds, so a busy machine does not trip it."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -110,11 +113,11 @@ def kerf() -> Word:
     return Path(metadata["target_directory"]) / "release/kerf"
 
 
-def run_kerf(command: str, *arguments: Word) -> tuple[Outcome, Report]:
+def run_kerf(command: str, *arguments: Word, cpu_limit: int = CPU_LIMIT) -> tuple[Outcome, Report]:
     """Runs a kerf command and reads its report."""
     with scratch() as folder:
         report = folder / "report.json"
-        outcome = run(kerf(), command, "--report", report, *arguments)
+        outcome = run(kerf(), command, "--report", report, *arguments, cpu_limit=cpu_limit)
         return outcome, json.loads(report.read_bytes())
 
 

@@ -107,6 +107,7 @@ pub fn run(args: Args) -> Result<u8> {
         whole_program: args.whole_program,
         entry: &args.entry,
         verify_each: args.verify_each,
+        keeps_record: output.is_some(),
         ..PassContext::new(&machine)
     };
     records.transform(&mut module, &pipeline, context)?;

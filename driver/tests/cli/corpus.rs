@@ -68,6 +68,30 @@ fn a_wrong_output_fails_the_campaign_and_is_kept() {
 }
 
 #[test]
+fn random_programs_pass_random_pipelines() {
+    all_pass("hunt csmith 1 4 --small --no-shrink --keep kept", " 0 failed");
+    all_pass("hunt stress 1 6 --no-shrink --keep kept", "6 passed, 0 failed");
+}
+
+#[test]
+fn the_hunt_shrinks_a_failure() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "broken",
+        "#!/bin/sh\nfor word; do test -f \"$word\" && grep -q alloca \"$word\" && exit 101; done\nexit 1\n",
+    );
+    fs::set_permissions(scratch.path("broken"), fs::Permissions::from_mode(0o755)).unwrap();
+    scratch.write(
+        "a.ll",
+        "define void @f() {\n %a = alloca i8\n ret void }\ndefine void @idle() { ret void }\n",
+    );
+    let kerf = scratch.path("broken").display().to_string();
+    script_with(&kerf, &scratch, "hunt file a.ll 1 1 --keep kept").exits(1).prints("shrunk to");
+    let reduced = scratch.read("kept/file-1/reduced.ll");
+    assert!(reduced.contains("alloca") && !reduced.contains("idle"), "{reduced}");
+}
+
+#[test]
 fn the_demo_compares_both_images() {
     let demo = script(&Scratch::new(), "demo --small");
     demo.succeeds().prints("small.png").prints("small.jpg");

@@ -28,4 +28,5 @@ mod sim_command;
 mod support;
 mod sweep;
 mod threads;
+mod together;
 mod tracer;

@@ -22,6 +22,8 @@ pub fn assert_snapshot(name: &str, text: &str) {
     settings.set_snapshot_path(repository("snapshots"));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
+    // That hash follows every key of the machine.
+    let text = regex_lite::Regex::new(r#"!"[0-9a-f]{16}""#).unwrap().replace_all(text, "HASH");
     settings.bind(|| insta::assert_snapshot!(name, text));
 }
 

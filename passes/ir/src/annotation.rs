@@ -39,6 +39,9 @@ pub struct Mark {
     pub numbers: Vec<u64>,
 }
 
+/// Named metadata: a version, a hash of the module and the machine, and the passes that have nothing left to do there.
+pub const DONE: &str = "kerf.done";
+
 /// Function attribute: it must hold no cut.
 pub const UNCUT: &str = "kerf-uncut";
 

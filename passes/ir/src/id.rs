@@ -29,7 +29,7 @@ macro_rules! ids {
 }
 
 /// Consecutive ids, such as the instructions of a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IdRange<I> {
     start: u32,
     end: u32,
@@ -110,7 +110,7 @@ impl<I: Id> DoubleEndedIterator for Ids<I> {
 impl<I: Id> ExactSizeIterator for Ids<I> {}
 
 /// One value for each id of a range. A table over one function's ids is only as large as the function.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Table<I, T> {
     start: usize,
     values: Vec<T>,

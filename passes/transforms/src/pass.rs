@@ -100,6 +100,8 @@ pub struct PassContext<'a> {
     pub compiler: Option<&'a dyn Compiler>,
     /// Whether remarks are to carry their details.
     pub explains: bool,
+    /// Whether the module is to say which passes it has had, since it may come back as input.
+    pub keeps_record: bool,
     pub remarks: Vec<Remark>,
 }
 
@@ -113,6 +115,7 @@ impl<'a> PassContext<'a> {
             verify_each: false,
             compiler: None,
             explains: false,
+            keeps_record: false,
             remarks: Vec::new(),
         }
     }

@@ -14,8 +14,8 @@ use llvm_sys::prelude::*;
 use llvm_sys::transforms::pass_builder::*;
 
 use super::{
-    Context, Error, Linkage, Position, TargetMachine, Type, Value, borrowed_text, c_string, list,
-    owned_buffer, owned_text,
+    Context, Error, Linkage, Position, TargetMachine, Type, Value, borrowed_text, c_string, counted_text,
+    list, owned_buffer, owned_text,
 };
 
 pub struct Module<'c> {
@@ -66,6 +66,37 @@ impl<'c> Module<'c> {
         let failed = unsafe { LLVMVerifyModule(self.raw, action, &mut message) } != 0;
         let message = unsafe { owned_text(message) };
         if failed { Err(Error(message.trim_end().to_owned())) } else { Ok(()) }
+    }
+
+    /// The nodes of some named metadata, each as its strings.
+    pub fn notes(&self, name: &str) -> Vec<Vec<String>> {
+        let name = c_string(name);
+        unsafe {
+            let mut nodes =
+                vec![null_mut(); LLVMGetNamedMetadataNumOperands(self.raw, name.as_ptr()) as usize];
+            LLVMGetNamedMetadataOperands(self.raw, name.as_ptr(), nodes.as_mut_ptr());
+            let strings = |node| {
+                let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
+                LLVMGetMDNodeOperands(node, operands.as_mut_ptr());
+                let text = |operand| counted_text(|length| LLVMGetMDString(operand, length));
+                operands.into_iter().filter(|operand| !operand.is_null()).map(text).collect()
+            };
+            nodes.into_iter().map(strings).collect()
+        }
+    }
+
+    pub fn add_note(&self, name: &str, strings: &[String]) {
+        unsafe {
+            let context = LLVMGetModuleContext(self.raw);
+            let string = |text: &String| LLVMMDStringInContext2(context, text.as_ptr().cast(), text.len());
+            let mut operands: Vec<_> = strings.iter().map(string).collect();
+            let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
+            LLVMAddNamedMetadataOperand(
+                self.raw,
+                c_string(name).as_ptr(),
+                LLVMMetadataAsValue(context, node),
+            );
+        }
     }
 
     pub fn triple(&self) -> String {

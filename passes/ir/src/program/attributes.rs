@@ -14,7 +14,7 @@ impl ReadWrite {
 }
 
 /// LLVM's `memory(...)`: two bits, read then write, for each kind of memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MemoryEffects(pub(crate) u64);
 
 impl Default for MemoryEffects {
@@ -54,7 +54,7 @@ impl MemoryEffects {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct FunctionAttributes {
     pub memory: MemoryEffects,
     pub no_unwind: bool,
@@ -80,7 +80,7 @@ pub struct FunctionAttributes {
     pub reexecutes: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct ParamAttributes {
     pub noalias: bool,
     /// The callee gets a copy of this many bytes at the pointer.

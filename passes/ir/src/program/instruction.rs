@@ -6,7 +6,7 @@ use super::{
     AliasTags, BlockId, FunctionAttributes, Location, Operand, ParamAttributes, ScopeListId, TypeId,
 };
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Inst {
     pub op: Op,
     /// Empty when the IR only numbers it.
@@ -19,7 +19,7 @@ pub struct Inst {
     pub location: Option<Location>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub enum Op {
     Binary(BinaryOp),
     FNeg,
@@ -134,7 +134,7 @@ impl Predicate {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Flags {
     /// `nsw`; on a `getelementptr`, `nusw` or `inbounds`.
     pub no_signed_wrap: bool,
@@ -153,14 +153,14 @@ pub struct Flags {
 }
 
 /// `base + offset + Σ scale × index`, in bytes.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Gep {
     pub offset: i64,
     /// One for each operand after the base; `None` when scalable.
     pub scales: SmallVec<[Option<i64>; 2]>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Call {
     /// Those of the call and of a named callee, together.
     pub attributes: FunctionAttributes,

@@ -7,6 +7,7 @@ mod marks;
 mod metadata;
 mod types;
 
+use std::hash::{Hash, Hasher};
 use std::ops::Index;
 
 pub use attributes::*;
@@ -66,7 +67,7 @@ pub enum Operand {
 }
 
 /// What the module knows of a symbol's definition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Definition {
     Absent,
     /// The linker may pick another module's, which need not be compiled alike or even mean the same.
@@ -74,7 +75,7 @@ pub enum Definition {
     Exact,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Function {
     pub name: String,
     pub definition: Definition,
@@ -113,7 +114,7 @@ impl Function {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Global {
     pub name: String,
     pub definition: Definition,
@@ -126,7 +127,7 @@ pub struct Global {
     pub initializer: Option<Operand>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Param {
     pub function: FuncId,
     pub name: String,
@@ -134,7 +135,7 @@ pub struct Param {
     pub attributes: ParamAttributes,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Block {
     pub function: FuncId,
     /// Empty when the IR only numbers it.
@@ -189,6 +190,15 @@ pub enum ConstantKind {
     },
     /// Metadata, a token, a label or its address.
     Other,
+}
+
+/// Covers all that a pass can know of the code.
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.triple, &self.functions, &self.globals, &self.params, &self.blocks, &self.insts, &self.types)
+            .hash(state);
+        format!("{:?}", self.constants).hash(state);
+    }
 }
 
 macro_rules! index_by {

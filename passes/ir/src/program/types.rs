@@ -2,7 +2,7 @@
 
 use super::TypeId;
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Type {
     pub kind: TypeKind,
     /// The bytes that a load or store touches; `None` when unsized or scalable.
@@ -11,7 +11,7 @@ pub struct Type {
     pub overlaid: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub enum TypeKind {
     Void,
     Int {

@@ -1,5 +1,6 @@
 //! Pipelines that mix kerf's passes with LLVM's.
 
+mod done;
 mod order;
 mod placement;
 mod resolve;
@@ -12,7 +13,7 @@ use std::rc::Rc;
 use kerf_ir::annotation::DEFAULT_HOOK;
 use kerf_ir::llvm::Module;
 
-use crate::{Error, PASSES, Pass, PassContext, PassInfo, Sees, modsched};
+use crate::{Error, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Sees, modsched};
 use placement::Action;
 pub use placement::{Compiler, Round};
 
@@ -31,6 +32,18 @@ struct Step {
     /// Absent for a stretch of LLVM's passes, which LLVM runs in one go.
     pass: Option<Rc<dyn Pass>>,
     undone_by_llvm: Option<&'static str>,
+    /// It is one of kerf's checks, which change nothing.
+    is_check: bool,
+}
+
+impl Step {
+    fn repeated(&self, module: &Module) -> Option<Remark> {
+        let name =
+            PASSES.iter().map(|info| info.name).find(|name| self.text.split('<').next() == Some(name))?;
+        let function = module.functions().into_iter().find(|function| !function.is_declaration())?;
+        let message = format!("'{}' has run on this module, which has not changed since", self.text);
+        Some(Remark::new(name, RemarkKind::Analysis, "AlreadyDone", function.name(), message))
+    }
 }
 
 impl Pipeline {
@@ -100,7 +113,7 @@ impl Pipeline {
     /// Runs on a verified module, and leaves it verified. A whole program is closed before the first step.
     pub fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         let compiler = context.compiler.filter(|_| self.starts_at_front_end());
-        let mut open = true;
+        let (mut open, mut done, mut is_recorded) = (true, Vec::new(), true);
         for action in placement::with_rounds(&self.steps) {
             match action {
                 Action::Round(round) => {
@@ -109,13 +122,27 @@ impl Pipeline {
                 Action::Step(step) => {
                     if std::mem::take(&mut open) {
                         self.close(module, context);
+                        done = done::read(module, context.machine);
+                    }
+                    if done.contains(&step.text) {
+                        context.remarks.extend(step.repeated(module));
+                        continue;
                     }
                     self.run_step(step, module, context)?;
+                    match step.pass {
+                        _ if step.is_check => continue,
+                        Some(_) => done.push(step.text.clone()),
+                        None => done.clear(),
+                    }
+                    is_recorded = done.is_empty();
                 }
             }
         }
         if open {
             self.close(module, context);
+        }
+        if context.keeps_record && !is_recorded {
+            done::write(module, context.machine, &done);
         }
         Ok(())
     }

@@ -79,14 +79,14 @@ impl Resolver<'_> {
                 Place::Ranked { undone_by_llvm, .. } => undone_by_llvm,
                 Place::Anywhere => None,
             };
-            return Ok(Step { text, pass, undone_by_llvm });
+            return Ok(Step { text, pass, undone_by_llvm, is_check: matches!(info.place, Place::Anywhere) });
         }
         // LLVM takes the first pass to set the level of the whole pipeline, which is no use to a stretch
         // that goes on with a module pass.
         let mut refusal = String::new();
         for text in [text.clone(), format!("module({text})")] {
             match self.llvm.check_pipeline(&text) {
-                Ok(()) => return Ok(Step { text, pass: None, undone_by_llvm: None }),
+                Ok(()) => return Ok(Step { text, pass: None, undone_by_llvm: None, is_check: false }),
                 Err(error) => refusal = error.0,
             }
         }

@@ -1,0 +1,24 @@
+//! Passes in combination, and run twice.
+
+use crate::support::Scratch;
+
+#[test]
+fn a_second_run_changes_nothing_until_the_module_does() {
+    let scratch = Scratch::with(&["modsched/small.c"]);
+    scratch.shell("clang-22 -O1 -c -emit-llvm small.c").succeeds();
+    let all = "reduce,dswp<force>,modsched<algo=gp>,idem<max-region=500>,tmr";
+    for passes in all.split(',').chain(["undo-log", "dmr", all]) {
+        let opt = |rest: &str| scratch.kerf(&format!("opt --machine vliw2 -passes={passes} {rest}"));
+        opt("small.bc -S -o once.ll").succeeds();
+        let twice = opt("once.ll -S --report r.json");
+        assert!(twice.succeeds().stdout == scratch.kerf("opt -S once.ll").stdout, "{passes}");
+        assert_eq!(scratch.json("r.json")["remarks"][0]["name"], "AlreadyDone");
+    }
+
+    scratch.kerf("opt -passes=idem small.bc -S -o cut.ll").succeeds();
+    let is_cut = |line: &&str| line.contains("call void @kerf_checkpoint");
+    let cut = scratch.read("cut.ll");
+    scratch.write("edited.ll", cut.lines().filter(|line| !is_cut(line)).collect::<Vec<_>>().join("\n"));
+    scratch.kerf("opt -passes=verify<idem> edited.ll -disable-output").exits(1);
+    scratch.kerf("opt -passes=idem,verify<idem> edited.ll -disable-output").succeeds();
+}
