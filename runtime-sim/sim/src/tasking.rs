@@ -49,7 +49,14 @@ pub struct Timeline {
     pub waits: Vec<String>,
     /// How many later slices there was no room for.
     pub left_out: u64,
+    pub stays: Vec<Stay>,
+    /// If there was no room for them all, the cycle up to which they are complete.
+    pub stays_end: Option<u64>,
 }
+
+/// A thread, a core, and the cycles at which the thread took that core and left it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stay(pub usize, pub usize, pub u64, pub u64);
 
 /// Times are in cycles. The short names keep millions of these within the child's mailbox.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

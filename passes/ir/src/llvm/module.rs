@@ -1,5 +1,6 @@
 //! An owned module: printing, verifying, linking, running LLVM's passes, and its symbols.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -113,6 +114,23 @@ impl<'c> Module<'c> {
 
     pub fn strip_debug_info(&mut self) {
         unsafe { LLVMStripModuleDebugInfo(self.raw) };
+    }
+
+    /// The files that the code came from: each as locations name it, and the folder that the name is relative to.
+    pub fn source_files(&self) -> BTreeSet<(String, String)> {
+        let (mut files, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        for function in self.functions() {
+            let instructions = function.blocks().into_iter().flat_map(|block| block.instructions());
+            for Value { raw, .. } in instructions.chain([function]) {
+                let name = |length| unsafe { LLVMGetDebugLocFilename(raw, length) };
+                let folder = |length| unsafe { LLVMGetDebugLocDirectory(raw, length) };
+                // LLVM keeps one copy of each string.
+                if unsafe { LLVMGetDebugLocLine(raw) } != 0 && seen.insert((name(&mut 0), folder(&mut 0))) {
+                    files.insert(unsafe { (counted_text(name), counted_text(folder)) });
+                }
+            }
+        }
+        files
     }
 
     pub fn link(&mut self, other: Module<'c>) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use kerf_machine::{Machine, Mode, Threads};
 
-use super::{MAIN, cost};
+use super::{MAIN, cost, timeline};
 use crate::engine::cores;
 use crate::policy::Sample;
 
@@ -206,6 +206,7 @@ impl Schedule {
             }
             seat.slice_end = cores::now().saturating_add(self.keys.time_slice.into());
             seat.began = Some(read_counters());
+            timeline::takes_core(self.current);
         }
         self.publish_horizon();
         Some(self.current)
@@ -259,6 +260,7 @@ impl Schedule {
     }
 
     fn vacate(&mut self) {
+        timeline::leaves_core();
         let (spent, core) = (self.counters(), self.running().home);
         self.running().spent = spent;
         self.running().ready_at = cores::now();

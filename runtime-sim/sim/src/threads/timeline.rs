@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::ThreadId;
+use super::{MAIN, ThreadId};
 use crate::engine::{ChildState, cores};
-use crate::{Slice, Timeline};
+use crate::{Slice, Stay, Timeline};
 
 /// Keeps the trace within what a viewer can open.
 const MOST_SLICES: usize = 2_000_000;
+const MOST_STAYS: usize = 500_000;
 
 #[derive(Default)]
 struct Recorder {
@@ -17,16 +18,38 @@ struct Recorder {
     names: FxHashMap<&'static str, usize>,
     /// Each thread's wait that has not ended: for what, since when, and on which core.
     open: BTreeMap<ThreadId, (&'static str, u64, usize)>,
+    /// The thread on each occupied core, and since when.
+    occupied: BTreeMap<usize, (ThreadId, u64)>,
 }
 
 static RECORDER: ChildState<Option<Recorder>> = ChildState::new();
 
 pub(super) fn start(is_wanted: bool) {
-    RECORDER.set(is_wanted.then(Recorder::default));
+    RECORDER.set(is_wanted.then(|| Recorder { occupied: [(0, (MAIN, 0))].into(), ..Recorder::default() }));
 }
 
 pub fn finish() -> Option<Timeline> {
-    RECORDER.with(Option::take).map(|recorder| recorder.timeline)
+    let mut recorder = RECORDER.with(Option::take)?;
+    for (core, (thread, start)) in std::mem::take(&mut recorder.occupied) {
+        recorder.stayed(Stay(thread, core, start, cores::time_of(core)));
+    }
+    Some(recorder.timeline)
+}
+
+pub(super) fn takes_core(thread: ThreadId) {
+    RECORDER.with(|recorder| {
+        recorder.as_mut().map(|it| it.occupied.insert(cores::current(), (thread, cores::now())))
+    });
+}
+
+pub(super) fn leaves_core() {
+    RECORDER.with(|recorder| {
+        if let Some(recorder) = recorder
+            && let Some((thread, start)) = recorder.occupied.remove(&cores::current())
+        {
+            recorder.stayed(Stay(thread, cores::current(), start, cores::now()));
+        }
+    });
 }
 
 fn record(start: u64, occupation: impl FnOnce(&mut Recorder) -> crate::Occupation) {
@@ -76,6 +99,14 @@ pub(super) fn close_waits() {
 }
 
 impl Recorder {
+    fn stayed(&mut self, stay @ Stay(_, _, start, _): Stay) {
+        let Timeline { stays, stays_end, .. } = &mut self.timeline;
+        match stays.len() < MOST_STAYS {
+            true => stays.push(stay),
+            false => *stays_end = Some(stays_end.map_or(start, |earlier| earlier.min(start))),
+        }
+    }
+
     fn wait_for(&mut self, what: &'static str) -> crate::Occupation {
         let waits = &mut self.timeline.waits;
         crate::Occupation::Wait(*self.names.entry(what).or_insert_with(|| {
