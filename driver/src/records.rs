@@ -11,12 +11,11 @@ use serde_json::json;
 use crate::exit::warn;
 use crate::output::Output;
 use crate::remarks::RemarkArgs;
-use crate::report::{Report, ReportArgs};
-use crate::transform::transform;
+use crate::report::{Report, ReportArgs, ReportFiles};
 
 pub struct Records<'a> {
     pub report: Report,
-    report_file: Option<Output>,
+    report_files: ReportFiles,
     remarks: &'a RemarkArgs,
     remarks_file: Option<Output>,
     start: Instant,
@@ -25,15 +24,16 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// Checks the files against the command's `inputs` and its own `output`, and starts the clock.
     pub fn open(
-        report: Report,
+        mut report: Report,
         report_args: &ReportArgs,
         remarks: &'a RemarkArgs,
         inputs: &[&Path],
         output: Option<&Output>,
     ) -> Result<Self> {
-        let (report_file, remarks_file) = (report_args.open(inputs)?, remarks.open(inputs)?);
-        Output::ensure_distinct([&output.cloned(), &report_file, &remarks_file])?;
-        Ok(Self { report, report_file, remarks, remarks_file, start: Instant::now() })
+        let (report_files, remarks_file) = (report_args.open(inputs)?, remarks.open(inputs)?);
+        Output::ensure_distinct([&output.cloned(), &report_files.json, &report_files.html, &remarks_file])?;
+        report.exhibits.wanted = report_files.html.is_some();
+        Ok(Self { report, report_files, remarks, remarks_file, start: Instant::now() })
     }
 
     /// Runs the pipeline, and prints and keeps its remarks.
@@ -52,12 +52,15 @@ impl<'a> Records<'a> {
         if self.remarks_file.is_some() && !pipeline.has_kerf_pass() {
             warn("-pass-remarks-output holds only the remarks of kerf's passes; -pass-remarks prints LLVM's");
         }
-        let result = transform(module, pipeline, &mut context);
-        self.remarks.print(&context.remarks);
+        let result = self.report.exhibits.transform(module, pipeline, &mut context);
+        self.remarks.print(&context.remarks, &self.report.exhibits.sources);
         self.report.remarks = context.remarks;
         self.mark_compiled();
         // The remarks of a failed check say why it failed.
-        if result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::CheckFailed(_)))) {
+        if let Some(failure @ Error::CheckFailed(_)) =
+            result.as_ref().err().and_then(|error| error.downcast_ref())
+        {
+            self.report.exhibits.problems.push(failure.to_string());
             self.write()?;
         }
         result
@@ -69,7 +72,7 @@ impl<'a> Records<'a> {
     }
 
     pub fn wants_report(&self) -> bool {
-        self.report_file.is_some()
+        self.report_files.json.is_some() || self.report_files.html.is_some()
     }
 
     /// Ends the time of compiling, and times `run`.
@@ -82,7 +85,7 @@ impl<'a> Records<'a> {
     }
 
     pub fn write(&self) -> Result<()> {
-        self.report.write(&self.report_file)?;
+        self.report.write(&self.report_files)?;
         self.remarks.write(&self.report.remarks, &self.remarks_file)
     }
 }

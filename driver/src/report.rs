@@ -1,4 +1,4 @@
-//! The JSON report that `--report` writes.
+//! The JSON report that `--report` writes, and that `--html` shows.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use kerf_transforms::Remark;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::html::{self, Exhibits};
 use crate::options::MachineArgs;
 use crate::output::Output;
 
@@ -20,25 +21,39 @@ pub struct ReportArgs {
     /// Write the configuration, remarks and figures as JSON
     #[arg(long, value_name = "FILE", help_heading = "Reports")]
     pub report: Option<PathBuf>,
+
+    /// Write a page with the marked source, graphs, kernels, timelines and figures
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    pub html: Option<PathBuf>,
+}
+
+/// The places for the forms of a report that were asked for.
+pub struct ReportFiles {
+    pub json: Option<Output>,
+    pub html: Option<Output>,
 }
 
 impl ReportArgs {
     /// Checks where the report will go, before any long work.
-    pub fn open(&self, inputs: &[&Path]) -> Result<Option<Output>> {
-        self.report.as_deref().map(|path| Output::for_report(path, inputs)).transpose()
+    pub fn open(&self, inputs: &[&Path]) -> Result<ReportFiles> {
+        let open =
+            |path: &Option<PathBuf>| path.as_deref().map(|path| Output::for_report(path, inputs)).transpose();
+        Ok(ReportFiles { json: open(&self.report)?, html: open(&self.html)? })
     }
 }
 
 #[derive(Serialize)]
 pub struct Report {
     schema: u32,
-    command: &'static str,
-    configuration: Map<String, Value>,
+    pub command: &'static str,
+    pub configuration: Map<String, Value>,
     pub remarks: Vec<Remark>,
     #[serde(flatten)]
-    sections: Map<String, Value>,
+    pub sections: Map<String, Value>,
     /// The only part that may differ between two runs.
     pub timing: Timing,
+    #[serde(skip)]
+    pub exhibits: Exhibits,
 }
 
 #[derive(Default, Serialize)]
@@ -66,7 +81,7 @@ pub fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -
     path.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }
 
-fn fields(structure: impl Serialize) -> Map<String, Value> {
+pub fn fields(structure: impl Serialize) -> Map<String, Value> {
     let Value::Object(fields) = json!(structure) else { panic!("the structure has named fields") };
     fields
 }
@@ -83,8 +98,8 @@ impl Report {
     pub fn without_machine(command: &'static str) -> Self {
         let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
         let configuration = fields(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm }));
-        let (remarks, sections, timing) = Default::default();
-        Self { schema: SCHEMA, command, configuration, remarks, sections, timing }
+        let (remarks, sections, timing, exhibits) = Default::default();
+        Self { schema: SCHEMA, command, configuration, remarks, sections, timing, exhibits }
     }
 
     /// Adds the fields of `settings` to the configuration.
@@ -102,9 +117,12 @@ impl Report {
         self.sections.insert(key.to_owned(), json!(section));
     }
 
-    /// Writes the report, if one was asked for.
-    pub fn write(&self, output: &Option<Output>) -> Result<()> {
-        let Some(output) = output else { return Ok(()) };
+    pub fn write(&self, files: &ReportFiles) -> Result<()> {
+        files.json.iter().try_for_each(|output| self.write_json(output))?;
+        files.html.iter().try_for_each(|output| output.write(html::page(self)?.as_bytes()))
+    }
+
+    pub fn write_json(&self, output: &Output) -> Result<()> {
         output.write((serde_json::to_string_pretty(self)? + "\n").as_bytes())
     }
 }

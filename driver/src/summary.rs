@@ -104,9 +104,5 @@ pub fn demangled(symbol: &str) -> String {
 /// A function's name, cut to fit a table. The report has the symbol itself.
 pub fn readable(symbol: &str) -> String {
     const LONGEST: usize = 48;
-    let name = demangled(symbol);
-    match name.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name,
-    }
+    crate::text::shortened(&demangled(symbol), LONGEST)
 }

@@ -12,21 +12,19 @@ use crate::task_summary::task_name;
 /// Each thread has a track. A task that waits or moves has a slice for each part, so slices nest.
 pub fn trace_events(run: &Run, machine: &Machine) -> String {
     let timeline = &run.timeline;
-    let types: Vec<_> = run.tasks.iter().flat_map(|tasks| &tasks.types).map(task_name).collect();
     // Viewers count nanoseconds. Rounding both ends, not the length, keeps neighbours from overlapping.
     let nanoseconds = |cycles: u64| (cycles as f64 * 1000.0 / machine.clock_mhz).round();
     let event = |&Slice { thread, core, start, end, occupation }: &Slice| {
         let mut args = json!({ "core": core, "cycles": end - start });
-        let (category, name) = match occupation {
-            Occupation::Task { kind, number } => {
+        let category = match occupation {
+            Occupation::Task { number, .. } => {
                 args["task"] = number.into();
-                ("task", types[kind].clone())
+                "task"
             }
-            Occupation::Stage { pipeline, stage } => {
-                ("stage", format!("stage {stage} of {}", run.pipelines[pipeline].name))
-            }
-            Occupation::Wait(what) => ("wait", format!("waits for {}", timeline.waits[what])),
+            Occupation::Stage { .. } => "stage",
+            Occupation::Wait(_) => "wait",
         };
+        let name = occupation_name(run, occupation);
         let [start, length] =
             [nanoseconds(start), nanoseconds(end) - nanoseconds(start)].map(|it| it / 1000.0);
         json!({ "ph": "X", "pid": 1, "tid": thread + 1, "ts": start, "dur": length, "cat": category, "name": name, "args": args })
@@ -49,6 +47,16 @@ pub fn trace_events(run: &Run, machine: &Machine) -> String {
         write!(text, ",\n{event}").expect("a string takes any text");
     }
     text + "\n]}\n"
+}
+
+pub fn occupation_name(run: &Run, occupation: Occupation) -> String {
+    match occupation {
+        Occupation::Task { kind, .. } => {
+            run.tasks.as_ref().map(|tasks| task_name(&tasks.types[kind])).unwrap_or_default()
+        }
+        Occupation::Stage { pipeline, stage } => format!("stage {stage} of {}", run.pipelines[pipeline].name),
+        Occupation::Wait(what) => format!("waits for {}", run.timeline.waits[what]),
+    }
 }
 
 fn name(kind: &str, track: usize, name: &str) -> Value {

@@ -9,10 +9,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use kerf_transforms::Remark;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::cc::record::Record;
+use crate::remarks::read_remark;
 use binary::Binary;
 use origin::{Origins, is_support};
 
@@ -31,6 +33,12 @@ pub struct Audit {
     stripped: Vec<String>,
     /// Shared libraries that the files need and that are not among them.
     libraries: BTreeSet<String>,
+    /// The passes that any of the code was built with.
+    #[serde(skip)]
+    pub used: Vec<String>,
+    /// Those of all objects.
+    #[serde(skip)]
+    pub remarks: Vec<Remark>,
 }
 
 #[derive(Serialize)]
@@ -61,19 +69,27 @@ impl Audit {
             binaries.extend(found.into_iter().map(|binary| (file, binary)));
         }
         let records = binaries.iter().flat_map(|(_, binary)| &binary.records);
-        let used: BTreeSet<_> = records.flat_map(|record| record.passes.iter().cloned()).collect();
+        let used =
+            Vec::from_iter(BTreeSet::from_iter(records.flat_map(|record| record.passes.iter().cloned())));
         let mut audit = Self {
             schema: 1,
             analysis: "audit",
-            passes: if required.is_empty() { used.into_iter().collect() } else { required },
+            passes: if required.is_empty() { used.clone() } else { required },
             objects: Vec::new(),
             without: Vec::new(),
             shared: Vec::new(),
             stripped: Vec::new(),
             libraries: BTreeSet::new(),
+            used,
+            remarks: Vec::new(),
         };
         for (file, binary) in binaries {
             audit.stripped.extend(binary.functions.is_none().then(|| file.display().to_string()));
+            for remark in binary.records.iter().flat_map(|record| &record.remarks) {
+                audit
+                    .remarks
+                    .push(read_remark(remark).with_context(|| format!("cannot audit {}", file.display()))?);
+            }
             audit.add(binary);
         }
         // A library is often needed under the name of a link beside it.
@@ -123,22 +139,39 @@ impl Audit {
     }
 
     /// The remarks that limit what the passes guarantee.
-    fn limits(&self) -> impl Iterator<Item = &Value> {
-        let remarks = self.objects.iter().flat_map(|object| &object.remarks);
-        remarks.filter(|remark| {
-            remark["unasked"] == true && self.passes.iter().any(|pass| remark["pass"] == **pass)
-        })
+    fn limits(&self) -> impl Iterator<Item = &Remark> {
+        self.remarks
+            .iter()
+            .filter(|remark| remark.unasked && self.passes.iter().any(|pass| pass == remark.pass))
+    }
+
+    pub fn objects(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// Forgets the functions that lack a pass and that `is_exempt` accepts, by their symbol and source.
+    pub fn excuse(&mut self, is_exempt: impl Fn(&str, Option<&str>) -> bool) {
+        self.without.retain(|finding| !is_exempt(&finding.function, finding.source.as_deref()));
+    }
+
+    pub fn functions_without(&self) -> impl Iterator<Item = String> {
+        self.without.iter().map(Finding::to_string)
+    }
+
+    /// Why not all the code is known to have been built with the passes.
+    pub fn gap(&self) -> Option<String> {
+        let passes = self.passes.join(" or ");
+        match self.stripped.first() {
+            Some(file) => {
+                Some(format!("{file} has no symbol table, so code built without {passes} cannot be found"))
+            }
+            None => (!self.without.is_empty()).then(|| format!("some code was built without {passes}")),
+        }
     }
 
     /// Why the passes' guarantees may not hold for all the code.
     pub fn failure(&self) -> Option<String> {
-        let passes = self.passes.join(" or ");
-        if let Some(file) = self.stripped.first() {
-            Some(format!("{file} has no symbol table, so code built without {passes} cannot be found"))
-        } else if !self.without.is_empty() {
-            Some(format!("some code was built without {passes}"))
-        } else {
-            self.limits().next().map(|_| format!("{passes} could not cover all of the code"))
-        }
+        let uncovered = || format!("{} could not cover all of the code", self.passes.join(" or "));
+        self.gap().or_else(|| self.limits().next().map(|_| uncovered()))
     }
 }

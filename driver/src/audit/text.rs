@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
 use super::{Audit, AuditedObject, Finding};
+use crate::remarks::readable;
 use crate::summary::demangled;
 use crate::table::table;
 
@@ -19,7 +18,11 @@ impl fmt::Display for Audit {
             let header = ["object", "pipeline", "machine", "passed", "missed"].map(str::to_owned).to_vec();
             writeln!(f, "{}", table([header].into_iter().chain(self.objects.iter().map(row)), 3))?;
         }
-        section(f, "What the passes warned of:", self.limits().map(describe).collect())?;
+        section(
+            f,
+            "What the passes warned of:",
+            self.limits().map(|remark| readable(remark).to_string()).collect(),
+        )?;
         let mut lacked: Vec<_> = self.without.iter().map(|finding| &finding.lacks).collect();
         lacked.sort();
         lacked.dedup();
@@ -52,19 +55,15 @@ fn row(object: &AuditedObject) -> Vec<String> {
     ]
 }
 
-fn describe(remark: &Value) -> String {
-    let [pass, name, function, message] =
-        ["pass", "name", "function", "message"].map(|key| remark[key].as_str().unwrap_or_default());
-    let place = remark["location"].as_str().map(|place| format!("{place}: ")).unwrap_or_default();
-    format!("{place}in {}: {message} [{pass}: {name}]", demangled(function))
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&demangled(&self.function))?;
+        self.source.iter().try_for_each(|source| write!(f, " ({source})"))
+    }
 }
 
 fn names<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
-    let name = |Finding { function, source, .. }: &Finding| match source {
-        Some(source) => format!("{} ({source})", demangled(function)),
-        None => demangled(function),
-    };
-    let mut lines: Vec<_> = findings.by_ref().take(MOST_NAMES).map(name).collect();
+    let mut lines: Vec<_> = findings.by_ref().take(MOST_NAMES).map(Finding::to_string).collect();
     let more = findings.count();
     lines.extend((more > 0).then(|| format!("and {more} more; --format json lists them all")));
     lines

@@ -7,14 +7,14 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use kerf_ir::llvm::{Context, Module};
-use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Remark, Round};
+use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Round};
 
 use super::jobs::Job;
 use super::{Build, record};
 use crate::exit::SUCCESS;
 use crate::input::ensure_entry;
 use crate::output::Output;
-use crate::transform::transform;
+use crate::report::Report;
 
 /// The stages of one job.
 struct Stages<'a> {
@@ -37,8 +37,8 @@ pub fn check_lto(job: &Job, pipeline: &Pipeline) -> Result<()> {
 }
 
 impl Build<'_> {
-    /// Does what `job` would, and returns its exit status. The passes' remarks are added to `remarks`.
-    pub(super) fn compile(&self, job: &Job, remarks: &mut Vec<Remark>) -> Result<u8> {
+    /// Does what `job` would, and returns its exit status. The passes' remarks are added to `report`.
+    pub(super) fn compile(&self, job: &Job, report: &mut Report) -> Result<u8> {
         let stages = Stages {
             job,
             build: self,
@@ -70,9 +70,9 @@ impl Build<'_> {
             compiler: Some(&stages),
             ..PassContext::new(machine)
         };
-        let transformed = transform(&mut module, pipeline, &mut context);
-        args.shared.remarks.print(&context.remarks);
-        remarks.extend(context.remarks.iter().cloned());
+        let transformed = report.exhibits.transform(&mut module, pipeline, &mut context);
+        args.shared.remarks.print(&context.remarks, &report.exhibits.sources);
+        report.remarks.extend(context.remarks.iter().cloned());
         transformed?;
 
         if let Some(folder) = &args.keep_ir {

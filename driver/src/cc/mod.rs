@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kerf_machine::{Machine, PRESETS};
-use kerf_transforms::{Pipeline, Remark, Sees};
+use kerf_transforms::{Pipeline, Sees};
 use serde_json::json;
 
 use crate::exit::{SUCCESS, explain, warn};
@@ -149,7 +149,7 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     let mut records = Records::open(report, &args.shared.report, &args.shared.remarks, &spared, None)?;
     let build =
         Build { args: &args, pipeline: &pipeline, machine: &machine, temporary: temporary.path(), launcher };
-    let status = build.run(&plan.jobs, &mut records.report.remarks);
+    let status = build.run(&plan.jobs, &mut records.report);
     records.mark_compiled();
     records.write().map(|()| status)
 }
@@ -232,7 +232,7 @@ fn sanitizer(driver: &Job) -> Option<Sanitizer> {
 
 impl Build<'_> {
     /// Runs every job whose input could be made, as the driver does, and returns the first failure's status.
-    fn run(&self, jobs: &[Job], remarks: &mut Vec<Remark>) -> u8 {
+    fn run(&self, jobs: &[Job], report: &mut Report) -> u8 {
         let (mut status, mut failed, mut transformed) = (SUCCESS, Vec::new(), Vec::new());
         for job in jobs {
             if failed.iter().any(|&earlier| job.follows(earlier)) {
@@ -249,7 +249,7 @@ impl Build<'_> {
                 self.launcher.run(&job.clone().tracking_lines())
             } else {
                 transformed.push(job);
-                self.compile(&job.clone().tracking_lines(), remarks)
+                self.compile(&job.clone().tracking_lines(), report)
             };
             let ending = result.unwrap_or_else(|error| explain(&error));
             if ending != SUCCESS {

@@ -1,23 +1,42 @@
-//! The file that `kerf check` reads and updates: comparisons with their stored figures.
+//! The file that `kerf check` reads and updates: comparisons with their stored figures, modules and builds,
+//! and rules on the remarks of each.
 
+mod cases;
 mod figures;
+mod rules;
+mod selector;
 mod settings;
+mod subjects;
 
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use clap::Command;
+use itertools::Itertools;
 use toml_edit::{Document, InlineTable, Item, Key, Table, TableLike, Value};
 
 use crate::comparison::{Comparison, Outcome, parse_tolerance};
-pub use figures::{FIGURES, PerFigure, Standing, measured};
-use settings::{Settings, text_of};
+pub use cases::{Case, junit, markdown};
+pub use figures::Standing;
+use figures::{FIGURES, PerFigure, StoredFigures, measured};
+use rules::{EXPECT, FORBID, Rule, pass_named};
+use selector::Pattern;
+use settings::{Settings, command, text_of};
+pub use subjects::Checked;
+use subjects::{Build, Module, Subject};
 
 /// Rises when a key changes its meaning or goes away.
 const VERSION: i64 = 1;
 
 const COMPARISON: &str = "comparison";
+const MODULE: &str = "module";
+const BUILD: &str = "build";
+/// The kinds of entry.
+pub const KINDS: [&str; 3] = [COMPARISON, MODULE, BUILD];
+
+const COMMON: [&str; 3] = ["name", EXPECT, FORBID];
 const STORED: &str = "figures";
 const TOLERANCE: &str = "figure-tolerance";
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -31,12 +50,10 @@ pub struct CheckFile {
 
 pub struct Entry {
     pub name: String,
-    pub comparison: Comparison,
-    pub tolerances: PerFigure<f64>,
-    /// The figures of each pipeline.
-    pub stored: Vec<(String, PerFigure<Option<u64>>)>,
-    /// Among the file's comparisons.
-    position: usize,
+    /// One of the [`KINDS`].
+    pub kind: &'static str,
+    subject: Subject,
+    rules: Vec<Rule>,
 }
 
 /// What `[defaults]` and a comparison may both set.
@@ -54,7 +71,7 @@ impl CheckFile {
         Ok(Self { name: path.to_owned(), text, document })
     }
 
-    /// The comparisons, of which there is at least one.
+    /// In the order of the file; there is at least one.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let (top, file) = (self.document.as_table(), self.name.display());
         // A later version's keys mean nothing here, so the version comes first.
@@ -67,49 +84,123 @@ impl CheckFile {
             );
         }
         let mut defaults = Shared::default();
-        for (key, item) in self.fields(top, &["version", "defaults", COMPARISON])? {
+        for (key, item) in self.fields(top, &["version", "defaults", COMPARISON, MODULE, BUILD])? {
             if key == "defaults" {
-                self.read_shared(self.table(key, item)?, &[], &mut defaults)?;
+                self.read_shared(
+                    self.table(key, item)?,
+                    &command::<Comparison>(),
+                    &[TOLERANCE],
+                    &mut defaults,
+                )?;
             }
         }
         ensure!(top.contains_key("version"), "{file}: 'version = {VERSION}' is missing");
-        let (key, list) = top
-            .get_key_value(COMPARISON)
-            .with_context(|| format!("{file}: there is no [[{COMPARISON}]] to check"))?;
-        let list = list
-            .as_array_of_tables()
-            .ok_or_else(|| self.error_at(key, format!("expected [[{COMPARISON}]] tables")))?;
+        let mut tables = Vec::new();
+        for kind in KINDS {
+            let Some((key, list)) = top.get_key_value(kind) else { continue };
+            let list = list
+                .as_array_of_tables()
+                .ok_or_else(|| self.error_at(key, format!("expected [[{kind}]] tables")))?;
+            tables.extend(list.iter().enumerate().map(|(position, table)| (kind, position, table)));
+        }
+        ensure!(
+            !tables.is_empty(),
+            "{file}: there is no [[{COMPARISON}]], [[{MODULE}]] or [[{BUILD}]] to check"
+        );
+        tables.sort_by_key(|(.., table)| table.span().map(|span| span.start));
         let mut entries: Vec<Entry> = Vec::new();
-        for (position, table) in list.iter().enumerate() {
-            let entry = self.entry(table, position, defaults.clone())?;
+        for (kind, position, table) in tables {
+            let entry = self.entry(kind, table, position, defaults.clone())?;
             let is_taken = entries.iter().any(|earlier| earlier.name == entry.name);
-            ensure!(!is_taken, "{}: two comparisons are named '{}'", self.place(table.span()), entry.name);
+            ensure!(!is_taken, "{}: two entries are named '{}'", self.place(table.span()), entry.name);
             entries.push(entry);
         }
         Ok(entries)
     }
 
-    fn entry(&self, table: &Table, position: usize, mut shared: Shared) -> Result<Entry> {
+    fn entry(&self, kind: &'static str, table: &Table, position: usize, mut shared: Shared) -> Result<Entry> {
         let place = || self.place(table.span());
-        self.read_shared(table, &["name", STORED], &mut shared)?;
-        let name = table
-            .get("name")
-            .and_then(Item::as_str)
-            .context("a comparison needs a 'name', as a string")
-            .with_context(place)?;
-        let comparison = shared.settings.comparison().with_context(place)?;
-        let stored = match table.get_key_value(STORED) {
-            Some((key, item)) => self.read_stored(self.table(key, item)?)?,
-            None => Vec::new(),
+        match kind {
+            COMPARISON => {
+                let own = [&COMMON[..], &[TOLERANCE, STORED]].concat();
+                self.read_shared(table, &command::<Comparison>(), &own, &mut shared)?
+            }
+            MODULE => self.read_shared(table, &command::<Module>(), &COMMON, &mut shared)?,
+            _ => drop(self.fields(table, &[&COMMON[..], &["files", "passes", "exempt"]].concat())?),
+        }
+        let name = table.get("name").and_then(Item::as_str);
+        let name = name.with_context(|| format!("{}: a {kind} needs a 'name', as a string", place()))?;
+        let rules = self.rules(table)?;
+        let subject = match kind {
+            COMPARISON => {
+                let comparison = shared.settings.comparison().with_context(place)?;
+                let variants = match table.get_key_value(STORED) {
+                    Some((key, item)) => self.read_stored(self.table(key, item)?)?,
+                    None => Vec::new(),
+                };
+                Subject::Comparison(
+                    comparison.into(),
+                    StoredFigures { tolerances: shared.tolerances, variants, position },
+                )
+            }
+            MODULE => Subject::Module(shared.settings.module().with_context(place)?.into()),
+            _ => Subject::Build(self.build(table, &rules)?),
         };
-        Ok(Entry { name: name.to_owned(), comparison, tolerances: shared.tolerances, stored, position })
+        Ok(Entry { name: name.to_owned(), kind, subject, rules })
     }
 
-    /// Reads all of `table` but its `own` keys into `shared`.
-    fn read_shared(&self, table: &dyn TableLike, own: &[&str], shared: &mut Shared) -> Result<()> {
-        let options = settings::keys();
-        let known: Vec<_> =
-            options.iter().map(String::as_str).chain([TOLERANCE]).chain(own.iter().copied()).collect();
+    fn build(&self, table: &Table, rules: &[Rule]) -> Result<Build> {
+        fn strings(item: &Item) -> Result<Vec<&str>> {
+            let list = item.as_array().map(|list| list.iter().map(Value::as_str).collect());
+            list.unwrap_or_else(|| item.as_str().map(|only| vec![only])).context("expected a list of strings")
+        }
+        let files = self.read_value(table, "files", strings)?.unwrap_or_default();
+        ensure!(!files.is_empty(), "{}: 'files' is missing or empty", self.place(table.span()));
+        let passes =
+            self.read_value(table, "passes", |item| strings(item)?.into_iter().map(pass_named).collect())?;
+        // Code that a pass never saw has no remark that could be forbidden.
+        let passes: Vec<_> =
+            passes.unwrap_or_else(|| rules.iter().filter(|it| it.forbids).map(|it| it.pass).collect());
+        ensure!(
+            !passes.is_empty() || !rules.is_empty(),
+            "{}: a build needs 'passes' or a rule",
+            self.place(table.span())
+        );
+        Ok(Build {
+            files: files.into_iter().map(PathBuf::from).collect(),
+            passes: passes.into_iter().map(rules::without_options).unique().map(str::to_owned).collect(),
+            exempt: self
+                .read_value(table, "exempt", strings)?
+                .into_iter()
+                .flatten()
+                .map(Pattern::new)
+                .collect(),
+        })
+    }
+
+    /// The value of `key`, if `table` has one.
+    fn read_value<'t, T>(
+        &self,
+        table: &'t dyn TableLike,
+        key: &str,
+        read: impl Fn(&'t Item) -> Result<T>,
+    ) -> Result<Option<T>> {
+        table
+            .get_key_value(key)
+            .map(|(key, item)| read(item).map_err(|error| self.error_at(key, error)))
+            .transpose()
+    }
+
+    /// Reads the options of `command` into `shared`, and the tolerances if they are among the table's `own` keys.
+    fn read_shared(
+        &self,
+        table: &dyn TableLike,
+        command: &Command,
+        own: &[&str],
+        shared: &mut Shared,
+    ) -> Result<()> {
+        let options = settings::keys(command);
+        let known: Vec<_> = options.iter().map(String::as_str).chain(own.iter().copied()).collect();
         for (key, item) in self.fields(table, &known)? {
             match (key.get(), item.as_table_like()) {
                 (TOLERANCE, None) => shared.tolerances.fill(self.tolerance(key, item)?),
@@ -121,7 +212,7 @@ impl CheckFile {
                 (name, _) if own.contains(&name) => {}
                 (name, _) => shared
                     .settings
-                    .set(name, item, self.document.raw())
+                    .set(command, name, item, self.document.raw())
                     .map_err(|error| self.error_at(key, error))?,
             }
         }
@@ -186,7 +277,8 @@ impl CheckFile {
     pub fn with_figures<'a>(&self, outcomes: impl IntoIterator<Item = (&'a Entry, &'a Outcome)>) -> String {
         let mut document = self.document.clone().into_mut();
         for (entry, outcome) in outcomes {
-            let stored = document[COMPARISON][entry.position][STORED].or_insert(toml_edit::table());
+            let Subject::Comparison(_, StoredFigures { position, .. }) = entry.subject else { continue };
+            let stored = document[COMPARISON][position][STORED].or_insert(toml_edit::table());
             let stored = stored.as_table_like_mut().expect("checked when read");
             for passes in entry.stale_pipelines() {
                 stored.remove(passes);
@@ -204,9 +296,10 @@ impl CheckFile {
 
 impl Entry {
     /// The pipelines that have figures but are no longer listed.
-    pub fn stale_pipelines(&self) -> impl Iterator<Item = &String> {
-        let names = self.comparison.names();
-        self.stored.iter().map(|(passes, _)| passes).filter(move |passes| !names.contains(passes))
+    pub fn stale_pipelines(&self) -> Vec<&String> {
+        let Subject::Comparison(comparison, stored) = &self.subject else { return Vec::new() };
+        let names = comparison.names();
+        stored.variants.iter().map(|(passes, _)| passes).filter(|passes| !names.contains(passes)).collect()
     }
 }
 

@@ -15,7 +15,9 @@ use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
 use crate::report::Report;
-use crate::views::{Format, Selection, What, read_graphs, render, render_pipelines, render_schedules};
+use crate::views::{
+    Figure, Format, Selection, What, analyse, read_graphs, render_pipelines, render_schedules,
+};
 
 const VLIW_MACHINE: &str = "vliw4";
 
@@ -70,14 +72,18 @@ pub fn run(mut args: Args) -> Result<u8> {
     let inputs = args.shared.machine.files_with(&args.program.inputs);
     let output = Output::for_report(&args.output, &inputs)?;
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
-    if args.what == What::Audit {
-        ensure!(args.shared.report.report.is_none(), "an audit has no report; use --format json");
-        return audit(&args.program.inputs, &pipeline, format, &output);
-    }
-    let mut report = Report::new("analyze", &args.shared.machine, &machine);
+    let is_audit = args.what == What::Audit;
+    ensure!(!is_audit || args.shared.report.report.is_none(), "an audit has no report; use --format json");
+    let mut report = match is_audit {
+        true => Report::without_machine("analyze"),
+        false => Report::new("analyze", &args.shared.machine, &machine),
+    };
     report.configure(&args.program);
     let mut records =
         Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
+    if is_audit {
+        return audit(&args.program.inputs, &pipeline, format, records, &output);
+    }
 
     let is_json = |input: &PathBuf| input.extension().is_some_and(|extension| extension == "json");
     if schedules && args.program.inputs.iter().any(is_json) {
@@ -100,12 +106,19 @@ pub fn run(mut args: Args) -> Result<u8> {
         &pipeline,
         PassContext { whole_program, explains: explaining.is_some(), ..compiled.context(&machine) },
     )?;
-    let text = match schedules {
-        true => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
-        false if explaining.is_some() => render_pipelines(&records.report.remarks, &args.selection, format)?,
-        false => render(&Analysis::new(&module.read().0), args.what, &args.selection, format)?,
-    };
-    finish(&records, &output, &text)
+    if explaining.is_some() {
+        let text = match schedules {
+            true => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
+            false => render_pipelines(&records.report.remarks, &args.selection, format)?,
+        };
+        return finish(&records, &output, &text);
+    }
+    let program = module.read().0;
+    let view = analyse(&Analysis::new(&program), args.what, &args.selection)?;
+    if records.report.exhibits.wanted {
+        records.report.exhibits.figures = view.figures();
+    }
+    finish(&records, &output, &view.print(format)?)
 }
 
 fn finish(records: &Records, output: &Output, text: &str) -> Result<u8> {
@@ -115,15 +128,27 @@ fn finish(records: &Records, output: &Output, text: &str) -> Result<u8> {
 }
 
 /// Fails if `required` names a pass whose guarantee the files do not have throughout.
-fn audit(files: &[PathBuf], required: &Pipeline, format: Format, output: &Output) -> Result<u8> {
+fn audit(
+    files: &[PathBuf],
+    required: &Pipeline,
+    format: Format,
+    mut records: Records,
+    output: &Output,
+) -> Result<u8> {
     let audit = Audit::new(files, required.kerf_passes().map(str::to_owned).collect())?;
     let text = match format {
         Format::Text => audit.to_string(),
         Format::Json => serde_json::to_string_pretty(&audit)? + "\n",
         Format::Dot => bail!("an audit cannot be drawn; use --format text or json"),
     };
-    output.write(text.as_bytes())?;
-    match audit.failure().filter(|_| required.has_kerf_pass()) {
+    let (failure, exhibits) =
+        (audit.failure().filter(|_| required.has_kerf_pass()), &mut records.report.exhibits);
+    files.iter().for_each(|file| exhibits.sources.add_binary(file));
+    exhibits.problems.extend(failure.clone());
+    exhibits.figures.push(Figure { title: "audit".into(), text: audit.to_string(), ..Figure::default() });
+    records.report.remarks = audit.remarks;
+    finish(&records, output, &text)?;
+    match failure {
         Some(failure) => Err(Error::CheckFailed(failure).into()),
         None => Ok(SUCCESS),
     }

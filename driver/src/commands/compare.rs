@@ -25,7 +25,8 @@ pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
     let machines = comparison.machines()?;
     let blank = Report::new("compare", &comparison.machine, &machines[0]);
     let mut records = Records::open(blank, &report, &remarks, &comparison.files(), None)?;
-    let outcome = comparison.run(&machines, &mut records.report.timing, |new| remarks.print(new))?;
+    let outcome =
+        comparison.run(&machines, &mut records.report, |new, sources| remarks.print(new, sources))?;
 
     if let Some(summary) = outcome.summary() {
         say(summary);
@@ -38,6 +39,7 @@ pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
     report.remarks = outcome.variants.iter().flat_map(|variant| variant.remarks.clone()).collect();
     report.add("passed", failures.is_empty());
     report.add_all(&outcome);
+    report.exhibits.problems.clone_from(&failures);
     records.write()?;
     Ok(if failures.is_empty() { SUCCESS } else { CHECK_FAILED })
 }

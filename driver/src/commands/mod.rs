@@ -23,7 +23,7 @@ pub enum Command {
     Compare(compare::Args),
     /// Run a grid of programs, pipelines, machines and seeds, and write tables and plots
     Sweep(sweep::Args),
-    /// Rerun stored comparisons and fail on a regression
+    /// Fail when a stored figure regresses, or a rule on remarks is broken
     Check(check::Args),
     /// Print an analysis by source line, as text, JSON or Graphviz
     Analyze(analyze::Args),

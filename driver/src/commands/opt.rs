@@ -111,6 +111,7 @@ pub fn run(args: Args) -> Result<u8> {
         ..PassContext::new(&machine)
     };
     records.transform(&mut module, &pipeline, context)?;
+    records.report.exhibits.add_loops(&module);
     records.write()?;
     if let Some(output) = output {
         output.write(&if args.text { module.to_text() } else { module.to_bitcode() })?;

@@ -167,9 +167,10 @@ impl Simulation<'_> {
     ) -> Result<(Run, Option<Findings>)> {
         let (args, records) = (self.args, &mut self.records);
         records.transform(&mut module, pipeline, self.program.context(&self.machine))?;
+        records.report.exhibits.study(&module);
         let launch = Launch {
             stdout,
-            records_timeline: self.records_timeline,
+            records_timeline: self.records_timeline || records.report.exhibits.wanted,
             progress: progress_bar(args.run.max_cycles).filter(|_| !self.quiet),
             ..args.run.launch(args.machine.seed)
         };
@@ -187,6 +188,10 @@ impl Simulation<'_> {
         };
         drop(launch);
         records.report.add("run", &run);
+        records.report.exhibits.add_run("", &run);
+        if let Ending::Failure(failure) = &run.ending {
+            records.report.exhibits.problems.push(describe_failure(failure));
+        }
         // Turning a large program's edges into JSON takes longer than finding them.
         if let Some(findings) = findings.as_ref().filter(|_| records.wants_report()) {
             records.report.add("trace", findings);

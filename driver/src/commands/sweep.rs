@@ -52,8 +52,13 @@ pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_arg
     fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     let open = |name: &str| Output::for_report(&folder.join(name), &inputs);
     let (runs_file, summary_file, json_file) = (open("runs.csv")?, open("summary.csv")?, open(REPORT)?);
-    let report_file = report_args.open(&inputs)?;
-    Output::ensure_distinct([&Some(runs_file.clone()), &Some(summary_file.clone()), &report_file])?;
+    let report_files = report_args.open(&inputs)?;
+    Output::ensure_distinct([
+        &Some(runs_file.clone()),
+        &Some(summary_file.clone()),
+        &report_files.json,
+        &report_files.html,
+    ])?;
 
     let mut report = Report::without_machine("sweep");
     let results = sweep.run(&plan, &folder, jobs, &mut report.timing)?;
@@ -63,7 +68,9 @@ pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_arg
     let plots: Vec<_> = figures.map(|figure| (format!("{figure}.svg"), figure)).collect();
     remove_earlier_plots(&folder);
     for (name, figure) in &plots {
-        open(name)?.write(sweep::plot(&results, figure)?.as_bytes())?;
+        let plot = sweep::plot(&results, figure)?;
+        open(name)?.write(plot.as_bytes())?;
+        report.exhibits.plots.push(plot);
     }
     runs_file.write(&sweep::runs_csv(&results)?)?;
     summary_file.write(&sweep::summary_csv(&results)?)?;
@@ -72,8 +79,8 @@ pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_arg
     report.add("passed", results.failed() == 0);
     report.add(PLOTS, plots.iter().map(|(name, _)| name).collect::<Vec<_>>());
     report.add_all(results.sections());
-    report.write(&Some(json_file))?;
-    report.write(&report_file)?;
+    report.write_json(&json_file)?;
+    report.write(&report_files)?;
 
     if !quiet {
         say(results.table() + "\n");

@@ -26,7 +26,8 @@ use crate::exit::warn;
 use crate::grid::GridArgs;
 use crate::input::ProgramArgs;
 use crate::options::MachineArgs;
-use crate::report::{Timing, lossy_path};
+use crate::remarks::Sources;
+use crate::report::{Report, lossy_path};
 use crate::simulate::RunArgs;
 pub use behaviour::ending_with_last_words;
 use behaviour::{Judge, JudgeArgs};
@@ -126,19 +127,20 @@ impl Comparison {
         files
     }
 
-    /// `on_remarks` is told of each variant's remarks as soon as there are any. The time taken is
-    /// added to `timing`.
+    /// `on_remarks` is told of each variant's remarks as soon as there are any. The time taken, and
+    /// what a page shows, are added to `report`.
     pub fn run(
         &self,
         machines: &[Machine],
-        timing: &mut Timing,
-        on_remarks: impl Fn(&[Remark]),
+        report: &mut Report,
+        on_remarks: impl Fn(&[Remark], &Sources),
     ) -> Result<Outcome> {
         let (pipelines, judge) = (self.pipelines()?, Judge::new(&self.judge)?);
-        let mut runner = Runner::new(self, machines, timing)?;
+        let mut runner = Runner::new(self, machines, report)?;
         let first =
             runner.run_pipeline("the original", &Pipeline::default(), &machines[0], &mut Vec::new())?;
         let original = &first.seen;
+        runner.exhibits.add_run("the original", &original.run);
         for call in &original.run.files.refused_calls {
             warn(format_args!(
                 "the program's system call '{call}' failed, because it could change real files"
@@ -167,7 +169,7 @@ impl Comparison {
             };
             let verdict = trial.judge(&mut runner, pipeline.map(|index| &pipelines[index]), &mut remarks);
             if outcome.variants.iter().all(|earlier| earlier.passes != passes || earlier.remarks != remarks) {
-                on_remarks(&remarks);
+                on_remarks(&remarks, &runner.exhibits.sources);
             }
             let verdict = verdict.or_else(|error| match error.downcast_ref() {
                 Some(kerf_transforms::Error::CheckFailed(_)) => {
@@ -177,6 +179,7 @@ impl Comparison {
             })?;
             outcome.variants.push(Variant { passes, settings, baseline_settings, verdict, remarks });
         }
+        outcome.exhibit(runner.exhibits);
         Ok(outcome)
     }
 }

@@ -7,6 +7,7 @@ use kerf_transforms::Remark;
 use serde::Serialize;
 
 use super::behaviour::describe_ending;
+use crate::html::Exhibits;
 use crate::table::{grouped, table};
 
 #[derive(Serialize)]
@@ -42,8 +43,12 @@ pub struct Variant {
 }
 
 impl Variant {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         name(&self.passes, &self.settings)
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        if let Verdict::Failure(reason) = &self.verdict { Some(reason) } else { None }
     }
 
     fn measurement(&self) -> Option<&Measurement> {
@@ -119,10 +124,8 @@ fn mean_region_length(run: &Run) -> Option<f64> {
 impl Outcome {
     /// Each failure as a message.
     pub fn failures(&self) -> Vec<String> {
-        let of_variants = self.variants.iter().filter_map(|variant| match &variant.verdict {
-            Verdict::Failure(reason) => Some(format!("'{}' {reason}", variant.name())),
-            Verdict::Alike(_) => None,
-        });
+        let of_variants =
+            self.variants.iter().filter_map(|it| Some(format!("'{}' {}", it.name(), it.failure()?)));
         self.failure.iter().cloned().chain(of_variants).collect()
     }
 
@@ -131,8 +134,21 @@ impl Outcome {
         self.variants.iter().filter_map(|variant| Some((variant.name(), variant.measurement()?)))
     }
 
-    /// The table of those variants, each below its baseline, unless there are none.
+    /// Adds each variant's remarks and run, and their table, to a page.
+    pub(super) fn exhibit(&self, exhibits: &mut Exhibits) {
+        for variant in &self.variants {
+            exhibits.add_version(&variant.name(), &variant.remarks);
+            variant.measurement().inspect(|measurement| exhibits.add_run(&variant.name(), &measurement.run));
+        }
+        exhibits.tables.extend(self.table().map(|(rows, notes)| (exhibits.subject.clone(), rows, notes)));
+    }
+
     pub fn summary(&self) -> Option<String> {
+        self.table().map(|(rows, notes)| format!("{}\n\n{notes}", table(rows, 1)))
+    }
+
+    /// The variants that behaved alike, each below its baseline, and what to say of them; unless there are none.
+    fn table(&self) -> Option<(Vec<Vec<String>>, String)> {
         self.measurements().next()?;
         let mut rows = vec![
             ["", "cycles", "instructions", "overhead", "speed-up", "cuts", "mean region"]
@@ -159,7 +175,7 @@ impl Outcome {
             .filter(|&column| rows[1..].iter().any(|row| !row[column].is_empty()))
             .collect();
         let rows = rows.iter().map(|row| filled.iter().map(|&column| row[column].clone()).collect());
-        Some(format!("{}\n\n{}{notes}", table(rows, 1), self.agreement()))
+        Some((rows.collect(), self.agreement() + &notes))
     }
 
     fn agreement(&self) -> String {

@@ -19,10 +19,10 @@ use super::Comparison;
 use super::limits::Limits;
 use super::stdin::SharedInput;
 use super::workspace::Workspace;
+use crate::html::Exhibits;
 use crate::input::{Compiled, flags_for};
 use crate::options::MachineArgs;
-use crate::report::Timing;
-use crate::transform::transform;
+use crate::report::{Report, Timing};
 
 /// A finished run. What it wrote stays on disk for as long as this lives.
 pub struct Observation {
@@ -69,13 +69,15 @@ pub struct Runner<'a> {
     /// The latest compilation of each code, while there are machines to come.
     compilations: HashMap<u64, Prepared>,
     timing: &'a mut Timing,
+    pub exhibits: &'a mut Exhibits,
     /// Known once the original has run.
     limits: Option<Limits>,
     workspace: Workspace,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(comparison: &'a Comparison, machines: &[Machine], timing: &'a mut Timing) -> Result<Self> {
+    pub fn new(comparison: &'a Comparison, machines: &[Machine], report: &'a mut Report) -> Result<Self> {
+        let Report { timing, exhibits, .. } = report;
         let start = Instant::now();
         let unlike = machines.iter().unique_by(|machine| flags_for(machine));
         let programs = unlike.map(|machine| Ok((flags_for(machine), comparison.program.compile(machine)?)));
@@ -84,7 +86,17 @@ impl<'a> Runner<'a> {
         let input = SharedInput::open(comparison.stdin.as_deref())?;
         let workspace = Workspace::new().context("cannot make a folder for the program's files")?;
         let (versions, compilations) = Default::default();
-        Ok(Self { comparison, programs, input, versions, compilations, timing, limits: None, workspace })
+        Ok(Self {
+            comparison,
+            programs,
+            input,
+            versions,
+            compilations,
+            timing,
+            exhibits,
+            limits: None,
+            workspace,
+        })
     }
 
     /// Transforms a copy of the program and runs it, unless the same code has run on `machine` already.
@@ -106,9 +118,12 @@ impl<'a> Runner<'a> {
         let (_, source) = source.expect("there is one for each machine");
         let mut module = source.link(&llvm, pipeline)?;
         let mut context = source.context(machine);
-        let transformed = transform(&mut module, pipeline, &mut context);
+        let transformed = self.exhibits.transform(&mut module, pipeline, &mut context);
         *remarks = context.remarks;
         transformed?;
+        if self.versions.is_empty() {
+            self.exhibits.study(&module);
+        }
         let mut hasher = DefaultHasher::new();
         hasher.write(&module.to_text());
         let code = hasher.finish();
@@ -151,7 +166,7 @@ impl<'a> Runner<'a> {
 
     fn observe(&self, prepared: &Prepared, machine: &Machine, launch: Launch) -> Result<Observation> {
         let folder = self.workspace.new_folder().context("cannot make a folder for the program's files")?;
-        observe(folder, prepared, machine, launch)
+        observe(folder, prepared, machine, Launch { records_timeline: self.exhibits.wanted, ..launch })
     }
 
     /// `spare` is the module again, unless the user has limited the cycles. The host's clock decides only

@@ -1,5 +1,8 @@
 //! Choosing and printing remarks.
 
+mod excerpt;
+mod sources;
+mod stored;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +14,9 @@ use regex_lite::Regex;
 use crate::exit::say;
 use crate::output::Output;
 use crate::summary::demangled;
+use crate::text::printable_lines;
+pub use sources::{SourceFile, Sources};
+pub use stored::{kind_named, read_location, read_remark};
 
 /// How many remarks are printed unasked before the rest are only counted.
 const HANDFUL: usize = 5;
@@ -31,6 +37,10 @@ pub struct RemarkArgs {
     /// Print the details behind the decisions of the passes whose names match
     #[arg(long, value_name = "REGEX")]
     pass_remarks_analysis: Option<Regex>,
+
+    /// Print no source line under a remark
+    #[arg(long)]
+    no_excerpts: bool,
 
     /// Write the remarks of kerf's passes in LLVM's YAML format
     #[arg(long, value_name = "FILE")]
@@ -59,17 +69,22 @@ impl RemarkArgs {
     }
 
     /// Prints the remarks that were asked for, and a handful of those that need no asking.
-    pub fn print(&self, remarks: &[Remark]) {
+    pub fn print(&self, remarks: &[Remark], sources: &Sources) {
+        let show = |label: &str, remark: &Remark| {
+            say(printable_lines(&format!("{label}: {}", readable(remark))));
+            let location = remark.location.as_ref().filter(|_| !self.no_excerpts);
+            location.and_then(|location| excerpt::excerpt(sources, location)).inspect(|lines| say(lines));
+        };
         let mut unasked = Vec::new();
         for remark in remarks {
             if self.filter(remark.kind).1.is_some_and(|regex| regex.is_match(remark.pass)) {
-                say(format_args!("remark: {}", readable(remark)));
+                show("remark", remark);
             } else if remark.unasked {
                 unasked.push(remark);
             }
         }
         let (shown, held_back) = unasked.split_at(unasked.len().min(HANDFUL));
-        shown.iter().for_each(|remark| say(format_args!("warning: {}", readable(remark))));
+        shown.iter().for_each(|remark| show("warning", remark));
         for kind in KINDS {
             let mut passes: Vec<_> = held_back.iter().filter(|r| r.kind == kind).map(|r| r.pass).collect();
             passes.sort_unstable();
@@ -100,6 +115,6 @@ impl RemarkArgs {
 }
 
 /// Files keep the symbol, for tools to select on.
-fn readable(remark: &Remark) -> Remark {
+pub fn readable(remark: &Remark) -> Remark {
     Remark { function: demangled(&remark.function), ..remark.clone() }
 }

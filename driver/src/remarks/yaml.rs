@@ -1,7 +1,8 @@
 //! Remarks in the YAML that LLVM's remark tools read.
 
 use kerf_transforms::{Remark, RemarkKind, SourceLocation};
-use serde_json::Value;
+
+use crate::text::{printable, unquoted};
 
 pub fn document(remark: &Remark) -> String {
     let tag = match remark.kind {
@@ -14,11 +15,8 @@ pub fn document(remark: &Remark) -> String {
         lines.push(format!("DebugLoc:        {{ File: {}, Line: {line}, Column: {column} }}", scalar(file)));
     }
     lines.extend([field("Function", &remark.function), "Args:".to_owned()]);
-    lines.push(format!("  - {}", field("String", &remark.message)));
-    for (key, value) in &remark.args {
-        let text = if let Value::String(text) = value { text.clone() } else { value.to_string() };
-        lines.push(format!("  - {}", field(key, &text)));
-    }
+    lines.push(argument("String", &remark.message));
+    lines.extend(remark.args.iter().map(|(key, value)| argument(key, &unquoted(value))));
     lines.join("\n") + "\n...\n"
 }
 
@@ -26,16 +24,26 @@ fn field(key: &str, value: &str) -> String {
     format!("{:16} {}", format!("{key}:"), scalar(value))
 }
 
+/// LLVM's reader takes off single quotes and undoes no escape, but it reads a block as YAML says. So a block
+/// holds what has line breaks or apostrophes; it would take its indentation from a first space.
+fn argument(key: &str, value: &str) -> String {
+    if !value.contains(['\n', '\'']) || value.starts_with(char::is_whitespace) {
+        return format!("  - {}", field(key, value));
+    }
+    let lines: String = value.lines().map(|line| format!("\n      {}", printable(line))).collect();
+    format!("  - {:16} |-{lines}", format!("{key}:"))
+}
+
 /// Quotes whatever YAML could take for anything but a string.
 fn scalar(text: &str) -> String {
     const KEYWORDS: [&str; 9] = ["false", "n", "no", "null", "off", "on", "true", "y", "yes"];
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-'".contains(c));
     if is_word && !KEYWORDS.contains(&text.to_ascii_lowercase().as_str()) {
         text.to_owned()
-    } else if text.contains(char::is_control) {
+    } else if printable(text) != text {
         // A JSON string is YAML too, and only that form has escapes.
-        Value::from(text).to_string()
+        serde_json::Value::from(text).to_string()
     } else {
         format!("'{}'", text.replace('\'', "''"))
     }

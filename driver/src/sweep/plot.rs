@@ -15,6 +15,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::plan::{PASSES, PROGRAM, Plan};
 use super::results::Results;
 use super::statistics::Estimate;
+use crate::text::printable;
 
 const FONT: &str = "sans-serif";
 const PANEL: (u32, u32) = (440, 300);
@@ -124,11 +125,6 @@ fn name(plan: &Plan, axes: &[usize], positions: &[usize]) -> String {
         _ => format!("{}={}", plan.axes[axis].key, plan.label(axis, position)),
     };
     printable(&axes.iter().zip(positions).map(part).join(", "))
-}
-
-/// XML cannot hold control characters, even escaped.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
 fn colour(index: usize, count: usize) -> RGBAColor {

@@ -180,7 +180,7 @@ impl Worker<'_> {
         let pipeline = Pipeline::parse(&job.passes)?;
         let (mut module, mut context) = (source.link(llvm, &pipeline)?, source.context(&job.machine));
         let result = transform(&mut module, &pipeline, &mut context);
-        RemarkArgs::default().print(&context.remarks);
+        RemarkArgs::default().print(&context.remarks, &Default::default());
         result.map(|()| module)
     }
 }

@@ -4,6 +4,7 @@
 mod alias;
 mod cfg;
 mod deps;
+mod figure;
 mod loops;
 mod picture;
 mod pipeline;
@@ -16,15 +17,19 @@ mod selection;
 use std::path::Path;
 
 use anyhow::Result;
-use kerf_ir::Program;
 use kerf_ir::control::LoopId;
 use kerf_ir::memory::{Analysis, FunctionMemory};
+use kerf_ir::{FuncId, Program};
+use kerf_transforms::SourceLocation;
 use serde::Serialize;
 
 use crate::summary::demangled;
+pub use figure::{Figure, loop_dependences};
 use picture::Picture;
-pub use pipeline::render_pipelines;
+pub use picture::to_svg;
+pub use pipeline::{hide_explanation, lines_of_stages, render_pipelines};
 use places::LoopName;
+pub use places::counted;
 pub use schedule::{read_graphs, render_schedules};
 pub use selection::Selection;
 
@@ -112,11 +117,21 @@ struct Section<V> {
     #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     scope: Option<LoopName>,
     notes: Vec<String>,
+    #[serde(skip)]
+    location: Option<SourceLocation>,
     #[serde(flatten)]
     view: V,
 }
 
-impl<V> Section<V> {
+fn notes(notes: &[String]) -> Vec<String> {
+    notes.iter().map(|note| format!("note: {note}")).collect()
+}
+
+impl<V: View> Section<V> {
+    fn lines(&self) -> Vec<String> {
+        [notes(&self.notes), self.view.text()].concat()
+    }
+
     fn title(&self) -> String {
         let function = demangled(&self.function);
         self.scope.as_ref().map_or(format!("function {function}"), |scope| format!("{scope} in {function}"))
@@ -135,28 +150,36 @@ impl<V: View> Document<V> {
     fn new(
         analysis: &Analysis,
         what: What,
-        selection: &Selection,
+        chosen: &[(FuncId, Option<LoopId>)],
         view: impl Fn(&Subject) -> V,
-    ) -> Result<Self> {
+    ) -> Self {
         let program = analysis.program;
-        let section = |(function, scope)| {
+        let section = |&(function, scope): &(FuncId, Option<LoopId>)| {
             let subject = Subject { program, memory: analysis.function(function), scope };
+            let start = scope
+                .map_or(program[function].location, |id| subject.memory.control.loops.location(program, id));
+            let location = start.and_then(|at| crate::remarks::read_location(&program.show_location(at)));
             let (view, scope) = (view(&subject), scope.map(|id| subject.loop_name(id)));
-            Section { function: program[function].name.clone(), scope, notes: view.notes(), view }
+            Section { function: program[function].name.clone(), scope, notes: view.notes(), location, view }
         };
         let coarsened = analysis.points_to.coarsened;
         let note = (coarsened > 0 && matches!(what, What::Alias | What::Deps | What::Sccs)).then(|| {
             let pointers = places::counted(coarsened, "pointer");
             format!("{pointers} had more targets than the budget allows, and those targets count as escaped")
         });
-        let functions = selection.find(analysis)?.into_iter().map(section).collect();
-        Ok(Self { schema: 1, analysis: what, notes: note.into_iter().collect(), functions })
+        let functions = chosen.iter().map(section).collect();
+        Self { schema: 1, analysis: what, notes: note.into_iter().collect(), functions }
     }
 
-    fn text(&self, nothing: &str) -> String {
-        let notes = |notes: &[String]| notes.iter().map(|note| format!("note: {note}")).collect::<Vec<_>>();
+    fn text(&self) -> String {
+        let nothing = match self.analysis {
+            What::Loops | What::Sccs => "loops",
+            What::Alias => "accesses",
+            What::Deps => "dependences",
+            _ => "functions",
+        };
         let section = |section: &Section<V>| {
-            let lines = [notes(&section.notes), section.view.text()].concat();
+            let lines = section.lines();
             let body: String =
                 lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
             (!body.is_empty()).then(|| format!("{}\n{body}", section.title()))
@@ -177,36 +200,56 @@ impl<V: View> Document<V> {
         }
         picture.finish()
     }
+}
 
-    /// `nothing` names what there may be none of.
-    fn print(self, format: Format, nothing: &str) -> Result<String> {
+/// An analysis of the chosen functions or loops.
+pub trait Analysed {
+    fn print(&self, format: Format) -> Result<String>;
+    /// One for each function or loop of which there is something to say.
+    fn figures(&self) -> Vec<Figure>;
+}
+
+impl<V: View> Analysed for Document<V> {
+    fn print(&self, format: Format) -> Result<String> {
         Ok(match format {
-            Format::Text => self.text(nothing),
-            Format::Json => serde_json::to_string_pretty(&self)? + "\n",
+            Format::Text => self.text(),
+            Format::Json => serde_json::to_string_pretty(self)? + "\n",
             Format::Dot => self.dot(),
         })
     }
+
+    fn figures(&self) -> Vec<Figure> {
+        let figure = |section: &Section<V>| {
+            let lines = Some(section.lines()).filter(|lines| !lines.is_empty())?;
+            Some(Figure {
+                title: section.title(),
+                subject: "",
+                location: section.location.clone(),
+                text: [notes(&self.notes), lines].concat().join("\n"),
+                dot: Picture::alone(|picture| section.view.draw(picture)),
+            })
+        };
+        self.functions.iter().filter_map(figure).collect()
+    }
 }
 
-pub fn render(analysis: &Analysis, what: What, selection: &Selection, format: Format) -> Result<String> {
-    match what {
+pub fn analyse(analysis: &Analysis, what: What, selection: &Selection) -> Result<Box<dyn Analysed>> {
+    let chosen = &selection.find(analysis)?;
+    Ok(match what {
         What::Audit => unreachable!("an audit reads no IR"),
         What::Schedule | What::Graph | What::Pipeline => unreachable!("these are shown from their remarks"),
-        What::Cfg => Document::new(analysis, what, selection, cfg::Blocks::new)?.print(format, "functions"),
-        What::Loops => Document::new(analysis, what, selection, loops::Loops::new)?.print(format, "loops"),
-        What::Alias => {
-            Document::new(analysis, what, selection, alias::Accesses::new)?.print(format, "accesses")
-        }
-        What::Deps => {
-            Document::new(analysis, what, selection, deps::Dependences::new)?.print(format, "dependences")
-        }
-        What::Sccs => Document::new(analysis, what, selection, sccs::Loops::new)?.print(format, "loops"),
+        What::Cfg => Box::new(Document::new(analysis, what, chosen, cfg::Blocks::new)),
+        What::Loops => Box::new(Document::new(analysis, what, chosen, loops::Loops::new)),
+        What::Alias => Box::new(Document::new(analysis, what, chosen, alias::Accesses::new)),
+        What::Deps => Box::new(Document::new(analysis, what, chosen, deps::Dependences::new)),
+        What::Sccs => Box::new(Document::new(analysis, what, chosen, sccs::Loops::new)),
         What::Regions => {
             let cutting = regions::always_cutting(analysis);
-            let view = |subject: &Subject| regions::Regions::new(subject, &cutting);
-            Document::new(analysis, what, selection, view)?.print(format, "functions")
+            Box::new(Document::new(analysis, what, chosen, |subject| {
+                regions::Regions::new(subject, &cutting)
+            }))
         }
-    }
+    })
 }
 
 /// A view with one item for each loop.

@@ -1,6 +1,15 @@
 //! Graphviz's language. Labels are quoted and nodes are numbered, so no name is ever read as markup.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::text::{printable, shortened};
+
+/// Graphviz refuses very long strings.
+const LONGEST_LINE: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub enum Style {
@@ -29,21 +38,57 @@ pub struct Picture {
     edges: BTreeSet<String>,
 }
 
+pub fn escaped(line: &str) -> String {
+    printable(line).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}
+
 fn quoted(label: &str) -> String {
-    let escaped = label.chars().map(|character| match character {
-        '"' | '\\' => format!("\\{character}"),
-        '\n' => "\\n".into(),
-        '&' => "&amp;".into(),
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER.into(),
-        _ => character.into(),
-    });
-    format!("\"{}\"", String::from_iter(escaped))
+    let lines = label.split('\n').map(|line| escaped(&shortened(line, LONGEST_LINE)));
+    format!("\"{}\"", Vec::from_iter(lines).join("\\n"))
+}
+
+/// Has Graphviz lay out each of `graphs`, and returns their `svg` elements.
+pub fn to_svg(graphs: &[String]) -> Result<Vec<String>> {
+    if graphs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut input = tempfile::tempfile()?;
+    input.write_all(graphs.concat().as_bytes()).and_then(|()| input.rewind())?;
+    let mut dot = Command::new("dot");
+    dot.args([
+        "-Tsvg",
+        "-Granksep=0.3",
+        "-Gnslimit=4",
+        "-Nheight=0.3",
+        "-Nmargin=0.2,0.05",
+        "-Earrowsize=0.7",
+    ]);
+    dot.args(
+        ["-G", "-N", "-E"]
+            .iter()
+            .flat_map(|part| [format!("{part}fontname=Helvetica"), format!("{part}fontsize=10")]),
+    );
+    let drawn = dot.stdin(input).output().context("cannot run dot; install Graphviz")?;
+    ensure!(drawn.status.success(), "dot failed: {}", String::from_utf8_lossy(&drawn.stderr).trim());
+    let text = String::from_utf8_lossy(&drawn.stdout);
+    let pictures = Vec::from_iter(
+        text.split_inclusive("</svg>").filter_map(|file| Some(file[file.find("<svg")?..].to_owned())),
+    );
+    ensure!(pictures.len() == graphs.len(), "dot drew {} of {} graphs", pictures.len(), graphs.len());
+    Ok(pictures)
 }
 
 impl Picture {
     pub fn new(caption: &str) -> Self {
         let text = format!("digraph kerf {{\n  label={}\n  node [shape=box]\n", quoted(caption));
         Self { text, groups: 0, nodes: BTreeMap::new(), edges: BTreeSet::new() }
+    }
+
+    /// What `draw` adds, with no caption or frame; empty if that is nothing.
+    pub fn alone(draw: impl FnOnce(&mut Self)) -> String {
+        let mut picture = Self::new("");
+        draw(&mut picture);
+        if picture.nodes.is_empty() { String::new() } else { picture.finish() }
     }
 
     /// Frames what `draw` adds, if anything.

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use kerf_transforms::Remark;
 use kerf_transforms::explanation::{Component, Explanation};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::figure::loop_title;
 use super::picture::{Picture, Style};
 use super::places::{Line, counted, show_lines};
 use super::{Format, Selection, What};
-use crate::summary::demangled;
 
 /// Text and pictures lump together, for each stage, the components that carry nothing and are less of an
 /// iteration than this.
@@ -50,13 +50,34 @@ pub fn render_pipelines(remarks: &[Remark], selection: &Selection, format: Forma
     })
 }
 
+/// Moves a loop's components from the arguments of its remark, which reports hold, to its details.
+pub fn hide_explanation(remark: &mut Remark) {
+    if let Some(graph) = remark.args.shift_remove("graph") {
+        remark.details.get_or_insert_default()["explanation"] = graph;
+    }
+}
+
+fn explanation(remark: &Remark) -> Option<Explanation> {
+    let graph = remark.args.get("graph").or_else(|| remark.details.as_ref()?.get("explanation"))?;
+    Explanation::deserialize(graph).ok().filter(|graph| !graph.components.is_empty())
+}
+
+/// The text and the picture of a loop's components.
+pub(super) fn figure(remark: &Remark) -> Option<(String, String)> {
+    let each = Loop { graph: explanation(remark)?, verdict: remark.clone() };
+    Some((text(&each), Picture::alone(|picture| draw_components(&each.graph, picture))))
+}
+
+/// Each stage with each file and line that it has code from.
+pub fn lines_of_stages(remark: &Remark) -> BTreeSet<(usize, (String, u32))> {
+    let components = explanation(remark).into_iter().flat_map(|graph| graph.components);
+    let lines =
+        |Component { stage, lines, .. }| lines.into_iter().filter_map(move |line| Some((stage?, line)));
+    components.flat_map(lines).collect()
+}
+
 fn title(each: &Loop) -> String {
-    let header = || format!("%{}", each.verdict.args["header"].as_str().unwrap_or_default());
-    format!(
-        "loop at {} in {}",
-        each.verdict.location.as_ref().map_or_else(header, ToString::to_string),
-        demangled(&each.verdict.function)
-    )
+    loop_title(&each.verdict)
 }
 
 /// Components that are shown as one.
@@ -136,8 +157,12 @@ fn text(each: &Loop) -> String {
 }
 
 fn draw(each: &Loop, picture: &mut Picture) {
-    let (graph, groups) = (&each.graph, groups(&each.graph));
     picture.node("verdict", &each.verdict.message.replace("; ", ";\n"), Style::Dashed);
+    draw_components(&each.graph, picture);
+}
+
+fn draw_components(graph: &Explanation, picture: &mut Picture) {
+    let groups = groups(graph);
     let mut group_of = vec![0; graph.components.len()];
     for (number, group) in groups.iter().enumerate() {
         let stage = group.stage.map(|stage| format!("\n{}", stage_title(graph, stage))).unwrap_or_default();

@@ -8,9 +8,9 @@ use kerf_transforms::modsched::Graph;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::figure::loop_title as title;
 use super::picture::{Picture, Style};
 use super::{Format, Selection, What};
-use crate::summary::demangled;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -44,13 +44,6 @@ pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
         loops.iter().enumerate().map(graph).collect::<Result<_>>()
     };
     read().with_context(|| format!("cannot read the graphs of {}", path.display()))
-}
-
-fn title(remark: &Remark) -> String {
-    let place = remark.location.as_ref().map(ToString::to_string);
-    let place = place.or_else(|| Some(format!("%{}", remark.args.get("header")?.as_str()?)));
-    let function = demangled(&remark.function);
-    place.map_or(function.clone(), |place| format!("loop at {place} in {function}"))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -143,6 +136,16 @@ fn draw_partition(kernel: &Value, picture: &mut Picture) {
             picture.edge(&from.to_string(), &to.to_string(), &distance(carried), style);
         }
     }
+}
+
+/// The text and the picture of a loop's report.
+pub(super) fn figure(remark: &Remark) -> Option<(String, String)> {
+    let details = remark.details.as_ref().filter(|details| details["graph"]["operations"].is_array())?;
+    let dot = Picture::alone(|picture| match &details["kernel"] {
+        Value::Null => draw_graph(&details["graph"], picture),
+        kernel => draw_partition(kernel, picture),
+    });
+    Some((remark.message.clone(), dot))
 }
 
 pub fn render_schedules(

@@ -329,10 +329,12 @@ fn options_are_checked_and_obeyed() {
         .kerf("opt -passes=dswp<force;loop=a.c:3> -pass-remarks-missed=dswp walk.ll -S")
         .succeeds()
         .says("no loop begins at");
-    let one =
-        SHAPES.scratch.kerf("opt -passes=dswp:force:loop=shapes.c:9 -pass-remarks=dswp 0.bc -o /dev/null");
+    let one = SHAPES
+        .scratch
+        .kerf("opt -passes=dswp:force:loop=shapes.c:9 -pass-remarks=dswp --no-excerpts 0.bc -o /dev/null");
     assert_eq!(one.succeeds().says("in many_queues").stderr.lines().count(), 1);
-    let paper = SHAPES.scratch.kerf("opt -passes=dswp<paper> -pass-remarks=dswp 0.bc -o /dev/null");
+    let paper =
+        SHAPES.scratch.kerf("opt -passes=dswp<paper> -pass-remarks=dswp --no-excerpts 0.bc -o /dev/null");
     assert!(!paper.succeeds().says("in many_queues").stderr.contains("replicated"));
     let bound = format!(
         "opt -passes=dswp<force> --set queue.kind=hardware 0.bc -o {}",

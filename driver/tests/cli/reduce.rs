@@ -199,7 +199,7 @@ fn what_is_not_covered_is_reported_and_still_works() {
     };
     let (expected, source) = (run("clang-22"), scratch.read("reported.c"));
     for level in ["-O0", "-O2"] {
-        let options = "--report r.json --pass-remarks=reduce --pass-remarks-missed=reduce";
+        let options = "--report r.json --pass-remarks=reduce --pass-remarks-missed=reduce --no-excerpts";
         assert_eq!(run(&format!("kerf cc -passes=reduce {level} {options} 2>remarks")), expected);
         let report = scratch.json("r.json");
         let found = remarks(&report).map(|(line, remark)| {

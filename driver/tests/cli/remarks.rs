@@ -18,14 +18,15 @@ fn count(text: &str, start: &str) -> usize {
 #[test]
 fn unasked_remarks_do_not_flood() {
     let scratch = scratch();
-    let unasked = scratch.kerf("opt in.ll -passes=idem -disable-output");
+    let unasked = scratch.kerf("opt in.ll -passes=idem -disable-output --no-excerpts");
     unasked
         .succeeds()
         .says("warning: it's: a.c:2:5: in f: ")
         .says("15 more from idem; -pass-remarks-missed='idem'");
     assert_eq!(unasked.stderr.lines().count(), 6);
     let asked = scratch.kerf("opt in.ll -passes=idem -disable-output -pass-remarks-missed=idem");
-    assert_eq!((count(&asked.succeeds().stderr, "remark: "), asked.stderr.lines().count()), (20, 20));
+    assert_eq!((count(&asked.succeeds().stderr, "remark: "), asked.stderr.lines().count()), (20, 60));
+    asked.says("[idem: Isolated]\n   21 |     unknown19();\n      |     ^\n");
 }
 
 #[test]
@@ -55,6 +56,20 @@ fn llvms_tools_read_the_yaml() {
         .kerf("opt in.ll -O2 -disable-output -pass-remarks-output=r.yaml")
         .succeeds()
         .says("only the remarks of kerf");
+}
+
+#[test]
+fn llvms_tools_see_messages_and_arguments_as_they_are() {
+    let scratch = Scratch::with(&["modsched/small.c", "cc/total.c"]);
+    scratch.kerf("analyze schedule small.c --machine vliw2 -pass-remarks-output=r.yaml").succeeds();
+    let count =
+        |options: &str| scratch.shell(&format!("llvm-remarkutil-22 count --parser=yaml r.yaml {options}"));
+    count("--group-by=function --count-by=arg --args=ii").succeeds().prints("count_until,5\n");
+    // One message has several lines and an apostrophe.
+    let message = "'^pipelined at II 5.*optimal.loop.*later iteration.s load.*restrict\\.$'";
+    count(&format!("--group-by=function --rfilter-arg-by={message}")).succeeds().prints("count_until,1\n");
+    scratch.kerf("cc -passes=reduce -c total.c -pass-remarks-output=r.yaml").succeeds();
+    count("--group-by=function-with-loc --remark-type=passed").succeeds().prints("total.c:total,1\n");
 }
 
 #[test]

@@ -11,6 +11,10 @@ use tempfile::TempDir;
 
 pub const KERF: &str = env!("CARGO_BIN_EXE_kerf");
 
+/// A name for `testdata/html/awkward.c`, and the printable part of the name of a function in it.
+pub const AWKWARD_FILE: &str = "=<i>&amp;\"é, 'x' \\l|.c";
+pub const AWKWARD_NAME: &str = "</svg><img src=x onerror=\"window.broken=1\">&lt;\\N|*a*`b`[c](d)]]>";
+
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
@@ -42,6 +46,12 @@ impl Scratch {
             let source = repository("testdata").join(file);
             fs::copy(&source, scratch.path(source.file_name().unwrap())).unwrap();
         }
+        scratch
+    }
+
+    pub fn with_awkward_source() -> Self {
+        let scratch = Self::new();
+        fs::copy(repository("testdata/html/awkward.c"), scratch.path(AWKWARD_FILE)).unwrap();
         scratch
     }
 

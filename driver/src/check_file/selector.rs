@@ -1,0 +1,267 @@
+//! Which remarks a rule is about.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use globset::{Glob, GlobMatcher};
+use kerf_transforms::{Remark, RemarkKind, SourceLocation};
+use serde_json::Value;
+use toml_edit::Item;
+
+use super::settings::text_of;
+use crate::summary::demangled;
+use crate::text::unquoted;
+
+pub const KEYS: [&str; 6] = ["name", "kind", "warning", "function", "at", "args"];
+
+/// A remark must meet all that is set.
+#[derive(Default)]
+pub struct Selector {
+    pub name: Option<String>,
+    kind: Option<RemarkKind>,
+    warning: Option<bool>,
+    function: Option<Pattern>,
+    at: Option<Place>,
+    pub args: Vec<(String, Condition)>,
+    /// What was set, for people.
+    pub words: Vec<String>,
+}
+
+impl Selector {
+    /// Sets one of the [`KEYS`].
+    pub fn set(&mut self, key: &str, item: &Item) -> Result<()> {
+        let text = || item.as_str().context("expected a string");
+        let words = match key {
+            "name" => {
+                let name = text()?;
+                let is_name = name.starts_with(|c: char| c.is_ascii_uppercase())
+                    && name.chars().all(|c| c.is_alphanumeric());
+                ensure!(is_name, "the name of a remark is one word with a capital, such as 'Pipelined'");
+                self.name.insert(name.to_owned()).clone()
+            }
+            "kind" => {
+                self.kind =
+                    Some(crate::remarks::kind_named(text()?).context("expected passed, missed or analysis")?);
+                text()?.to_owned()
+            }
+            "warning" => match self.warning.insert(item.as_bool().context("expected true or false")?) {
+                true => "warning".to_owned(),
+                false => "without warning".to_owned(),
+            },
+            "function" => format!("in {}", self.function.insert(Pattern::new(text()?)).text),
+            "at" => {
+                self.at = Some(Place::parse(text()?)?);
+                format!("at {}", text()?)
+            }
+            _ => {
+                for (name, item) in item.as_table_like().context("expected a table")?.iter() {
+                    self.args.push((name.to_owned(), Condition::read(item)?));
+                }
+                format!(
+                    "with {}",
+                    Vec::from_iter(self.args.iter().map(|(name, wanted)| format!("{name} {wanted}")))
+                        .join(", ")
+                )
+            }
+        };
+        self.words.push(words);
+        Ok(())
+    }
+
+    /// With `doubt`, a remark that has no location may be anywhere.
+    pub fn matches(&self, remark: &Remark, doubt: bool) -> bool {
+        self.name.as_ref().is_none_or(|name| name == remark.name)
+            && self.kind.is_none_or(|kind| kind == remark.kind)
+            && self.warning.is_none_or(|warning| warning == remark.unasked)
+            && self
+                .args
+                .iter()
+                .all(|(name, wanted)| remark.args.get(name).is_some_and(|value| wanted.holds(value)))
+            && self.covers(remark, doubt)
+    }
+
+    /// Whether the remark is in the function and at the place.
+    pub fn covers(&self, remark: &Remark, doubt: bool) -> bool {
+        self.function.as_ref().is_none_or(|pattern| pattern.matches_function(&remark.function))
+            && self
+                .at
+                .as_ref()
+                .is_none_or(|place| remark.location.as_ref().map_or(doubt, |at| place.holds(at)))
+    }
+
+    pub fn has_place(&self) -> bool {
+        self.function.is_some() || self.at.is_some()
+    }
+
+    /// How many lines a remark in the same file is from the place.
+    pub fn distance(&self, remark: &Remark) -> Option<u32> {
+        let (place, at) = self.at.as_ref().zip(remark.location.as_ref())?;
+        place
+            .is_in(&at.file)
+            .then(|| at.line.abs_diff(at.line.clamp(*place.lines.start(), *place.lines.end())))
+    }
+}
+
+/// A name, or a glob. Names such as `operator[]` need not be valid globs.
+pub struct Pattern {
+    text: String,
+    glob: Option<GlobMatcher>,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), glob: Glob::new(text).ok().map(|glob| glob.compile_matcher()) }
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
+    }
+
+    pub fn matches_function(&self, symbol: &str) -> bool {
+        self.matches(symbol) || self.matches(&demangled(symbol))
+    }
+}
+
+struct Place {
+    file: PathBuf,
+    lines: RangeInclusive<u32>,
+}
+
+/// Without the folders that only say where a tool was started.
+fn tail(path: &str) -> PathBuf {
+    Path::new(path)
+        .components()
+        .skip_while(|part| matches!(part, Component::CurDir | Component::ParentDir))
+        .collect()
+}
+
+impl Place {
+    fn parse(text: &str) -> Result<Self> {
+        const FORMS: &str = "expected FILE, FILE:LINE or FILE:FIRST-LAST";
+        let numbered = |text| {
+            str::rsplit_once(text, ':').filter(|(_, end)| end.chars().all(|c| c.is_ascii_digit() || c == '-'))
+        };
+        let (file, lines) = match numbered(text) {
+            Some((file, lines)) => {
+                let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
+                (file, first.parse().ok().context(FORMS)?..=last.parse().ok().context(FORMS)?)
+            }
+            None => (text, 0..=u32::MAX),
+        };
+        ensure!(tail(file).file_name().is_some() && !lines.is_empty() && numbered(file).is_none(), FORMS);
+        Ok(Self { file: tail(file), lines })
+    }
+
+    fn is_in(&self, file: &str) -> bool {
+        let file = tail(file);
+        file.ends_with(&self.file) || self.file.ends_with(&file)
+    }
+
+    fn holds(&self, at: &SourceLocation) -> bool {
+        self.lines.contains(&at.line) && self.is_in(&at.file)
+    }
+}
+
+/// What a value must be.
+pub enum Condition {
+    Number { sign: &'static str, orders: &'static [Ordering], bound: f64 },
+    Text(String),
+}
+
+const SIGNS: [(&str, &[Ordering]); 6] = [
+    ("<=", &[Ordering::Less, Ordering::Equal]),
+    (">=", &[Ordering::Greater, Ordering::Equal]),
+    ("!=", &[Ordering::Less, Ordering::Greater]),
+    ("<", &[Ordering::Less]),
+    (">", &[Ordering::Greater]),
+    ("=", &[Ordering::Equal]),
+];
+
+impl Condition {
+    pub fn read(item: &Item) -> Result<Self> {
+        match item.as_bool() {
+            Some(truth) => Ok(Self::Text(truth.to_string())),
+            None if item.is_str() => Self::parse(&text_of(item.as_value())?),
+            None => Self::parse(&format!("={}", text_of(item.as_value())?)),
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let Some((sign, orders)) = SIGNS.into_iter().find(|(sign, _)| text.starts_with(sign)) else {
+            return Ok(Self::Text(text.to_owned()));
+        };
+        match text[sign.len()..].trim().parse::<f64>() {
+            Ok(bound) if bound.is_finite() => Ok(Self::Number { sign, orders, bound }),
+            _ => bail!("expected a number after '{sign}' in '{text}'"),
+        }
+    }
+
+    pub fn holds(&self, value: &Value) -> bool {
+        match self {
+            Self::Number { orders, bound, .. } => value
+                .as_f64()
+                .and_then(|value| value.partial_cmp(bound))
+                .is_some_and(|order| orders.contains(&order)),
+            Self::Text(text) => unquoted(value) == *text,
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number { sign, bound, .. } => write!(f, "{sign} {bound}"),
+            Self::Text(text) => write!(f, "= {text}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kerf_transforms::SourceLocation;
+    use serde_json::json;
+
+    use super::{Condition, Place};
+
+    #[test]
+    fn places_match_by_the_end_of_a_path() {
+        for (place, file, line, holds) in [
+            ("a.c", "src/a.c", 9, true),
+            ("a.c", "src/data.c", 9, false),
+            ("./src/a.c:9", "../src/a.c", 9, true),
+            ("../src/a.c:9", "/home/src/a.c", 9, true),
+            ("src/a.c:9", "a.c", 9, true),
+            ("lib/a.c:9", "src/a.c", 9, false),
+            ("a.c:9", "a.c", 90, false),
+            ("a.c:3-9", "a.c", 9, true),
+            ("a.c:3-9", "a.c", 10, false),
+            ("it: a.c", "it: a.c", 1, true),
+        ] {
+            let at = SourceLocation { file: file.into(), line, column: 1 };
+            assert_eq!(Place::parse(place).unwrap().holds(&at), holds, "{place} and {at}");
+        }
+        for place in ["", ".", ":3", "a.c:", "a.c:9-3", "a.c:3-", "a.c:3:5"] {
+            assert!(Place::parse(place).is_err(), "{place}");
+        }
+    }
+
+    #[test]
+    fn conditions_hold_up_to_their_edges() {
+        for (condition, holding, failing) in [
+            (">= 3", json!(3), json!(2.9)),
+            (">3", json!(4), json!(3)),
+            ("<= 0.5", json!(0.5), json!(1)),
+            ("< 2", json!(1), json!("1")),
+            ("!= 2", json!(1), json!(2.0)),
+            ("=2", json!(2.0), json!(null)),
+            ("exact", json!("exact"), json!("tree")),
+            ("true", json!(true), json!(false)),
+        ] {
+            let condition = Condition::parse(condition).unwrap();
+            assert!(condition.holds(&holding) && !condition.holds(&failing), "{condition}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Views one function or loop at a time, for a page.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use kerf_ir::Program;
+use kerf_ir::memory::Analysis;
+use kerf_sim::Run;
+use kerf_transforms::{Remark, SourceLocation};
+
+use super::picture::escaped;
+use super::{Document, What, deps, pipeline, schedule};
+use crate::summary::demangled;
+
+/// How many loops of a program get their dependence graph, and the most instructions that one may have.
+const MOST_LOOPS: usize = 8;
+const LARGEST_LOOP: usize = 400;
+
+#[derive(Clone, Default)]
+pub struct Figure {
+    pub title: String,
+    /// What it shows, unless that goes without saying.
+    pub subject: &'static str,
+    pub location: Option<SourceLocation>,
+    pub text: String,
+    /// In Graphviz's language; empty if there is nothing to draw.
+    pub dot: String,
+}
+
+impl Figure {
+    /// What a remark's details describe. A pass may bring its own `text` and `dot` there.
+    pub fn of(remark: &Remark) -> Option<Self> {
+        let own = || {
+            let part = |key| Some(remark.details.as_ref()?.get(key)?.as_str()?.to_owned());
+            part("text").map(|text| (text, part("dot").unwrap_or_default()))
+        };
+        let (text, dot) = own().or_else(|| pipeline::figure(remark)).or_else(|| schedule::figure(remark))?;
+        Some(Self {
+            title: loop_title(remark),
+            location: remark.location.clone(),
+            text,
+            dot,
+            ..Self::default()
+        })
+    }
+
+    /// The picture with its own file named without its folders, which would widen every node.
+    pub fn brief_dot(&self) -> String {
+        let names = self.location.as_ref().and_then(|at| Some((&at.file, at.file.rsplit_once('/')?.1)));
+        names.map_or(self.dot.clone(), |(path, name)| self.dot.replace(&escaped(path), &escaped(name)))
+    }
+}
+
+pub(super) fn loop_title(remark: &Remark) -> String {
+    let place = remark.location.as_ref().map(ToString::to_string);
+    let place = place.or_else(|| Some(format!("%{}", remark.args.get("header")?.as_str()?)));
+    let function = demangled(&remark.function);
+    place.map_or(function.clone(), |place| format!("loop at {place} in {function}"))
+}
+
+/// The dependence graphs of the loops that took most of `run`, or with none are expected to run the most
+/// instructions in one call. Loops too large to read are passed over.
+pub fn loop_dependences(program: &Program, run: Option<&Run>) -> Vec<Figure> {
+    let analysis = Analysis::new(program);
+    let ran: BTreeSet<_> =
+        run.iter().flat_map(|run| &run.loops).map(|it| (&it.function, &it.header, it.cycles)).collect();
+    let mut ranked = Vec::new();
+    for function in program.bodies() {
+        let (evolution, name) = (analysis.evolution(function), &program[function].name);
+        let (loops, frequencies) = (&evolution.control.loops, evolution.frequencies());
+        for id in loops.loops.ids() {
+            let size: usize = loops[id].blocks.iter().map(|&block| program[block].insts.len()).sum();
+            let header = program.block_label(loops[id].header);
+            let cycles =
+                ran.range((name, &header, 0)..=(name, &header, u64::MAX)).next().map(|it| it.2 as f64);
+            let weight =
+                if run.is_some() { cycles } else { Some(frequencies.block(loops[id].header) * size as f64) };
+            ranked
+                .extend(weight.filter(|_| size <= LARGEST_LOOP).map(|weight| (weight, (function, Some(id)))));
+        }
+    }
+    let chosen = ranked.into_iter().sorted_by(|a, b| b.0.total_cmp(&a.0)).take(MOST_LOOPS).map(|it| it.1);
+    let document = Document::new(&analysis, What::Deps, &chosen.collect_vec(), deps::Dependences::new);
+    super::Analysed::figures(&document)
+        .into_iter()
+        .map(|figure| Figure { subject: "dependences", ..figure })
+        .collect()
+}
