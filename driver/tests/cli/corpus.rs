@@ -31,6 +31,26 @@ fn outside_programs_conform() {
 }
 
 #[test]
+fn the_manuals_commands_run() {
+    all_pass("manual --quick", ", 0 blocks failed");
+}
+
+#[test]
+fn a_rotten_manual_is_caught() {
+    let scratch = Scratch::new();
+    let blocks = [
+        "kerf runtime --cflags \\\n    --libs\nfalse  # exits with 1",
+        "kerf runtime --flags | cat",
+        "true  # exits with 1",
+        "kerf sim testdata/corpus/gone.c",
+        "kerf sim testdata/corpus/sort.c --gone -- 1",
+        "scripts/gone",
+    ];
+    scratch.write("page.md", blocks.map(|block| format!("```sh\n{block}\n```\n")).concat());
+    script(&scratch, "manual --quick page.md").exits(1).prints("2 of 7 commands ran, 5 blocks failed");
+}
+
+#[test]
 fn kernels_conform() {
     all_pass("conform --small --programs sort,fft,wordcount,interpreter", "4 passed, 0 failed, 0 skipped");
 }

@@ -1,0 +1,3 @@
+# With the rules that Make has built in.
+solver: solver.o
+LDFLAGS = -fopenmp

@@ -1,0 +1,3 @@
+AC_INIT([solver], [1])
+AC_PROG_CC
+AC_OUTPUT
