@@ -12,7 +12,21 @@ from pathlib import Path
 from . import checks, pipelines
 from .draws import Draw
 from .random_programs import NATIVE_CPU_LIMIT
-from .tools import CLANG, ROOT, Failure, Report, Timeout, expect_same, kerf, run, run_kerf, scratch
+from .tools import (
+    CACHE,
+    CLANG,
+    HARNESS,
+    ROOT,
+    Failure,
+    Report,
+    Timeout,
+    compile_cached,
+    expect_same,
+    kerf,
+    run,
+    run_kerf,
+    scratch,
+)
 
 # A pass or a run that takes longer than this counts as hanging.
 CPU_LIMIT = 300
@@ -37,7 +51,9 @@ def output_of(bitcode: Path, draw: Draw) -> bytes:
         command = (kerf(), "sim", "-q", *draw.machine, f"--seed={draw.seed}", bitcode)
         return run(*pipelines.PATIENCE, *command, cpu_limit=CPU_LIMIT).stdout
     program = bitcode.with_suffix("")
-    run(CLANG, "-mllvm", "-fast-isel=false", "-fuse-ld=lld", bitcode, *pipelines.runtime_flags(), "-lm", "-o", program)
+    hook = compile_cached(CACHE / "idle_hook.o", "-c", HARNESS / "idle_hook.c")
+    flags = ["-mllvm", "-fast-isel=false", "-fuse-ld=lld", *pipelines.runtime_flags()]
+    run(CLANG, bitcode, hook, *flags, "-o", program)
     workers = pipelines.with_workers(pipelines.WORKERS[draw.seed % len(pipelines.WORKERS)])
     return run(*pipelines.PATIENCE, program, env=workers, cpu_limit=CPU_LIMIT).stdout
 
