@@ -15,6 +15,14 @@ const SUFFIX: &str = ".uncut";
 
 /// Before any cut is placed. With `links_later`, other modules may supply twins.
 pub fn give_to_handlers(module: &Module, firmware: &Firmware, links_later: bool) {
+    // Reading a large module takes a while, and most have no handler.
+    let is_marked =
+        |function: Value| function.handles_interrupts() || function.has_attribute(Position::Function, UNCUT);
+    let has_marks =
+        module.global("llvm.global.annotations").is_some() || module.functions().into_iter().any(is_marked);
+    if !has_marks && !is_firmware(&module.triple()) {
+        return;
+    }
     loop {
         let (program, handles) = module.read();
         let uncut = uncut_functions(&program);

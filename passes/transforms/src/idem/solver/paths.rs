@@ -27,6 +27,8 @@ pub struct Paths<'a> {
     /// For each state: the search that last reached it, and from where.
     reached: Table<PointId, [(u32, Option<State>); MOST_LAPS as usize + 1]>,
     search: u32,
+    /// For each hazard, cuts that an earlier search has found to leave it no path.
+    sufficient: Vec<Option<Vec<PointId>>>,
 }
 
 impl<'a> Paths<'a> {
@@ -40,6 +42,7 @@ impl<'a> Paths<'a> {
             uses: Table::filled(points, 0),
             reached: Table::filled(points, Default::default()),
             search: 0,
+            sufficient: vec![None; problem.hazards.len()],
         }
     }
 
@@ -93,7 +96,11 @@ impl<'a> Paths<'a> {
 
     /// The least used uncut path of a hazard, from its read on.
     fn find(&mut self, hazard: usize, cuts: &Cuts) -> Option<Vec<PointId>> {
-        let (points, hazard) = (&self.problem.points, &self.problem.hazards[hazard]);
+        let sufficient = &mut self.sufficient[hazard];
+        if sufficient.as_ref().is_some_and(|known| known.iter().all(|cut| cuts.contains(cut.index()))) {
+            return None;
+        }
+        let (points, hazard, mut met) = (&self.problem.points, &self.problem.hazards[hazard], Vec::new());
         let enter = |id: PointId, laps: u8| {
             let (Route::Iteration(loops) | Route::Around { loops, .. }) = &hazard.route else {
                 return Some(laps);
@@ -117,8 +124,10 @@ impl<'a> Paths<'a> {
                     std::iter::successors(Some(state), |&(id, laps)| self.reached[id][laps as usize].1);
                 return Some(path.map(|state| state.0).collect());
             }
-            for &before in points[id].predecessors.iter().filter(|before| !cuts.contains(before.index())) {
-                if let Some(laps) = enter(before, laps)
+            for &before in &points[id].predecessors {
+                if cuts.contains(before.index()) {
+                    met.push(before);
+                } else if let Some(laps) = enter(before, laps)
                     && self.reached[before][laps as usize].0 != self.search
                 {
                     self.reached[before][laps as usize] = (self.search, Some(state));
@@ -126,6 +135,7 @@ impl<'a> Paths<'a> {
                 }
             }
         }
+        *sufficient = Some(met);
         None
     }
 
