@@ -63,6 +63,7 @@ fn stages(pipeline: &kerf_sim::PipelineFigures) -> String {
 }
 
 fn cores(title: &str, activity: &Activity) -> Option<String> {
+    let has_faults = activity.all_cores.fault_stall_cycles > 0;
     let row = |name: String, core: &CoreFigures| {
         let cycles = [
             core.busy_cycles,
@@ -73,7 +74,8 @@ fn cores(title: &str, activity: &Activity) -> Option<String> {
             core.runtime_cycles,
             core.idle_cycles,
         ];
-        [name].into_iter().chain(cycles.map(grouped)).collect::<Vec<_>>()
+        let faults = has_faults.then_some(core.fault_stall_cycles);
+        [name].into_iter().chain(cycles.into_iter().chain(faults).map(grouped)).collect::<Vec<_>>()
     };
     let used = activity.cores.iter().enumerate().filter(|(_, core)| core.instructions > 0);
     let mut rows: Vec<_> = used.map(|(number, core)| row(number.to_string(), core)).collect();
@@ -83,8 +85,9 @@ fn cores(title: &str, activity: &Activity) -> Option<String> {
     } else if all.replay_cycles + all.stall_cycles + all.runtime_cycles == 0 {
         return None;
     }
-    let header =
+    let mut header =
         words(&[title, "busy", "replay", "bank stall", "L3 stall", "fetch stall", "runtime", "idle"]);
+    header.extend(has_faults.then(|| "fault stall".to_owned()));
     let rest = if unused > 0 { format!("\n({unused} more ran nothing)") } else { String::new() };
     Some(table([header].into_iter().chain(rows), 1) + &rest)
 }

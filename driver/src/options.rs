@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use kerf_machine::Machine;
+use kerf_machine::{FaultKind, Machine};
 use serde::Serialize;
 
 use crate::exit::warn;
@@ -39,13 +39,16 @@ impl MachineArgs {
         Ok(Machine::load(self.machine.as_deref().unwrap_or(default), &self.set)?)
     }
 
-    /// Refuses a `--set` that cannot change a run on `machine`. Switching variation off by name excuses its
-    /// keys, so that one list of settings can serve a run with it and a run without.
+    /// Refuses a `--set` that cannot change a run on `machine`. Switching variation or faults off by name excuses
+    /// their keys, so that one list of settings can serve a run with it and a run without.
     pub fn ensure_effect(&self, machine: &Machine) -> Result<()> {
         let keys =
             || self.set.iter().filter_map(|setting| Some((setting, setting.split_once('=')?.0.trim())));
         let mut machine = machine.clone();
         machine.variation.enabled |= keys().any(|(_, key)| key == "variation.enabled");
+        if !machine.has_faults() && keys().any(|(_, key)| key == "faults.kind") {
+            machine.faults.kind = FaultKind::Transient;
+        }
         match keys().find_map(|(setting, key)| Some((setting, machine.without_effect(key)?))) {
             Some((setting, cause)) => bail!("--set {setting}: {cause}"),
             None => Ok(()),

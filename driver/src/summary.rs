@@ -2,7 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use kerf_machine::Machine;
-use kerf_sim::{Failure, Run};
+use kerf_sim::{Failure, FaultFigures, Recovery, Run};
 
 use crate::table::{grouped, table, top_rows};
 use crate::{cluster_summary, task_summary};
@@ -28,6 +28,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
             ("cut cycles", run.cut_cycles, share(run.cut_cycles)),
         ]);
     }
+    totals.extend(run.faults.iter().flat_map(|faults| fault_totals(faults, &share)));
     totals.extend(cluster_summary::totals(run));
     totals.extend(task_summary::totals(run));
     let width = totals.iter().map(|&(_, number, _)| grouped(number).len()).max().unwrap_or_default();
@@ -69,6 +70,27 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
         .chain(rankings.into_iter().flatten())
         .collect::<Vec<_>>()
         .join("\n\n")
+}
+
+fn fault_totals(faults: &FaultFigures, share: &impl Fn(u64) -> String) -> Vec<(&'static str, u64, String)> {
+    let counts = faults.counts;
+    let recovery = match faults.recovery {
+        Recovery::None => "in a program with no cuts",
+        Recovery::Checkpoint => "recovered from checkpoints",
+        Recovery::Reexecute => "recovered by re-execution",
+        Recovery::UndoLog => "recovered with the undo log",
+        Recovery::Vote => "left to votes",
+    };
+    let details = [
+        ("faults that waited", counts.waited, "in what real hardware would repeat".to_owned()),
+        ("rollbacks", counts.rollbacks, String::new()),
+        ("lost cycles", counts.lost_cycles, share(counts.lost_cycles)),
+        ("verifying cycles", counts.verifying_cycles, share(counts.verifying_cycles)),
+    ];
+    [("faults", counts.injected, recovery.to_owned())]
+        .into_iter()
+        .chain(details.into_iter().filter(|line| line.1 > 0))
+        .collect()
 }
 
 /// The first `top` rows under a header, cut to the header's columns.

@@ -32,6 +32,11 @@ pub struct CheckArgs {
     /// Count the run's regions if each ended only at a write that clobbers a read
     #[arg(long, conflicts_with = "check_regions")]
     ideal_regions: bool,
+
+    /// With --ideal-regions, count a read even if its region has written those bytes before, as idem does
+    #[arg(long, requires = "ideal_regions")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    every_read: bool,
 }
 
 #[derive(Serialize)]
@@ -52,6 +57,7 @@ impl CheckArgs {
             dependences: self.check_deps,
             regions: self.check_regions,
             ideal_regions: self.ideal_regions,
+            strictly: self.every_read,
         };
         (checks.dependences || checks.regions || checks.ideal_regions).then_some(checks)
     }

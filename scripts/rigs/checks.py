@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from . import pipelines, replay
+from . import faults, pipelines, replay
 from .tools import CLANG, ONE_CORE, OPT, Failure, Report, choices_from, expect_same, kerf, positive, run, run_kerf
 
 Item = TypeVar("Item")
@@ -91,6 +91,12 @@ def pipelines_conform(subject: Subject) -> None:
     subject.counts += pipelines.conform(subject.bitcode, subject.arguments, subject.expected, subject.folder)
 
 
+def survives_faults(subject: Subject) -> None:
+    subject.counts += faults.conform(
+        subject.bitcode, subject.arguments, subject.expected, subject.folder, subject.idem_options
+    )
+
+
 CHECKS: dict[str, Callable[[Subject], object]] = {
     "opt": prints_like_opt,
     "sim": simulates,
@@ -102,6 +108,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
     "replay-O2": lambda subject: replays(subject, subject.cut_as_open_module, "-O2"),
     "replay-whole": lambda subject: replays(subject, subject.cut("cut-whole.bc", "--whole-program"), "-O2"),
     "dswp": pipelines_conform,
+    "faults": survives_faults,
 }
 
 
@@ -128,9 +135,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checks",
         type=choices_from(CHECKS),
-        default=[check for check in CHECKS if check != "dswp"],
+        default=[check for check in CHECKS if check not in ("dswp", "faults")],
         metavar="NAME,...",
-        help=f"any of {', '.join(CHECKS)} (default: all but dswp)",
+        help=f"any of {', '.join(CHECKS)} (default: all but dswp and faults)",
     )
     parser.add_argument(
         "--idem", action="append", default=[], metavar="OPTION", help="an option for idem, such as paper"

@@ -50,6 +50,10 @@ def simulated(name: str, small: bool, pipeline: str, *flags: str) -> Report:
     return report
 
 
+def without_cuts(ir: str) -> str:
+    return "\n".join(line for line in ir.splitlines() if not CUT.search(line))
+
+
 def uncut(program: Program, small: bool) -> Report:
     """The run of the program after the preparation that every variant of idem begins with."""
     return dict(simulated(program.name, small, "function(sroa,early-cse<memssa>)")["run"])
@@ -127,9 +131,6 @@ def kept_inputs(programs: list[Program], small: bool) -> None:
 
     def cut(bitcode: Path, pipeline: str) -> str:
         return run(kerf(), "opt", *ONE_CORE, "--whole-program", f"-passes={pipeline}", "-S", bitcode).stdout.decode()
-
-    def without_cuts(ir: str) -> str:
-        return "\n".join(line for line in ir.splitlines() if not CUT.search(line))
 
     def measure(program: Program) -> list[Cell]:
         arguments = program.arguments(small)

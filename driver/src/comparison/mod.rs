@@ -4,6 +4,7 @@
 //! pass's preparation is caught too. Cost is held against the pipeline's baseline, so that the
 //! preparation is not counted for or against the pass. With `--vary`, the original runs on the first machine,
 //! and each pipeline and its baseline on every one; with no pipeline, the original is the baseline of the rest.
+//! Faults strike only what a pipeline has made, since the original and the baselines could not recover.
 
 mod behaviour;
 mod contents;
@@ -137,8 +138,8 @@ impl Comparison {
     ) -> Result<Outcome> {
         let (pipelines, judge) = (self.pipelines()?, Judge::new(&self.judge)?);
         let mut runner = Runner::new(self, machines, report)?;
-        let first =
-            runner.run_pipeline("the original", &Pipeline::default(), &machines[0], &mut Vec::new())?;
+        let machine = if pipelines.is_empty() { machines[0].clone() } else { machines[0].without_faults() };
+        let first = runner.run_pipeline("the original", &Pipeline::default(), &machine, &mut Vec::new())?;
         let original = &first.seen;
         runner.exhibits.add_run("the original", &original.run);
         for call in &original.run.files.refused_calls {
@@ -185,17 +186,17 @@ impl Comparison {
 }
 
 /// One variant, and what it is held against.
-struct Trial<'t, 'm> {
+struct Trial<'t> {
     judge: &'t Judge<'t>,
     original: &'t Version,
     name: &'t str,
-    machine: &'m Machine,
+    machine: &'t Machine,
 }
 
-impl<'m> Trial<'_, 'm> {
+impl Trial<'_> {
     fn judge(
         &self,
-        runner: &mut Runner<'m>,
+        runner: &mut Runner,
         pipeline: Option<&Pipeline>,
         remarks: &mut Vec<Remark>,
     ) -> Result<Verdict> {
@@ -208,7 +209,7 @@ impl<'m> Trial<'_, 'm> {
                 let baseline = runner.run_pipeline(
                     &format!("the baseline of '{name}'"),
                     steps,
-                    machine,
+                    &machine.without_faults(),
                     &mut Vec::new(),
                 )?;
                 if let Some(difference) =

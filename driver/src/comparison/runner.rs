@@ -65,7 +65,7 @@ pub struct Runner<'a> {
     /// By the flags that a machine gives the compiler.
     programs: Vec<(&'static [&'static str], Compiled<'a>)>,
     input: SharedInput,
-    versions: Vec<(&'a Machine, Version)>,
+    versions: Vec<(Machine, Version)>,
     /// The latest compilation of each code, while there are machines to come.
     compilations: HashMap<u64, Prepared>,
     timing: &'a mut Timing,
@@ -105,7 +105,7 @@ impl<'a> Runner<'a> {
         &mut self,
         name: &str,
         pipeline: &Pipeline,
-        machine: &'a Machine,
+        machine: &Machine,
         remarks: &mut Vec<Remark>,
     ) -> Result<Version> {
         self.workspace.start(name);
@@ -128,7 +128,7 @@ impl<'a> Runner<'a> {
         hasher.write(&module.to_text());
         let code = hasher.finish();
         if let Some((_, earlier)) =
-            self.versions.iter().find(|(on, version)| version.code == code && *on == machine)
+            self.versions.iter().find(|(on, version)| version.code == code && on == machine)
         {
             self.timing.compile += start.elapsed();
             return Ok(earlier.clone());
@@ -149,7 +149,7 @@ impl<'a> Runner<'a> {
         if !grid.vary.is_empty() {
             self.compilations.insert(code, prepared);
         }
-        self.versions.push((machine, Version { code, seen: seen.clone() }));
+        self.versions.push((machine.clone(), Version { code, seen: seen.clone() }));
         Ok(Version { code, seen })
     }
 

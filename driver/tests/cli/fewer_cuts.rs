@@ -225,4 +225,10 @@ fn the_ideal_has_a_cut_only_where_a_write_meets_a_read() {
     scratch.kerf("sim --machine mcu -O0 --ideal-regions a.c").succeeds().says("ideal regions: 81");
     scratch.write("a.c", "int a[80]; int main(void) { for (int i = 0; i < 72; i++) a[i] = a[i + 8]; }");
     scratch.kerf("sim --machine mcu -O0 --ideal-regions a.c").succeeds().says("ideal regions: 9");
+    scratch.write("a.c", "int x; int main(void) { x = 1; for (int i = 0; i < 6; i++) x += i; }");
+    scratch.kerf("sim --machine mcu -O0 --ideal-regions a.c").succeeds().says("ideal regions: 1\n");
+    scratch
+        .kerf("sim --machine mcu -O0 --ideal-regions --every-read a.c")
+        .succeeds()
+        .says("ideal regions: 7");
 }

@@ -11,6 +11,7 @@ mod cluster;
 mod compare;
 mod corpus;
 mod dswp;
+mod faults;
 mod fewer_cuts;
 mod firmware;
 mod html;

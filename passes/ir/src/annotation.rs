@@ -16,6 +16,15 @@ pub const TESTED: &str = "kerf.tested";
 /// Metadata on the store that completes an entry of the undo log.
 pub const LOGGED: &str = "kerf.logged";
 
+/// How many bytes of the undo log are in use; up to date whenever control passes between functions.
+pub const UNDO_USED: &str = "kerf_undo_used";
+
+/// What `dmr` calls when two copies differ. It does not return.
+pub const FAULT_DETECTED: &str = "kerf_fault_detected";
+
+/// Function attribute: it has no cuts and cannot be run twice, so a fault in it waits as in a library call.
+pub const UNREPLAYABLE: &str = "kerf-unreplayable";
+
 /// Metadata on a `select` that takes the majority of three copies, or a branch that compares two.
 pub const VOTE: &str = "kerf.vote";
 

@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use kerf_ir::annotation::{VERSION, VOTE};
+use kerf_ir::annotation::{FAULT_DETECTED as DETECTED, VERSION, VOTE};
 use kerf_ir::control::Cfg;
 use kerf_ir::llvm::{Block, Builder, Handles, Linkage, Module, Opcode, Position, Value, ValueMap};
 use kerf_ir::{ConstantKind, FuncId, InstId, Op, Operand, Predicate, Program, TypeKind};
@@ -14,8 +14,6 @@ use rustc_hash::FxHashMap;
 
 use crate::{Error, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
 
-/// What `dmr` calls when two copies differ. It does not return.
-const DETECTED: &str = "kerf_fault_detected";
 const PLACE: Place = Place::Ranked { rank: 50, undone_by_llvm: Some("merge the copies of a computation") };
 
 pub const DMR: PassInfo = PassInfo {

@@ -6,8 +6,8 @@
 
 use std::rc::Rc;
 
-use kerf_ir::annotation::{DEFAULT_HOOK, LOGGED, VERSION};
-use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Value};
+use kerf_ir::annotation::{DEFAULT_HOOK, LOGGED, UNDO_USED, UNREPLAYABLE, VERSION};
+use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Position, Value};
 use kerf_ir::memory::{Analysis, FunctionMemory, Mode};
 use kerf_ir::{InstId, Op, Predicate, Table, TypeKind};
 
@@ -15,8 +15,6 @@ use crate::idem::{Hook, is_volatile, run_only};
 use crate::{Error, OptionInfo, OptionKind, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
 
 const LOG: &str = "kerf_undo_log";
-/// How many bytes of the log are in use; up to date whenever control passes between functions.
-const USED: &str = "kerf_undo_used";
 /// An entry holds the old bytes at 0, their address at 8 and their number at 16.
 const ENTRY_BYTES: u64 = 24;
 const OLD_BYTES: u64 = 8;
@@ -103,7 +101,7 @@ impl Pass for UndoLog {
         let (analysis, builder) = (Analysis::without_summaries(&program), module.context().builder());
         let word = module.context().int_type(8 * program.pointer_bytes as u32);
         let log_type = module.context().int_type(64).array(ENTRIES * ENTRY_BYTES / 8);
-        let [log, used] = [(LOG, log_type), (USED, word)].map(|(name, ty)| {
+        let [log, used] = [(LOG, log_type), (UNDO_USED, word)].map(|(name, ty)| {
             let global = module.add_global(&format!("{name}.new"), ty);
             if let Some(declared) = module.global(name) {
                 declared.replace_uses_with(global);
@@ -116,6 +114,9 @@ impl Pass for UndoLog {
             global
         });
         let (exempt, mut logging) = (crate::idem::exempt_functions(&analysis), Vec::new());
+        for &function in &exempt {
+            handles.functions[function].add_string_attribute(Position::Function, UNREPLAYABLE, VERSION);
+        }
         for function in program.bodies().filter(|function| !exempt.contains(function)) {
             let memory = analysis.function(function);
             let logger = Logger {

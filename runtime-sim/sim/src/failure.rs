@@ -52,6 +52,13 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
             )
         }
         Cause::Deadlock => (FailureKind::Deadlock, "deadlock: no thread can go on".into()),
+        Cause::NoProgress { attempts } => (
+            FailureKind::NoProgress,
+            format!(
+                "no progress: faults ended all {attempts} attempts at the region that begins here; \
+                 bound regions with idem's max-region, or make faults rarer"
+            ),
+        ),
         Cause::Mistake(message) => (FailureKind::Crash, message.into()),
         Cause::Refused(message) => (FailureKind::Refused, message.into()),
         Cause::Alarm => (FailureKind::Refused, "cannot simulate `alarm`: its time has run out".into()),
@@ -95,6 +102,9 @@ fn describe_signal(number: i32, address: u64) -> String {
         }
         libc::SIGSEGV if (layout::STACK_AREA.start..layout::STACK.start).contains(&address) => {
             format!("stack overflow: the stack holds {} MiB", (layout::STACK.end - layout::STACK.start) >> 20)
+        }
+        libc::SIGSEGV if layout::STACK.contains(&address) => {
+            "stack overflow: with faults, locals and frames each have half of the stack".into()
         }
         libc::SIGSEGV if (layout::CODE.start..layout::CONSTANTS.end).contains(&address) => {
             "segmentation fault: an access to a constant that is not allowed".into()

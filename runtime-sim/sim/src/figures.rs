@@ -11,8 +11,8 @@ use crate::cluster::{Counters, Owner, SiteCounts};
 use crate::engine::Timing;
 use crate::plan::{Charge, ChargeKind, FunctionPlan, KILO, Plan};
 use crate::{
-    Activity, CodeVulnerability, CoreVulnerability, Ending, FunctionFigures, FunctionProfile, Level,
-    LevelFigures, LibraryFigures, LoopFigures, Measured, PlacedGlobal, PlacementFigures, Profile, Run,
+    Activity, CodeVulnerability, CoreVulnerability, Ending, FaultFigures, FunctionFigures, FunctionProfile,
+    Level, LevelFigures, LibraryFigures, LoopFigures, Measured, PlacedGlobal, PlacementFigures, Profile, Run,
     Vulnerability,
 };
 
@@ -116,6 +116,11 @@ pub fn count(
             .variation
             .enabled
             .then(|| vulnerability(machine, &cores, sequences, &functions)),
+        faults: plan.faults.as_ref().map(|faults| FaultFigures {
+            kind: faults.kind,
+            recovery: faults.recovery,
+            counts: timing.faults.to_vec()[0],
+        }),
         placement: plan.placement.as_ref().map(|placed| placement(&placed.globals, &timing.heap.to_vec())),
         functions,
         loops,
@@ -159,12 +164,11 @@ fn placement(globals: &[PlacedGlobal], heap: &[LevelFigures]) -> PlacementFigure
 
 impl<'a> Tally<'a> {
     fn of(plan: &'a Plan, machine: &Machine, slots: &'a [u64], counts: &'a [SiteCounts]) -> Self {
-        let mut tally =
-            Self { slots, counts, replay_cycles: machine.variation.replay_cycles.into(), ..Self::default() };
+        let mut tally = Self { slots, counts, replay_cycles: machine.replay_cycles(), ..Self::default() };
         if let Some(sites) = &plan.detail {
             let sites_of = tally.sites_of.insert(BTreeMap::new());
             for (site, (owner, counts)) in sites.owners.iter().zip(counts).enumerate() {
-                if let Some(block) = owner.block.filter(|_| counts.runs > 0) {
+                if let Some(block) = owner.block.filter(|_| counts.runs > 0 || counts.stalls > 0) {
                     sites_of.entry(block).or_default().push(site);
                 }
             }

@@ -93,8 +93,10 @@ impl Slot {
     pub const CURSOR: Self = Self(4);
     /// How far the running thread's thread-local variables are from the first thread's.
     pub const THREAD_LOCALS: Self = Self(5);
+    /// In a run with faults, the lowest address of the running thread's locals.
+    pub const LOCALS: Self = Self(6);
     /// How many slots have the fixed meanings above.
-    pub const RESERVED: usize = 6;
+    pub const RESERVED: usize = 7;
 
     pub fn address(self) -> u64 {
         SLOTS + 8 * self.0 as u64

@@ -8,6 +8,7 @@ mod cluster;
 mod engine;
 mod entry;
 mod failure;
+mod faults;
 mod figures;
 mod firmware;
 mod flow;
@@ -33,6 +34,7 @@ pub use cluster::{
     Activity, ClassVulnerability, CodeVulnerability, CoreFigures, CoreVulnerability, Level, LevelFigures,
     Measured, PlacedGlobal, PlacementFigures, RegionFigures, Vulnerability,
 };
+pub use faults::{FaultCounts, FaultFigures, Recovery};
 pub use firmware::Device;
 pub use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
@@ -69,6 +71,8 @@ pub enum Error {
     Load(String),
     #[error("cannot trace the program: {0}")]
     Trace(String),
+    #[error("cannot inject faults: {0}")]
+    Faults(String),
     #[error("cannot run the program: {0}")]
     System(#[from] std::io::Error),
 }

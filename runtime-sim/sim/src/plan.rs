@@ -9,6 +9,7 @@ use kerf_machine::{
 };
 
 use crate::cluster::{DataPlacement, SiteId, Sites, Stretch, place_globals};
+use crate::faults::{FaultPlan, MOST_VICTIMS, Passage};
 use crate::flow::Flow;
 use crate::layout::Slot;
 use crate::{Error, Options, engine};
@@ -30,6 +31,7 @@ pub struct Plan {
     pub has_limit: bool,
     /// What a cut saves of the stack; `None` if the program has no cuts, or they save nothing.
     pub stack_saving: Option<StackSaving>,
+    pub faults: Option<FaultPlan>,
 }
 
 pub struct FunctionPlan {
@@ -108,7 +110,7 @@ struct Planner<'a> {
 
 /// Whether even a program with one thread needs a detailed run.
 pub fn needs_detail(machine: &Machine) -> bool {
-    machine.memory.hierarchy || machine.variation.enabled
+    machine.memory.hierarchy || machine.variation.enabled || machine.has_faults()
 }
 
 impl Plan {
@@ -117,10 +119,15 @@ impl Plan {
         machine: &Machine,
         options: &Options,
         threaded: bool,
+        mut faults: Option<FaultPlan>,
     ) -> Result<Self, Error> {
         let placement = place_globals(program, machine, threaded)?;
         let has_region = || program.insts.ids().iter().any(|inst| RegionMark::at(program, inst).is_some());
-        let detail = (threaded || needs_detail(machine) || has_region()).then(|| Sites::new(threaded));
+        let mut detail = (threaded || needs_detail(machine) || has_region()).then(|| Sites::new(threaded));
+        if let Some((sites, faults)) = detail.as_mut().zip(faults.as_ref()) {
+            sites.fault_ends =
+                Some(Table::from_fn(program.insts.ids(), |inst| faults.passages[inst] != Passage::Free));
+        }
         let may_leave = Table::filled(program.functions.ids(), false);
         let saving_globals = machine.cut.stack_word * program.saved_bytes().div_ceil(program.pointer_bytes);
         let mut planner = Planner {
@@ -134,6 +141,11 @@ impl Plan {
         };
         planner.find_leaving_functions();
         let functions: Vec<_> = program.bodies().map(|id| planner.function(id)).collect();
+        if let Some(faults) = &mut faults {
+            functions.iter().for_each(|function| faults.add_points(program, function));
+            faults.masks = Slot(planner.slots);
+            planner.slots += MOST_VICTIMS;
+        }
         let pointed_to = library_functions_pointed_to(program)
             .into_iter()
             .filter(|&id| !crate::openmp::owns(&program[id].name))
@@ -158,6 +170,7 @@ impl Plan {
             placement,
             reads_clock,
             has_limit,
+            faults,
             stack_saving: (has_cuts && !program.reexecutes()).then_some(machine.cut.stack),
         })
     }
@@ -205,7 +218,8 @@ impl Planner<'_> {
         let cost = lower(self.machine, program, id);
 
         let first_leaving = Table::from_fn(cfg.blocks, |block| {
-            program[block].insts.iter().find(|&inst| self.may_leave_at(inst))
+            // A rollback may leave any block, and come back into any.
+            program[block].insts.iter().find(|&inst| self.machine.has_faults() || self.may_leave_at(inst))
         });
         let position = |block| cfg.blocks.position(block);
         let edges = cfg.edges().map(|(from, to)| (position(from), position(to), frequencies.edge(from, to)));
@@ -245,7 +259,9 @@ impl Planner<'_> {
         sites.sort_by_key(|&(inst, _)| inst);
         let returns_twice =
             |inst: InstId| program[inst].call().is_some_and(|call| call.attributes.returns_twice);
-        let reentered = Table::from_fn(cfg.blocks, |block| program[block].insts.iter().any(returns_twice));
+        let reentered = Table::from_fn(cfg.blocks, |block| {
+            self.machine.has_faults() || program[block].insts.iter().any(returns_twice)
+        });
         let sites = sites.into_iter().map(|(inst, charge)| {
             let block = program[inst].block;
             let on_its_own = reentered[block] || first_leaving[block].is_some_and(|leaving| leaving < inst);

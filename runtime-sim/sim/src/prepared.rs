@@ -6,6 +6,7 @@ use kerf_machine::Machine;
 
 use crate::engine::{self, Image};
 use crate::entry::Entry;
+use crate::faults::FaultPlan;
 use crate::host::Host;
 use crate::locate::locate;
 use crate::plan::{Plan, needs_detail};
@@ -50,11 +51,16 @@ pub fn prepare_with<'c>(
     let watches_libraries = module.function(engine::EVENT).is_some();
     // An observer follows one stack, so for it a thread is refused when it is started.
     let is_threaded = threads::is_threaded(&program) && !host.is_narrow && !watches_libraries;
-    let plan = Plan::new(&program, machine, options, is_threaded)?;
+    if watches_libraries && machine.has_faults() {
+        return Err(Error::Faults("the run is traced; set faults.kind=none".into()));
+    }
+    let faults = FaultPlan::new(&program, &handles, machine)?;
+    let plan = Plan::new(&program, machine, options, is_threaded, faults)?;
     instrument::instrument(&module, &program, &handles, &plan, watches_libraries);
     if is_threaded {
         threads::rewrite::rewrite(&module, &program, &handles, &plan);
     }
+    instrument::move_locals(&module, &program, &handles, &plan);
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
     // An observed run spends its time in the observer, and a detailed one much of it in the engine.
@@ -121,7 +127,7 @@ impl Prepared {
         let remains = engine::execute(
             &self.image,
             machine,
-            self.plan.detail.as_ref(),
+            &self.plan,
             launch,
             &self.entry.words(&launch.args)?,
             observer,

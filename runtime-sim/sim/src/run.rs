@@ -30,6 +30,9 @@ pub struct Run {
     /// If the machine has variation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vulnerability: Option<Vulnerability>,
+    /// If the machine has faults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faults: Option<crate::FaultFigures>,
     /// If the machine has data in both L1 and L3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<PlacementFigures>,
@@ -94,6 +97,8 @@ pub enum FailureKind {
     MaxCycles,
     MaxMemory,
     MaxFileSize,
+    /// Faults keep a region from ever ending.
+    NoProgress,
     /// Execution reached something that cannot be simulated.
     Refused,
 }

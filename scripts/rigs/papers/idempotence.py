@@ -20,8 +20,14 @@ SCHEMES = {
 }
 # A core that issues two instructions a cycle, and notes in a register where to start again.
 RECOVERING = ("--set=issue_width=2", "--set=cut.boundary.instructions=1", "--set=cut.boundary.cycles=1")
+# The copies find each fault, so no cut waits. A long region is struck once, or it might never end.
+RARE_FAULTS = ("--set=faults.kind=transient", "--set=faults.detection_latency=0", "--set=faults.per_region=1")
+FREQUENT_FAULTS = ("--set=faults.kind=transient", "--set=faults.interval=20000")
 # From the shortest regions to the longest.
-LENGTHS = [PUBLISHED, *(f"idem<model=reexecute;max-region={cycles}>" for cycles in (256, 1024)), REEXECUTE]
+LENGTHS = [
+    "idem<model=reexecute;paper;max-region=256>",
+    *(f"idem<model=reexecute;max-region={cycles}>" for cycles in (256, 2048, 16384)),
+]
 LATENCIES = (0, 2, 8, 32)
 
 
@@ -52,22 +58,23 @@ def redraw(settings: Settings) -> None:
 
     def lengths(program: Program) -> list[Ratio]:
         counts = [regions.compared(program.name, small, pipeline)["run"]["cuts"] for pipeline in (REEXECUTE, PUBLISHED)]
-        # A traced run is slow, so the ideal comes from the small input.
-        ideal = regions.simulated(program.name, True, "", "--ideal-regions")["trace"]["ideal"]["regions"]
+        # A traced run is slow, so the ideal comes from the small input. It is for the code as idem reshapes it.
+        traced = regions.simulated(program.name, True, REEXECUTE, "--ideal-regions", "--every-read")
+        ideal = traced["trace"]["ideal"]["regions"]
         return [
             *(regions.region_length(program, small, count) for count in counts),
             regions.region_length(program, True, ideal),
         ]
 
     def schemes(program: Program) -> list[Ratio]:
-        def cycles(pipeline: str) -> int:
-            return int(regions.simulated(program.name, small, pipeline, *RECOVERING)["run"]["cycles"])
+        def cycles(pipeline: str, *faults: str) -> int:
+            return int(regions.simulated(program.name, small, pipeline, *RECOVERING, *faults)["run"]["cycles"])
 
         # Idempotence takes no credit for its unrolling.
         unrolled = regions.compared(program.name, small, REEXECUTE)["baseline"]["cycles"]
         gains = [max(1, regions.uncut(program, small)["cycles"] / unrolled), 1, 1]
         return [
-            Ratio(gain * cycles(pipeline) / cycles(DETECTION))
+            Ratio(gain * cycles(pipeline, *RARE_FAULTS) / cycles(DETECTION))
             for gain, (pipeline, _) in zip(gains, SCHEMES.values(), strict=True)
         ]
 
@@ -76,34 +83,37 @@ def redraw(settings: Settings) -> None:
     draw("overhead", charts.Labels(title, "", "relative to the uncut program"), headings, overheads, 1)
     title = "Region length, up to 1,000 (the slides: 28, and ideally 116)"
     draw("length", charts.Labels(title, "", "instructions"), ["idem", "paper", "ideal"], lengths, 0)
-    title = f"Recovery schemes (the slides: {', '.join(f'{theirs:.3f}' for _, theirs in SCHEMES.values())})"
+    title = (
+        f"Recovery schemes under faults (the slides: {', '.join(f'{theirs:.3f}' for _, theirs in SCHEMES.values())})"
+    )
     draw("schemes", charts.Labels(title, "", "cycles, relative to detection alone"), list(SCHEMES), schemes, 1)
     latencies(settings, programs)
 
 
-def waiting(program: Program, small: bool, pipeline: str, latency: int) -> float:
-    """The cycles relative to the uncut program's, if each cut waits until its region is known to be sound."""
-    figures = regions.compared(program.name, small, pipeline)["run"]
-    return regions.overhead(program, small, pipeline, "cycles").value * (
-        1 + latency * float(figures["cuts"] / figures["cycles"])
-    )
+def struck(program: Program, small: bool, pipeline: str, latency: int) -> float:
+    """The cycles under faults that take so long to detect, relative to the uncut program's without any."""
+    flags = (*FREQUENT_FAULTS, f"--set=faults.detection_latency={latency}")
+    cycles = regions.simulated(program.name, small, pipeline, *flags)["run"]["cycles"]
+    plain = regions.compared(program.name, small, pipeline)["run"]["cycles"]
+    return regions.overhead(program, small, pipeline, "cycles").value * float(cycles / plain)
 
 
 def latencies(settings: Settings, programs: list[Program]) -> None:
     def mean_length(pipeline: str) -> float:
         counts = [regions.compared(program.name, settings.small, pipeline)["run"]["cuts"] for program in programs]
         return geometric_mean(
-            regions.region_length(one, settings.small, count).value for one, count in zip(programs, counts, strict=True)
+            float(regions.uncut(one, settings.small)["instructions"] / count)
+            for one, count in zip(programs, counts, strict=True)
         )
 
-    title = "Overhead against region length, by detection latency"
+    title = "Overhead against region length, by detection latency, with a fault in 20,000 cycles"
     names = [f"{latency} cycles" for latency in LATENCIES]
     table, pipelines = Table(title, ["region length", *names]), sorted(LENGTHS, key=mean_length)
     rows = []
     for pipeline in pipelines:
         rows.append(
             [
-                geometric_mean(waiting(one, settings.small, pipeline, latency) for one in programs)
+                geometric_mean(struck(one, settings.small, pipeline, latency) for one in programs)
                 for latency in LATENCIES
             ]
         )

@@ -3,7 +3,7 @@
 use toml::Table;
 
 use super::keys::leaves;
-use super::{Mode, Placement, QueueKind, Voltage};
+use super::{FaultKind, Mode, Placement, QueueKind, Voltage};
 use crate::Machine;
 
 /// The keys and groups that the cost model never reads, and that the simulator reads when a run starts.
@@ -12,6 +12,13 @@ const RUN_ONLY: &[&str] = &[
     "cores",
     "clock_mhz",
     "energy",
+    "faults.arrival",
+    "faults.count",
+    "faults.detection_latency",
+    "faults.interval",
+    "faults.per_region",
+    "faults.restart_cycles",
+    "faults.retries",
     "icache",
     "memory.l1.banks",
     "memory.l1.bank_bytes",
@@ -79,6 +86,13 @@ impl Machine {
                 ],
                 self.is_vliw(),
                 "the machine is a VLIW, whose `vliw.units` and `vliw.registers` apply",
+            ),
+            (&["faults"], !self.has_faults() && key != "faults.kind", "`faults.kind` is none"),
+            (&["faults.detection_latency"], self.faults.kind == FaultKind::Power, "`faults.kind` is power"),
+            (
+                &["faults.interval", "faults.arrival"],
+                self.faults.kind == FaultKind::Timing,
+                "`faults.kind` is timing, whose errors follow `variation`",
             ),
             (&["queue.latency"], self.queue.kind == QueueKind::Software, "`queue.kind` is software"),
             (&["queue.spins"], self.queue.kind == QueueKind::Hardware, "`queue.kind` is hardware"),

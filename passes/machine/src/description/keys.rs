@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use toml::{Table, Value};
 
-use super::{Droop, MOST_L1_BYTES, RegisterFile};
+use super::{Droop, FaultKind, MOST_L1_BYTES, RegisterFile};
 use crate::{Machine, Size, nearest};
 
 /// Keeps every sum of costs far from overflow.
@@ -83,6 +83,8 @@ fn nearest_key<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
 fn words(key: &[&str]) -> Option<&'static [&'static str]> {
     Some(match key {
         ["cut", "stack"] => &["written", "whole"],
+        ["faults", "kind"] => &["none", "power", "transient", "exception", "mis-speculation", "timing"],
+        ["faults", "arrival"] => &["random", "periodic"],
         ["memory", "placement"] => &["auto", "l1"],
         ["queue", "kind"] => &["software", "hardware"],
         ["simulation", "mode"] => &["fast", "lock-step"],
@@ -113,7 +115,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["memory", "l1", "banks"] | ["simulation", "sampling"] => 1..=1024,
         ["memory", "l1", _] => 0..=MOST_L1_BYTES as i64,
         ["simulation", "quantum"] => 0..=20_000,
-        ["variation", "droop", "interval"] => 0..=LARGEST * LARGEST,
+        ["variation", "droop", "interval"] | ["faults", "interval" | "count"] => 0..=LARGEST * LARGEST,
         _ => 0..=LARGEST,
     }
 }
@@ -229,6 +231,8 @@ fn cluster_conflict(machine: &Machine) -> Option<(&'static str, String)> {
         ))
     } else if cache.line_bytes * cache.ways > cache.bytes {
         Some(("icache", format!("`bytes` ({}) must hold a line for each of its `ways`", cache.bytes)))
+    } else if machine.faults.kind == FaultKind::Timing && !variation.enabled {
+        Some(("faults", "`kind` is timing, whose errors need `variation.enabled`".into()))
     } else if (1..cycles).contains(&interval) {
         Some(("variation.droop", format!("`cycles` ({cycles}) exceeds `interval` ({interval})")))
     } else {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod effect;
+mod faults;
 mod keys;
 mod load;
 mod queue;
@@ -11,6 +12,7 @@ mod variation;
 use std::collections::BTreeMap;
 
 pub use cluster::*;
+pub use faults::*;
 pub use load::{Error, PRESETS};
 pub use queue::*;
 use serde::{Deserialize, Serialize};
@@ -40,6 +42,7 @@ pub struct Machine {
     pub icache: InstructionCache,
     pub variation: Variation,
     pub energy: Energy,
+    pub faults: Faults,
     pub scheduler: Scheduler,
     pub threads: Threads,
     pub openmp: OpenMp,

@@ -4,7 +4,7 @@
 //! It shows that by the attributes of the functions in between, and by `noalias` on a parameter or an
 //! allocator's result. Those go; `noalias` is kept under kerf's own name, for kerf's own use.
 
-use kerf_ir::annotation::{HOOK, NOALIAS, REEXECUTE, VERSION};
+use kerf_ir::annotation::{HOOK, NOALIAS, REEXECUTE, UNREPLAYABLE, VERSION};
 use kerf_ir::llvm::{Handles, Module, Opcode, Position, Type, Value};
 use kerf_ir::memory::{Analysis, Callee};
 use kerf_ir::{FuncId, Op};
@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::plan::{self, Cause, Plan, Settings};
 use super::prices::Model;
+use super::roles::Exemption;
 use crate::Error;
 
 /// What is untrue of a function or call that may reach the hook.
@@ -113,6 +114,12 @@ pub fn apply<'c>(
     hook: &Hook<'_, 'c>,
     settings: Settings,
 ) {
+    // Other exempt functions are known by the hook, or have a mark already.
+    for (function, _) in
+        plan.iter().filter(|(_, planned)| planned.exemption == Some((Exemption::Excluded, true)))
+    {
+        handles.functions[function].add_string_attribute(Position::Function, UNREPLAYABLE, VERSION);
+    }
     if plan.cutting.is_empty() {
         return;
     }

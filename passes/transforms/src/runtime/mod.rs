@@ -3,6 +3,7 @@
 
 mod native;
 
+use kerf_ir::annotation::{UNREPLAYABLE, VERSION};
 use kerf_ir::llvm::{Context, Linkage, Module, PassOptions, Position, Value};
 use kerf_machine::Machine;
 use kerf_runtime::{PARTS, Part};
@@ -101,6 +102,9 @@ pub fn link(module: &mut Module, machine: &Machine) -> Result<(), Error> {
     set_lanes(&runtime, |_| if machine.isa.vectorize { BASELINE_LANES } else { 1 });
     runtime.close(is_called);
     run(&mut runtime, "function(sccp,simplifycfg),globaldce")?;
+    for function in runtime.functions().into_iter().filter(|function| !function.is_declaration()) {
+        function.add_string_attribute(Position::Function, UNREPLAYABLE, VERSION);
+    }
     add(module, runtime)?;
     module.close(|name| !is_called(name));
     Ok(())

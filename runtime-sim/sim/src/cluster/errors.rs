@@ -22,6 +22,38 @@ fn stream(seed: u64, number: u64) -> Rng {
     Rng::with_seed(Rng::with_seed(Rng::with_seed(seed).u64(..) ^ number).u64(..))
 }
 
+/// Draws from the exponential distribution.
+pub struct Exponential {
+    random: Rng,
+    quantiles: &'static [u64; BINS],
+}
+
+impl Exponential {
+    pub fn new(seed: u64, number: u64) -> Self {
+        Self { random: stream(seed, number), quantiles: &QUANTILES }
+    }
+
+    pub fn with_mean(&mut self, mean: u64) -> u64 {
+        ((u128::from(self.draw()) * u128::from(mean) + (1 << 23)) >> 24) as u64
+    }
+
+    /// With a mean of 1, and 24 bits of fraction.
+    #[inline(always)]
+    fn draw(&mut self) -> u64 {
+        let mut tail = 0;
+        loop {
+            let bits = self.random.u64(..);
+            let bin = bits as usize % BINS;
+            let low = self.quantiles[bin];
+            match self.quantiles.get(bin + 1) {
+                Some(high) => return tail + low + (((high - low) * (bits >> 32)) >> 32),
+                // Past any point, the distribution is the same again.
+                None => tail += low,
+            }
+        }
+    }
+}
+
 /// The droops, which all cores share.
 pub struct Supply {
     interval: u64,
@@ -57,8 +89,7 @@ pub struct Errors {
     scales: Scales,
     steady: Scales,
     drooping: Scales,
-    random: Rng,
-    quantiles: &'static [u64; BINS],
+    gaps: Exponential,
 }
 
 impl Errors {
@@ -75,8 +106,7 @@ impl Errors {
             scales: [u64::MAX; 3],
             steady: scales(point.voltage),
             drooping: scales(point.voltage * (1.0 - variation.droop.depth)),
-            random: stream(seed, core as u64),
-            quantiles: &QUANTILES,
+            gaps: Exponential::new(seed, core as u64),
         }
     }
 
@@ -117,22 +147,7 @@ impl Errors {
     fn gap(&mut self, class: usize) -> u64 {
         match self.scales[class] {
             u64::MAX => NEVER,
-            scale => ((u128::from(self.exponential()) * u128::from(scale)) >> 40) as u64,
-        }
-    }
-
-    #[inline(always)]
-    fn exponential(&mut self) -> u64 {
-        let mut tail = 0;
-        loop {
-            let bits = self.random.u64(..);
-            let bin = bits as usize % BINS;
-            let low = self.quantiles[bin];
-            match self.quantiles.get(bin + 1) {
-                Some(high) => return tail + low + (((high - low) * (bits >> 32)) >> 32),
-                // Past any point, the distribution is the same again.
-                None => tail += low,
-            }
+            scale => ((u128::from(self.gaps.draw()) * u128::from(scale)) >> 40) as u64,
         }
     }
 }

@@ -17,6 +17,7 @@ mod stretches;
 use kerf_machine::{Cost, Exposure, Machine, Mode, Placement};
 
 use self::banks::{Banks, NARROW};
+pub use self::errors::Exponential;
 use self::errors::{Errors, Supply};
 use self::icache::InstructionCache;
 pub use self::placement::{DataPlacement, Level, PlacedGlobal, place_globals};
@@ -24,7 +25,7 @@ pub use self::report::*;
 use self::running::Running;
 use self::sampling::Sampler;
 pub use self::sites::{Owner, SiteId, Sites};
-pub use self::stretches::{Next, Stretch, is_bare_return, tail_call};
+pub use self::stretches::{Next, Stretch, is_bare_return};
 
 /// What one core has done since the run began. Its cycles of each kind add up to `time`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +39,7 @@ pub struct Counters {
     pub bank_stall: u64,
     pub memory_stall: u64,
     pub fetch_stall: u64,
+    pub fault_stall: u64,
     pub runtime: u64,
     pub idle: u64,
     /// Of instructions. The others of the memory class went to L1.
@@ -139,6 +141,7 @@ impl<'a> Cluster<'a> {
             sampler: &mut self.sampler,
             has_l3: self.has_l3,
             l3_stall: self.machine.memory.l3.latency.saturating_sub(self.machine.latency.load).into(),
+            replay_cycles: self.machine.replay_cycles(),
             counters,
             errors,
         };
@@ -208,6 +211,13 @@ impl<'a> Cluster<'a> {
         for core in self.counters.iter_mut().filter(|core| core.time > now + quantum) {
             *core = core.within(now);
         }
+    }
+
+    pub fn stall(&mut self, site: SiteId, cycles: u64) {
+        let core = &mut self.counters[self.current];
+        core.fault_stall += cycles;
+        core.time += cycles;
+        self.counts[site].stalls += cycles;
     }
 
     pub fn idle_until(&mut self, time: u64) {

@@ -17,6 +17,9 @@ pub struct CoreFigures {
     pub bank_stall_cycles: u64,
     pub memory_stall_cycles: u64,
     pub fetch_stall_cycles: u64,
+    /// Another part: waiting for faults to be detected, and restarting.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub fault_stall_cycles: u64,
     pub instructions: u64,
     /// Those of them that the threads' runtime executed.
     pub runtime_instructions: u64,
@@ -24,6 +27,10 @@ pub struct CoreFigures {
     pub l1_accesses: u64,
     pub l3_accesses: u64,
     pub fetch_misses: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// What the cores did during a run, or during its region of interest.
@@ -157,6 +164,10 @@ impl RegionClock {
 }
 
 impl Counters {
+    pub(super) fn stalls(&self) -> u64 {
+        self.bank_stall + self.memory_stall + self.fetch_stall + self.fault_stall
+    }
+
     fn combined(&self, other: &Self, apply: impl Fn(u64, u64) -> u64) -> Self {
         let each = |left: [u64; 3], right: [u64; 3]| [0, 1, 2].map(|class| apply(left[class], right[class]));
         Self {
@@ -169,6 +180,7 @@ impl Counters {
             bank_stall: apply(self.bank_stall, other.bank_stall),
             memory_stall: apply(self.memory_stall, other.memory_stall),
             fetch_stall: apply(self.fetch_stall, other.fetch_stall),
+            fault_stall: apply(self.fault_stall, other.fault_stall),
             runtime: apply(self.runtime, other.runtime),
             idle: apply(self.idle, other.idle),
             l3_bursts: apply(self.l3_bursts, other.l3_bursts),
@@ -184,20 +196,20 @@ impl Counters {
         let spent = self.time - self.idle;
         let share = |count, _| (u128::from(count) * u128::from(cycles) / u128::from(spent)) as u64;
         let kept = if spent > cycles { self.combined(self, share) } else { *self };
-        let stalls = kept.bank_stall + kept.memory_stall + kept.fetch_stall;
-        Self { time: cycles, idle: cycles - (kept.busy + kept.replay + stalls + kept.runtime), ..kept }
+        Self { time: cycles, idle: cycles - (kept.busy + kept.replay + kept.stalls() + kept.runtime), ..kept }
     }
 
     fn figures(&self) -> CoreFigures {
         CoreFigures {
             busy_cycles: self.busy,
             replay_cycles: self.replay,
-            stall_cycles: self.bank_stall + self.memory_stall + self.fetch_stall,
+            stall_cycles: self.stalls(),
             runtime_cycles: self.runtime,
             idle_cycles: self.idle,
             bank_stall_cycles: self.bank_stall,
             memory_stall_cycles: self.memory_stall,
             fetch_stall_cycles: self.fetch_stall,
+            fault_stall_cycles: self.fault_stall,
             instructions: self.instructions,
             runtime_instructions: self.runtime_instructions,
             errant_instructions: self.errant_instructions,
@@ -231,7 +243,11 @@ fn energy(machine: &Machine, core: usize, spent: &CoreFigures) -> f64 {
         (&machine.energy, machine.operating_point(core).voltage / machine.variation.nominal.voltage);
     let own = (spent.busy_cycles + spent.runtime_cycles) as f64 * energy.busy_cycle_nj
         + (spent.stall_cycles + spent.idle_cycles) as f64 * energy.idle_cycle_nj
-        + spent.errant_instructions as f64 * energy.replay_nj;
+        + if machine.replays_instructions() {
+            spent.errant_instructions as f64 * energy.replay_nj
+        } else {
+            0.0
+        };
     own * scale * scale
         + spent.l1_accesses as f64 * energy.l1_access_nj
         + (spent.l3_accesses + spent.fetch_misses) as f64 * energy.l3_access_nj

@@ -29,6 +29,7 @@ pub struct Running<'a> {
     pub has_l3: bool,
     /// What an access to L3 takes beyond one to L1.
     pub l3_stall: u64,
+    pub replay_cycles: u64,
 }
 
 impl Running<'_> {
@@ -172,7 +173,7 @@ impl Running<'_> {
             return 0;
         }
         let errors = self.find_errors::<0>() + self.find_errors::<1>() + self.find_errors::<2>();
-        self.time += errors * u64::from(self.machine.variation.replay_cycles);
+        self.time += errors * self.replay_cycles;
         errors
     }
 
@@ -194,8 +195,7 @@ impl Running<'_> {
         core.executed = self.errors.executed(self.until_error);
         core.instructions = core.executed.iter().sum();
         core.errant_instructions = core.errant.iter().sum();
-        core.replay = core.errant_instructions * u64::from(self.machine.variation.replay_cycles);
-        let stalls = core.bank_stall + core.memory_stall + core.fetch_stall;
-        core.busy = core.time - core.replay - stalls - core.runtime - core.idle;
+        core.replay = core.errant_instructions * self.replay_cycles;
+        core.busy = core.time - core.replay - core.stalls() - core.runtime - core.idle;
     }
 }

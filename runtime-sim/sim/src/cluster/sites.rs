@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use kerf_ir::BlockId;
+use kerf_ir::{BlockId, InstId, Table};
 use kerf_machine::{Cost, Exposure};
 
 pub type SiteId = usize;
@@ -68,6 +68,8 @@ pub struct Owner {
 pub struct Sites {
     /// Whether more than one core may run them.
     pub threaded: bool,
+    /// In a run with faults, the instructions that end a stretch for their sake.
+    pub fault_ends: Option<Table<InstId, bool>>,
     sites: Vec<Site>,
     pub owners: Vec<Owner>,
     pub(super) accesses: Vec<Access>,

@@ -17,6 +17,7 @@ use crate::plan::FunctionPlan;
 
 pub struct Stretch {
     pub block: BlockId,
+    pub start: InstId,
     /// The record is left right before this instruction.
     pub end: InstId,
     /// `None` if there is nothing to record.
@@ -40,7 +41,7 @@ pub enum Next {
 }
 
 /// The call that comes right before the end of `block`, if the code generator may turn it into a jump.
-pub fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
+fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
     let last = program[block].insts.iter().nth_back(1)?;
     let is_function = program.callee(last).is_none_or(|callee| program[callee].intrinsic().is_none());
     let returns = match program[block].successors[..] {
@@ -69,6 +70,17 @@ impl Sites {
     }
 
     fn ends_stretch(&self, program: &Program, inst: InstId) -> Option<Next> {
+        let for_faults = || self.fault_ends.as_ref().is_some_and(|ends| ends[inst]).then_some(Next::Code);
+        self.ends_any_stretch(program, inst).or_else(for_faults)
+    }
+
+    /// With faults, code follows every call that need not be a jump.
+    pub fn tail_call(&self, program: &Program, block: BlockId) -> Option<InstId> {
+        let must = |&call: &InstId| program[call].call().is_some_and(|call| call.must_tail);
+        tail_call(program, block).filter(|call| self.fault_ends.is_none() || must(call))
+    }
+
+    fn ends_any_stretch(&self, program: &Program, inst: InstId) -> Option<Next> {
         if self.threaded && is_atomic(program, inst) {
             return Some(Next::Atomic);
         }
@@ -90,7 +102,7 @@ impl Sites {
         calls: bool,
     ) -> Vec<Stretch> {
         // Code after a tail call would keep it from being one.
-        let last = tail_call(program, block).unwrap_or(program.terminator(block));
+        let last = self.tail_call(program, block).unwrap_or(program.terminator(block));
         let inner = program[block].insts.iter().take_while(|&inst| inst != last);
         let mut accesses = 0;
         let is_end = |&inst: &InstId| {
@@ -153,9 +165,10 @@ impl Sites {
             let polls = if at == 0 { is_reentry } else { returns_twice(ends[at - 1]) }
                 || calls && matches!(program[end].op, Op::Ret);
             let is_empty = cost + charged[at] == Cost::default() && issued[at].is_empty() && edges.is_empty();
-            let site = (polls || !is_empty).then(|| self.add(site, owner));
+            let site = (polls || !is_empty || self.fault_ends.is_some()).then(|| self.add(site, owner));
             let next = self.ends_stretch(program, end).unwrap_or(Next::Code);
-            stretches.push(Stretch { block, end, site, by_arrival, pointers, polls, next });
+            let start = if at == 0 { program[block].insts.first() } else { InstId(ends[at - 1].0 + 1) };
+            stretches.push(Stretch { block, start, end, site, by_arrival, pointers, polls, next });
         }
         stretches
     }

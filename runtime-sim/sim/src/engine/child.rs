@@ -21,6 +21,7 @@ use super::{
     threads, time,
 };
 use crate::cluster::Sites;
+use crate::faults::{FaultPlan, injector};
 use crate::layout::{self, STREAM_BUFFER_BYTES, Slot};
 use crate::private_files::PrivateFiles;
 use crate::{Launch, Observer};
@@ -41,6 +42,7 @@ pub struct Job<'a> {
     pub machine: &'a Machine,
     /// Those of a detailed run.
     pub sites: Option<&'a Sites>,
+    pub faults: Option<&'a FaultPlan>,
     pub launch: &'a Launch,
     pub openmp: &'a crate::openmp::Setup,
     pub words: &'a [Word],
@@ -107,6 +109,11 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
 
     if image.watches_libraries {
         stepper::start(linked.own_code.clone())?;
+    }
+    if let Some(plan) = job.faults {
+        // The child never leaves the call that lent these, and is alone in writing to the shared memory.
+        let (plan, counts) = unsafe { (&*std::ptr::from_ref(plan), &mut timing.faults.lend()[0]) };
+        injector::start(plan, machine, launch.seed, counts);
     }
     fault::install(shared)?;
     heap::start(image, linked.data_bytes, timing);
@@ -213,6 +220,7 @@ fn move_to(stack: Range<u64>, function: extern "C" fn()) -> io::Result<()> {
 extern "C" fn run_program() {
     let (start, constructors, startup) =
         PROGRAM.with(|(linked, startup)| (linked.start, linked.constructors.clone().leak(), *startup));
+    injector::begin_thread(layout::STACK, layout::STACK.end);
     super::set_errno(0);
     unsafe {
         for &mut constructor in constructors {

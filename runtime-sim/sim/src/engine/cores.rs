@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::shared::Timing;
 use super::{ChildState, memory, stand_ins, time};
 pub use crate::cluster::Counters;
-use crate::cluster::{Cluster, RegionClock, Sites};
+use crate::cluster::{Cluster, RegionClock, SiteId, Sites};
 use crate::layout::{BATCH_END, RECORDS, Slot};
 
 /// `void ()`: the cursor has reached [`BATCH_END`].
@@ -215,6 +215,21 @@ pub fn switch_to(core: usize) {
 
 pub fn idle_until(time: u64) {
     caught_up(|cores| cores.cluster.idle_until(time));
+}
+
+/// Time that the running core loses at `site` to faults, or to guarding against them.
+pub fn stall(site: SiteId, cycles: u64) {
+    caught_up(|cores| cores.cluster.stall(site, cycles));
+}
+
+pub fn errant_instructions() -> u64 {
+    caught_up(|cores| cores.cluster.counters()[cores.cluster.current()].errant_instructions)
+}
+
+/// For code that is about to run again, and so may go on without passing a poll.
+pub fn restart() {
+    time::check_limits(now());
+    CORES.with(Cores::begin_batch);
 }
 
 /// Work of the runtime.

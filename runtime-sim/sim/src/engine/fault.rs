@@ -11,6 +11,7 @@ use libc::{SIGSEGV, sighandler_t, siginfo_t, ucontext_t};
 
 use super::shared::Shared;
 use super::{Cause, ChildState, Stop, checked, memory, stand_ins, time};
+use crate::faults::injector;
 use crate::layout;
 
 pub const FATAL: [c_int; 6] =
@@ -72,6 +73,15 @@ pub fn find_frames(stop: &mut Stop) {
 
 /// Ends the child without flushing the program's streams, as a fatal signal does natively.
 pub fn stop(cause: Cause) -> ! {
+    stop_with(cause, find_frames)
+}
+
+/// Like [`stop`], for a failure that belongs to the instruction at `address`.
+pub fn stop_at(cause: Cause, address: u64) -> ! {
+    stop_with(cause, |stop| _ = stop.push_frame(address))
+}
+
+fn stop_with(cause: Cause, find_frames: impl FnOnce(&mut Stop)) -> ! {
     let record = unsafe { &mut *RECORD.with(|record| *record) };
     // Unwinding a wrecked stack may fault again. The frames found until then are kept.
     if record.is_none() {
@@ -86,6 +96,10 @@ pub fn stop(cause: Cause) -> ! {
 
 extern "C" fn on_signal(number: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     let from_hardware = info.si_code > 0;
+    // A trap that a corrupt value has caused is never taken.
+    if from_hardware && injector::is_astray() {
+        injector::verify();
+    }
     let address = if from_hardware { (unsafe { info.si_addr() }) as u64 } else { 0 };
     if address == layout::SLOTS - 1 && time::alarm_comes_first() {
         stop(Cause::Alarm);

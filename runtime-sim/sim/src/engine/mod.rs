@@ -21,6 +21,7 @@ mod process;
 mod processors;
 pub mod program;
 mod redirect;
+pub mod rewind;
 pub mod seccomp;
 mod shared;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_stepper.rs")]
@@ -49,8 +50,8 @@ pub use stepper::SEES_LIBRARIES;
 pub use support::{BEFORE_RETURN, CYCLES, EVENT, MATCH_LENGTH, ROUTE, SEARCHED_LENGTH, STRING_LENGTH};
 pub use time::may_read_clock;
 
-use crate::cluster::Sites;
 use crate::openmp::{self, Record};
+use crate::plan::Plan;
 use crate::private_files::{FileChanges, PrivateFiles, Server};
 use crate::{Error, Launch, Observer, Options, Timeline};
 
@@ -122,12 +123,13 @@ pub fn release_free_memory() {
 pub fn execute(
     image: &Image,
     machine: &Machine,
-    sites: Option<&Sites>,
+    plan: &Plan,
     launch: &Launch,
     words: &[Word],
     observer: Option<&mut dyn Observer>,
     cycles_so_far: impl Fn(&[u64], &Timing) -> u64,
 ) -> Result<Remains, Error> {
+    let (sites, faults) = (plan.detail.as_ref(), plan.faults.as_ref());
     let openmp = &openmp::Setup::new(machine, launch, image.is_threaded)?;
     let shared = Shared::new(image.slots)?;
     let timing = Timing::new(machine.cores as usize, sites.map_or(0, |sites| sites.owners.len()))?;
@@ -140,6 +142,7 @@ pub fn execute(
                 image,
                 machine,
                 sites,
+                faults,
                 launch,
                 openmp,
                 words,

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 
 use rustc_hash::FxHashMap;
 
+pub use super::link::section;
 use super::memory::Region;
 use super::{Cause, ChildState, fault, heap};
 use crate::layout;

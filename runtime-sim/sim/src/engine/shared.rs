@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Counters, RegionClock, SiteCounts};
 use crate::openmp::Record;
-use crate::{LevelFigures, Timeline, layout};
+use crate::{FaultCounts, LevelFigures, Timeline, layout};
 
 const MOST_FRAMES: usize = 64;
 /// Pages that are never written cost nothing.
@@ -58,6 +58,9 @@ pub enum Cause {
         address: u32,
     },
     Deadlock,
+    NoProgress {
+        attempts: u64,
+    },
     /// The texts are constants, which lie at the same address in the parent.
     Mistake(&'static str),
     Refused(&'static str),
@@ -144,6 +147,8 @@ pub struct Timing {
     pub in_region: Integers<Counters>,
     /// The heap's blocks in L1, then those in L3.
     pub heap: Integers<LevelFigures>,
+    /// Holds one.
+    pub faults: Integers<FaultCounts>,
 }
 
 impl Timing {
@@ -154,6 +159,7 @@ impl Timing {
             region: Integers::new(1)?,
             in_region: Integers::new(cores)?,
             heap: Integers::new(2)?,
+            faults: Integers::new(1)?,
         })
     }
 }

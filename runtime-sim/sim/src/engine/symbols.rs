@@ -61,6 +61,7 @@ impl<'a> Symbols<'a> {
         }
         support::symbol(&text)
             .or_else(|| super::cores::symbol(&text))
+            .or_else(|| super::rewind::symbol(&text))
             .or_else(|| super::firmware::symbol(&text))
             .or_else(|| crate::pipelines::stand_in(&text))
             .or_else(|| replacement(&text, self.image.refusals.len()))

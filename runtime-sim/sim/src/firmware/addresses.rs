@@ -1,5 +1,7 @@
 //! From the target's addresses to the host's, and the arithmetic on them, which wraps at 32 bits.
 
+use std::ops::Range;
+
 use kerf_ir::llvm::{Opcode, Value};
 use kerf_ir::{CastOp, InstId, Op, Predicate};
 
@@ -14,6 +16,17 @@ pub fn of_constant(address: u64) -> u64 {
     if address < NULL_PAGE { address } else { DEVICES.start + address }
 }
 
+/// Where a pointer in the target's memory may lead. Any other is a device's.
+const AREAS: [Range<u64>; 3] = [0..NULL_PAGE, CONSTANTS.start..NARROW_HEAP.end, STACK];
+
+/// What [`Narrowing::widen`] computes.
+pub fn of_pointer(address: u32) -> u64 {
+    let widened = |area: &Range<u64>| {
+        Some(area.start & !LOW_HALF | u64::from(address)).filter(|wide| area.contains(wide))
+    };
+    AREAS.iter().find_map(widened).unwrap_or(DEVICES.start + u64::from(address))
+}
+
 impl<'c> Narrowing<'_, 'c> {
     pub(super) fn narrow(&self, pointer: Value<'c>) -> Value<'c> {
         // Folding a constant's cast to 32 bits would rely on the layout that the module is about to lose.
@@ -23,8 +36,7 @@ impl<'c> Narrowing<'_, 'c> {
     pub(super) fn widen(&self, address: Value<'c>) -> Value<'c> {
         let (builder, word) = (&self.builder, self.word);
         let address = builder.resize(builder.resize(address, self.half), word);
-        let areas = [0..NULL_PAGE, CONSTANTS.start..NARROW_HEAP.end, STACK];
-        let high = areas.into_iter().fold(word.int(DEVICES.start), |otherwise, area| {
+        let high = AREAS.into_iter().fold(word.int(DEVICES.start), |otherwise, area| {
             let offset = builder.binary(Opcode::LLVMSub, address, word.int(area.start & LOW_HALF));
             let inside = builder.compare(Predicate::Ult, offset, word.int(area.end - area.start));
             builder.select(inside, word.int(area.start & !LOW_HALF), otherwise)

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use kerf_ir::llvm::{Builder, Handles, Module, Position, Type};
 use kerf_ir::{ConstantKind, Definition, FuncId, InstId, Op, Operand, Program, annotation};
 
+pub use addresses::of_pointer;
 pub use devices::{Device, Devices, Read};
 
 /// Whether the triple is of a little-endian target with 32-bit pointers that can be simulated.

@@ -3,7 +3,9 @@
 
 mod clock;
 mod edges;
+mod faults;
 mod library;
+mod locals;
 mod records;
 mod stack;
 mod watch;
@@ -22,22 +24,9 @@ pub fn instrument<'c>(
     plan: &Plan,
     watches_libraries: bool,
 ) {
-    let context = module.context();
-    let mut arrivals = Table::filled(program.blocks.ids(), Vec::new());
-    for (from, block) in program.blocks.iter() {
-        block.successors.iter().for_each(|&to| arrivals[to].push(from));
-    }
-    let editor = Editor {
-        module,
-        program,
-        handles,
-        plan,
-        watches_libraries,
-        arrivals,
-        builder: context.builder(),
-        word: context.int_type(64),
-    };
+    let editor = Editor::new(module, program, handles, plan, watches_libraries);
     for function in &plan.functions {
+        editor.expose(function);
         if let Some(saving) = plan.stack_saving {
             editor.track_stack(function, saving);
         }
@@ -59,6 +48,14 @@ pub fn instrument<'c>(
     editor.add_forwarders();
     if watches_libraries {
         editor.watch_libraries();
+    }
+}
+
+/// The last edit of a run with faults.
+pub fn move_locals<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, plan: &Plan) {
+    if let Some(faults) = &plan.faults {
+        let editor = Editor::new(module, program, handles, plan, false);
+        program.bodies().filter(|&id| faults.exposed[id]).for_each(|id| editor.move_locals(id));
     }
 }
 
@@ -84,7 +81,31 @@ struct Editor<'a, 'c> {
     word: Type<'c>,
 }
 
-impl<'c> Editor<'_, 'c> {
+impl<'a, 'c> Editor<'a, 'c> {
+    fn new(
+        module: &'a Module<'c>,
+        program: &'a Program,
+        handles: &'a Handles<'c>,
+        plan: &'a Plan,
+        watches_libraries: bool,
+    ) -> Self {
+        let context = module.context();
+        let mut arrivals = Table::filled(program.blocks.ids(), Vec::new());
+        for (from, block) in program.blocks.iter() {
+            block.successors.iter().for_each(|&to| arrivals[to].push(from));
+        }
+        Self {
+            module,
+            program,
+            handles,
+            plan,
+            watches_libraries,
+            arrivals,
+            builder: context.builder(),
+            word: context.int_type(64),
+        }
+    }
+
     fn before(&self, inst: InstId) {
         self.builder.position_before(self.handles.insts[inst]);
     }

@@ -10,7 +10,7 @@ use kerf_ir::{BlockId, Predicate};
 use kerf_machine::RegionMark;
 
 use super::{Editor, declare};
-use crate::cluster::{Next, SiteId, Stretch, is_bare_return, tail_call};
+use crate::cluster::{Next, SiteId, Sites, Stretch, is_bare_return};
 use crate::engine::cores::{CHECK_LIMITS, CROSS_REGION, POLL, TAKE_TURN};
 use crate::layout::{BATCH_END, Slot};
 use crate::plan::FunctionPlan;
@@ -48,6 +48,7 @@ impl<'c> Editor<'_, 'c> {
                     polls.push(self.is_poll_due(cursor));
                 }
             }
+            self.end_exposed(function.id, stretch);
             match stretch.next {
                 Next::Library if self.plan.has_limit => self.call_engine(CHECK_LIMITS, &[]),
                 Next::Atomic => self.call_engine(TAKE_TURN, &[]),
@@ -56,7 +57,7 @@ impl<'c> Editor<'_, 'c> {
                 }
                 Next::Library | Next::Code => {}
             }
-            if tail_call(self.program, stretch.block) == Some(stretch.end)
+            if self.sites().tail_call(self.program, stretch.block) == Some(stretch.end)
                 && let [next] = self.program[stretch.block].successors[..]
                 && let Some(&site) = returns.get(&next)
             {
@@ -94,8 +95,12 @@ impl<'c> Editor<'_, 'c> {
         jump.erase();
     }
 
+    fn sites(&self) -> &Sites {
+        self.plan.detail.as_ref().expect("only a detailed run has sites")
+    }
+
     fn header(&self, site: SiteId) -> Value<'c> {
-        self.word.int(self.plan.detail.as_ref().expect("only a detailed run has sites").header(site))
+        self.word.int(self.sites().header(site))
     }
 
     pub(super) fn record_site(&self, site: SiteId, words: &[Value<'c>]) -> Value<'c> {
@@ -115,8 +120,9 @@ impl<'c> Editor<'_, 'c> {
         end
     }
 
-    fn call_engine(&self, name: &str, arguments: &[Value<'c>]) {
-        let signature = self.module.context().void_type().function(&vec![self.word; arguments.len()]);
+    pub(super) fn call_engine(&self, name: &str, arguments: &[Value<'c>]) {
+        let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        let signature = self.module.context().void_type().function(&types);
         self.builder.call(declare(self.module, name, signature), arguments);
     }
 

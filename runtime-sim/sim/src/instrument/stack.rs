@@ -105,7 +105,7 @@ impl<'c> Editor<'_, 'c> {
         }
     }
 
-    fn is_variable_alloca(&self, inst: InstId, entry: BlockId) -> bool {
+    pub(super) fn is_variable_alloca(&self, inst: InstId, entry: BlockId) -> bool {
         let inst = &self.program[inst];
         matches!(inst.op, Op::Alloca { .. })
             && (inst.block != entry || self.program.int(inst.operands[0]).is_none())

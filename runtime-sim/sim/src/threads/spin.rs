@@ -69,6 +69,9 @@ pub(super) fn is_stuck(thread: ThreadId) -> bool {
 }
 
 pub extern "C" fn iteration(uses: u64) {
+    if crate::faults::injector::is_astray() {
+        return;
+    }
     let me = current();
     leaving(me);
     let iterations = SPINNING.with(|spinning| {

@@ -27,10 +27,11 @@ pub use regions::{Clobber, IdealRegions, Regions};
 use crate::{Error, Launch, Options, Prepared, Run, engine, prepare_with};
 use observations::Observations;
 use probes::Probe;
+pub(crate) use probes::VA_LIST_BYTES;
 use tracer::Tracer;
 
 /// These move to another stack, whose activations the tracer would take for this one's.
-const STACK_SWITCHERS: [&str; 2] = ["makecontext", "swapcontext"];
+pub(crate) const STACK_SWITCHERS: [&str; 2] = ["makecontext", "swapcontext"];
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Checks {
@@ -38,6 +39,8 @@ pub struct Checks {
     pub regions: bool,
     /// In place of the program's cuts, make one just before each write that would clobber a read.
     pub ideal_regions: bool,
+    /// Those regions keep `idem`'s promise too: a write clobbers a read even if the region had written there before.
+    pub strictly: bool,
 }
 
 /// A program that is compiled for tracing.

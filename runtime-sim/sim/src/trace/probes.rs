@@ -13,7 +13,7 @@ use crate::event_function;
 use crate::instrument::return_slot;
 
 /// The size of a `va_list` on the host, which is the only target whose variadic functions can run.
-const VA_LIST_BYTES: u64 = if cfg!(target_arch = "x86_64") { 24 } else { 32 };
+pub const VA_LIST_BYTES: u64 = if cfg!(target_arch = "x86_64") { 24 } else { 32 };
 
 /// Intrinsics that LLVM says may touch their pointers' memory, and that compile to no such access.
 const MARKERS: [&str; 8] = [

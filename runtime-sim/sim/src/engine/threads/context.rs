@@ -14,7 +14,7 @@ use crate::engine::{ChildState, link, program, set_errno};
 use crate::layout::Slot;
 use crate::threads::rewrite::LOCALS_SECTION;
 
-const SLOTS: [Slot; 3] = [Slot::THREAD_LOCALS, Slot::STACK_IN_USE, Slot::STACK_WRITTEN];
+const SLOTS: [Slot; 4] = [Slot::THREAD_LOCALS, Slot::STACK_IN_USE, Slot::STACK_WRITTEN, Slot::LOCALS];
 const GLOBAL_LOCALE: libc::locale_t = -1isize as _;
 
 /// Room for a `fenv_t`.
@@ -80,7 +80,7 @@ pub fn locals_bytes() -> u64 {
 
 pub struct Context {
     errno: c_int,
-    slots: [u64; 3],
+    slots: [u64; 4],
     locale: libc::locale_t,
     floats: Option<FloatEnvironment>,
     libraries: SmallVec<[u8; 64]>,
@@ -111,7 +111,7 @@ impl Context {
         VARIABLES.with(|Variables { own: (start, bytes), initial, .. }| {
             let copy = locals + *start % PAGE;
             program::copy(copy, bytes.as_ptr() as u64, bytes.len() as u64);
-            let slots = [copy.wrapping_sub(*start), 0, 0];
+            let slots = [copy.wrapping_sub(*start), 0, 0, 0];
             Self { errno: 0, slots, locale: GLOBAL_LOCALE, floats, libraries: initial.clone() }
         })
     }

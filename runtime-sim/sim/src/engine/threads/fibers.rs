@@ -10,6 +10,7 @@ use super::context::{self, Context};
 use super::ending;
 use crate::engine::shared::{Message, Stuck};
 use crate::engine::{Cause, ChildState, Stop, child, fault, memory};
+use crate::faults::injector;
 use crate::layout::{self, THREAD_STACKS};
 use crate::threads::{MAIN, ThreadId};
 
@@ -99,8 +100,13 @@ fn add(thread: ThreadId, memory: Range<u64>, top: u64, body: impl FnOnce() + 'st
 }
 
 pub fn take_stack(bytes: u64) -> Option<Stack> {
-    let bytes =
-        bytes.max(LEAST_STACK).checked_add(context::locals_bytes())?.checked_next_multiple_of(GUARD)?;
+    // With faults, locals and frames each get a part.
+    let parts = if injector::is_on() { 2 } else { 1 };
+    let bytes = bytes
+        .max(LEAST_STACK)
+        .checked_mul(parts)?
+        .checked_add(context::locals_bytes())?
+        .checked_next_multiple_of(GUARD)?;
     FIBERS.with(|fibers| {
         if let Some(place) = fibers.unused.iter().rposition(|unused| unused.end - unused.start == bytes) {
             return Some(Stack(fibers.unused.remove(place)));
@@ -117,9 +123,10 @@ pub fn create(thread: ThreadId, Stack(memory): Stack, body: impl FnOnce() + 'sta
     let locals = memory.end - context::locals_bytes();
     let context = Context::for_new_thread(locals);
     ending::begin(thread);
-    add(thread, memory, locals, move || {
+    add(thread, memory.clone(), locals, move || {
         context.restore();
         drop(context);
+        injector::begin_thread(memory.start..locals, memory.end);
         body();
         ending::end_thread()
     });

@@ -58,7 +58,7 @@ impl<'a> Tracer<'a> {
         Self {
             subject,
             checks,
-            stack_persists: checks.regions && subject.program.reexecutes(),
+            stack_persists: (checks.regions || checks.strictly) && subject.program.reexecutes(),
             frames: Frames::new(subject),
             objects: Objects::default(),
             shadow: Shadow::new(),
@@ -143,7 +143,9 @@ impl<'a> Tracer<'a> {
             if checks.dependences {
                 depend(history, writes, frames, dependences, storage);
             }
-            if in_region && history.region != *region {
+            if in_region
+                && (history.region != *region || checks.strictly && !writes && history.exposed.is_none())
+            {
                 history.region = *region;
                 history.exposed =
                     (!writes).then_some(ExposedRead { inst: top.position.inst, operation, by_library });
