@@ -9,7 +9,7 @@ use itertools::Itertools;
 use kerf_machine::Machine;
 use serde::{Serialize, Serializer};
 
-use crate::options::{MachineArgs, SIMULATED_MACHINE};
+use crate::options::{MachineArgs, SIMULATED_MACHINE, load_machine};
 
 /// Varied like a key, it stands for `--machine`.
 const MACHINE: &str = "machine";
@@ -45,8 +45,7 @@ impl GridArgs {
                     key => settings.push(format!("{key}={value}")),
                 }
             }
-            let (machine, given) = (Machine::load(name, &settings)?, settings.len());
-            kerf_sim::check_policy(&machine)?;
+            let (machine, given) = (load_machine(name, &settings)?, settings.len());
             settings.retain(|setting| match machine.without_effect(&key_of(setting)) {
                 Some(complaint) => {
                     complaints.push((key_of(setting), complaint));

@@ -1,8 +1,10 @@
 //! The commands, their reports, and all terminal and file output.
 
 mod audit;
+mod bug;
 mod cc;
 mod check_file;
+mod children;
 mod cluster_summary;
 mod commands;
 mod comparison;
@@ -11,6 +13,7 @@ mod exit;
 mod grid;
 mod html;
 mod input;
+mod installation;
 mod options;
 mod output;
 mod progress;
@@ -30,8 +33,9 @@ mod transform;
 mod views;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
-use std::process::ExitCode;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::error::{ContextKind, ErrorKind};
@@ -41,6 +45,9 @@ use commands::Command;
 
 /// The release of LLVM whose C API kerf is written against.
 const LLVM_MAJOR: u32 = 22;
+
+/// `kerf check` leaves it for its file's.
+static STARTING_FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());
 
 /// Transform LLVM IR and measure the result on a simulator.
 ///
@@ -53,25 +60,32 @@ struct Cli {
 }
 
 /// Runs the command on the command line, or `fixed_command` with the command line as its arguments.
-pub fn main(fixed_command: Option<&str>) -> ExitCode {
+pub fn main(fixed_command: Option<&str>) -> ! {
     sigpipe::reset();
+    LazyLock::force(&STARTING_FOLDER);
+    installation::add_cxx_name();
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    if let Some(command) = fixed_command.or_else(|| compiler_named(words.first()?)) {
+    if let Some(command) = fixed_command.or_else(|| command_named(words.first()?)) {
         words.insert(1, command.into());
     }
     if words.get(1).is_some_and(|command| command == "sim") {
         exit::leave_statuses_to_the_program();
     }
-    exit::status_of(|| {
+    let status = exit::status_of(|| {
         let cli = Cli::try_parse_from(normalize(words)?).map_err(advise)?;
         check_llvm_version()?;
         cli.command.run()
-    })
+    });
+    children::dismiss_keeper();
+    let _ = std::io::stdout().flush();
+    // LLVM's static destructors would only free memory, at a cost that a small input notices.
+    signal_hook::low_level::exit(status.into())
 }
 
-/// The command that stands in for a compiler, if kerf was started under its one-word name.
-fn compiler_named(program: &OsStr) -> Option<&'static str> {
+/// The command, if kerf was started under its one-word name.
+fn command_named(program: &OsStr) -> Option<&'static str> {
     match Path::new(program).file_name()?.to_str()?.strip_prefix("kerf-")? {
+        "opt" => Some("opt"),
         "cxx" => Some("c++"),
         name => cc::Language::COMMANDS.into_iter().find(|&command| command == name),
     }
@@ -101,9 +115,7 @@ fn advise(error: clap::Error) -> anyhow::Error {
 
 fn check_llvm_version() -> Result<()> {
     let [major, minor, patch] = kerf_ir::llvm::version();
-    ensure!(
-        major == LLVM_MAJOR,
-        "kerf needs LLVM {LLVM_MAJOR}, but the library it loaded is {major}.{minor}.{patch}"
-    );
+    let fault = format!("kerf needs LLVM {LLVM_MAJOR}, but the library it loaded is {major}.{minor}.{patch}");
+    ensure!(major == LLVM_MAJOR, children::missing(fault, "libllvm22"));
     Ok(())
 }

@@ -36,7 +36,7 @@ pub struct MachineArgs {
 
 impl MachineArgs {
     pub fn load(&self, default: &str) -> Result<Machine> {
-        Ok(Machine::load(self.machine.as_deref().unwrap_or(default), &self.set)?)
+        load_machine(self.machine.as_deref().unwrap_or(default), &self.set)
     }
 
     /// Refuses a `--set` that cannot change a run on `machine`. Switching variation or faults off by name excuses
@@ -59,6 +59,14 @@ impl MachineArgs {
     pub fn files_with<'a>(&'a self, inputs: &'a [PathBuf]) -> Vec<&'a Path> {
         inputs.iter().map(PathBuf::as_path).chain(self.machine.as_deref().map(Path::new)).collect()
     }
+}
+
+/// A preset or a machine file, with `settings` applied. The policies are the simulator's to know.
+pub fn load_machine(name: &str, settings: &[String]) -> Result<Machine> {
+    let check = |machine: &Machine| {
+        kerf_sim::check_policy(machine).err().map(|error| ("scheduler.policy".to_owned(), error.to_string()))
+    };
+    Ok(Machine::load_checked(name, settings, check)?)
 }
 
 /// What the commands that transform a module without running it have in common.

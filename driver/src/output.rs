@@ -1,17 +1,19 @@
 //! Output files, which appear whole or not at all.
 //!
-//! A regular file is written beside its place and renamed into it. Anything else, such as a device or a
-//! pipe, cannot be replaced and is written directly.
+//! A regular file is written beside its place, with no name so that a kill leaves nothing, and renamed into
+//! it. Anything else, such as a device or a pipe, cannot be replaced and is written directly.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+use tempfile::TempPath;
 
-use crate::input::{is_ir_name, is_source_name};
+use crate::input::{is_ir_name, is_project_name, is_source_name};
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -38,6 +40,7 @@ impl Output {
         let target = Target::check(path).with_context(|| format!("cannot write {}", path.display()))?;
         let output = Self { name: path.to_owned(), target };
         ensure!(!output.replaces(is_source_name), "will not replace the source file {}", path.display());
+        ensure!(!output.replaces(is_project_name), "will not replace the input {}", path.display());
         Ok(output)
     }
 
@@ -80,14 +83,24 @@ impl Output {
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        let written = match &self.target {
-            Target::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            Target::Stream => {
-                File::options().append(true).open(&self.name).and_then(|mut file| file.write_all(bytes))
-            }
-            Target::File(path) => replace(path, bytes),
-        };
-        written.with_context(|| format!("cannot write {}", self.describe()))
+        Self::write_together([(self, bytes)])
+    }
+
+    /// Replaces no file unless there is room for all of them.
+    pub fn write_together<'a>(outputs: impl IntoIterator<Item = (&'a Self, &'a [u8])>) -> Result<()> {
+        let failure = |output: &Self| format!("cannot write {}", output.describe());
+        let mut drafts = Vec::new();
+        for (output, bytes) in outputs {
+            let written = match &output.target {
+                Target::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+                Target::Stream => {
+                    File::options().append(true).open(&output.name).and_then(|mut file| file.write_all(bytes))
+                }
+                Target::File(path) => Draft::of(path, bytes).map(|draft| drafts.push((output, draft))),
+            };
+            written.with_context(|| failure(output))?;
+        }
+        drafts.into_iter().try_for_each(|(output, draft)| draft.replace().with_context(|| failure(output)))
     }
 
     fn replaces(&self, is_precious: impl Fn(&Path) -> bool) -> bool {
@@ -123,7 +136,7 @@ impl Target {
         }
         let target = Self::follow_symlinks(path)?;
         if let Self::File(path) = &target {
-            create_beside(path).context("no file can be created in its directory")?;
+            Draft::beside(path).context("no file can be created in its directory")?;
         }
         Ok(target)
     }
@@ -151,21 +164,50 @@ impl Target {
     }
 }
 
-fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let directory = path.parent().expect("a file is in a directory");
-    tempfile::Builder::new().prefix(".kerf-").make_in(directory, |path| File::create_new(path))
+/// The new contents of a file.
+struct Draft<'a> {
+    place: &'a Path,
+    file: File,
+    /// Only on a file system that has no unnamed files.
+    name: Option<TempPath>,
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let new = create_beside(path)?;
-    let mut file = new.as_file();
-    if let Ok(old) = fs::metadata(path) {
-        // Only a privileged user can give a file away; for anyone else it becomes their own.
-        let _ = fchown(file, Some(old.uid()), Some(old.gid()));
-        file.set_permissions(Permissions::from_mode(old.mode()))?;
+impl<'a> Draft<'a> {
+    fn beside(place: &'a Path) -> io::Result<Self> {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        if let Ok(file) = rustix::fs::open(directory_of(place), flags, Mode::from(0o666)) {
+            return Ok(Self { place, file: file.into(), name: None });
+        }
+        let (file, name) = name_beside(place, |name| File::create_new(name))?;
+        Ok(Self { place, file, name: Some(name) })
     }
-    file.write_all(bytes)?;
-    // Some file systems report a full disk no earlier than this.
-    file.sync_data()?;
-    new.persist(path).map(drop).map_err(|failure| failure.error)
+
+    fn of(place: &'a Path, bytes: &[u8]) -> io::Result<Self> {
+        let mut draft = Self::beside(place)?;
+        if let Ok(old) = fs::metadata(place) {
+            // Only a privileged user can give a file away; for anyone else it becomes their own.
+            let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()));
+            draft.file.set_permissions(Permissions::from_mode(old.mode()))?;
+        }
+        draft.file.write_all(bytes)?;
+        // Some file systems report a full disk no earlier than this.
+        draft.file.sync_data()?;
+        Ok(draft)
+    }
+
+    fn replace(self) -> io::Result<()> {
+        let open = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let link = |name: &Path| Ok(linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let name = self.name.map_or_else(|| name_beside(self.place, link).map(|((), name)| name), Ok)?;
+        name.persist(self.place).map_err(|failure| failure.error)
+    }
+}
+
+fn directory_of(file: &Path) -> &Path {
+    file.parent().expect("a file is in a directory")
+}
+
+/// Has `make` put a file under an unused name beside `place`.
+fn name_beside<T>(place: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    Ok(tempfile::Builder::new().prefix(".kerf-").make_in(directory_of(place), make)?.into_parts())
 }

@@ -118,11 +118,11 @@ impl Report {
     }
 
     pub fn write(&self, files: &ReportFiles) -> Result<()> {
-        files.json.iter().try_for_each(|output| self.write_json(output))?;
+        files.json.iter().try_for_each(|output| output.write(&self.to_json()?))?;
         files.html.iter().try_for_each(|output| output.write(html::page(self)?.as_bytes()))
     }
 
-    pub fn write_json(&self, output: &Output) -> Result<()> {
-        output.write((serde_json::to_string_pretty(self)? + "\n").as_bytes())
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        Ok((serde_json::to_string_pretty(self)? + "\n").into())
     }
 }

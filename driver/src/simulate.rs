@@ -10,8 +10,9 @@ use kerf_sim::trace::Traced;
 use kerf_sim::{Error, Launch, Options, Prepared};
 use serde::Serialize;
 
-use crate::exit::guard_llvm;
-use crate::input::ProgramArgs;
+use crate::bug;
+use crate::exit::guard_code_generator;
+use crate::input::{ProgramArgs, language_libraries};
 use crate::report::lossy;
 
 /// `argv[0]`. A name taken from the inputs would let renaming a file change the figures.
@@ -71,17 +72,29 @@ impl RunArgs {
         machine: &Machine,
         compile: impl FnOnce(Module, &Machine, &Options) -> Result<T, Error>,
     ) -> Result<T> {
+        bug::note_simulation(self.words(program));
+        let named = program.compiler.libraries.iter().map(OsString::from);
         let options = Options {
             entry: program.entry.clone(),
             max_cycles: self.max_cycles,
             max_memory: self.max_memory,
-            libraries: program.compiler.libraries.iter().map(OsString::from).collect(),
+            libraries: named.chain(language_libraries(&module, &program.compiler.libraries)?).collect(),
             library_paths: program.compiler.library_dirs.clone(),
             devices: self.devices.clone(),
         };
-        let _guard = guard_llvm("cannot compile the program for this host");
+        let _guard = guard_code_generator("cannot compile the program for this host");
         kerf_transforms::runtime::link(&mut module, machine)?;
         Ok(compile(module, machine, &options)?)
+    }
+
+    /// What `kerf sim` needs to run the same program, once that is linked.
+    fn words(&self, program: &ProgramArgs) -> Vec<String> {
+        let mut words = vec![format!("--entry={}", program.entry)];
+        words.extend(program.compiler.libraries.iter().map(|name| format!("-l{name}")));
+        words.extend(self.max_cycles.map(|cycles| format!("--max-cycles={cycles}")));
+        words.push("--".to_owned());
+        words.extend(self.arguments.iter().map(|word| word.to_string_lossy().into_owned()));
+        words
     }
 
     /// What the program may read, as far as the command line shows: standard input and its arguments.

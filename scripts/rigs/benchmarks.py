@@ -147,6 +147,11 @@ def opt_time(settings: Settings) -> None:
 
     headings = ["kerf opt -S", "opt -S", "kerf / opt", "kerf opt -O2", "opt -O2", "kerf / opt"]
     corpus_table("kerf opt, seconds", headings, settings.programs, measure)
+    with scratch() as folder:
+        (folder / "tiny.ll").write_text("define i32 @f() { ret i32 0 }")
+        files: list[Word] = [folder / "tiny.ll", "-o", folder / "output"]
+        table = Table("kerf opt on one instruction, seconds", ["input", *headings])
+        table.add(["tiny.ll", *compare("-S", *files), *compare("-O2", *files)])
 
 
 def build_time(settings: Settings) -> None:

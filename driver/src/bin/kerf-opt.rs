@@ -1,5 +1,5 @@
 //! `kerf opt`, for builds that want one word.
 
-fn main() -> std::process::ExitCode {
+fn main() {
     kerf::main(Some("opt"))
 }

@@ -1,7 +1,8 @@
 //! Picks kerf's options out of a compiler's command line.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
@@ -10,6 +11,9 @@ use super::words::{split, starts_with_any};
 use crate::input::BYTE_ORDER_MARK;
 
 const MAX_NESTING: usize = 32;
+/// Of all the response files of a command together, each counted as often as it is named.
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_FILES: usize = 10_000;
 
 /// The compiler's options whose value, in the next word, could be taken for one of kerf's.
 const WITH_VALUE: [&str; 7] = ["-MF", "-MQ", "-MT", "-mllvm", "-mmlir", "-o", "-z"];
@@ -19,7 +23,7 @@ pub fn separate(command: &clap::Command, words: &[OsString]) -> Result<Vec<OsStr
     if matches!(words, [word] if word == "--help" || word == "-h") {
         return Ok(words.to_vec());
     }
-    let words = expand(words.to_vec(), 0)?;
+    let words = expand(words.to_vec(), 0, &mut Expanded::default())?;
     // Otherwise `--entry` is the linker's.
     let is_whole = words.iter().any(|word| name_of(word) == Some("whole-program"));
     let is_ours = |name: &&str| !["help", "version"].contains(name) && (is_whole || *name != "entry");
@@ -53,18 +57,35 @@ fn name_of(word: &OsStr) -> Option<&str> {
     Some(option.strip_prefix('-').unwrap_or(option))
 }
 
+/// The response files that have been read.
+#[derive(Default)]
+struct Expanded {
+    files: usize,
+    bytes: u64,
+}
+
 /// A file that cannot be read as plain text is left for the compiler to read or complain of.
-fn expand(words: Vec<OsString>, depth: usize) -> Result<Vec<OsString>> {
+fn expand(words: Vec<OsString>, depth: usize, so_far: &mut Expanded) -> Result<Vec<OsString>> {
     let mut expanded = Vec::new();
     for word in words {
-        let text = word.as_bytes().strip_prefix(b"@").and_then(|name| fs::read(OsStr::from_bytes(name)).ok());
-        match text.filter(|text| !text.contains(&0)) {
-            Some(text) => {
-                ensure!(depth < MAX_NESTING, "the response file {} includes itself", word.display());
-                expanded
-                    .extend(expand(split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text)), depth + 1)?);
-            }
-            None => expanded.push(word),
+        let file =
+            word.as_bytes().strip_prefix(b"@").and_then(|name| File::open(OsStr::from_bytes(name)).ok());
+        let mut text = Vec::new();
+        let is_read = file.is_some_and(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text).is_ok());
+        so_far.files += usize::from(is_read);
+        so_far.bytes += text.len() as u64;
+        ensure!(
+            so_far.bytes <= MAX_BYTES && so_far.files <= MAX_FILES,
+            "at {} the response files exceed {} MiB or {MAX_FILES} files",
+            word.display(),
+            MAX_BYTES >> 20
+        );
+        if is_read && !text.contains(&0) {
+            ensure!(depth < MAX_NESTING, "the response file {} includes itself", word.display());
+            let words = split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text));
+            expanded.extend(expand(words, depth + 1, so_far)?);
+        } else {
+            expanded.push(word);
         }
     }
     Ok(expanded)

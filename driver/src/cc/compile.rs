@@ -11,6 +11,7 @@ use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Round};
 
 use super::jobs::Job;
 use super::{Build, record};
+use crate::bug;
 use crate::exit::SUCCESS;
 use crate::input::ensure_entry;
 use crate::output::Output;
@@ -107,7 +108,9 @@ impl Stages<'_> {
     fn read<'c>(&self, llvm: &'c Context) -> Result<Module<'c>> {
         let bitcode = fs::read(&self.to_kerf)?;
         fs::remove_file(&self.to_kerf)?;
-        Ok(llvm.parse(&bitcode, &self.job.input().to_string_lossy())?)
+        let module = llvm.parse(&bitcode, &self.job.input().to_string_lossy())?;
+        bug::note_round(bitcode);
+        Ok(module)
     }
 
     fn run_round(&self, module: &mut Module, round: Round) -> Result<()> {

@@ -2,16 +2,18 @@
 //! of options here.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::words::{self, starts_with_any, take_line};
 use crate::exit::{SUCCESS, say};
+use crate::input::{CLANG, FLANG};
+use crate::{LLVM_MAJOR, children};
 
 /// The lines with which `-###` and `-v` begin.
 const BANNER: [&str; 8] = [
@@ -48,8 +50,8 @@ impl Plan {
     pub fn ask(driver: &Job, temporary: &Path) -> Result<Option<Self>> {
         let arguments = [&["-###".into()], &driver.arguments[..]].concat();
         let (mut command, _file) = words::command(&driver.program, &arguments)?;
-        let answer = command.env("TMPDIR", temporary).stdin(Stdio::null()).output();
-        let answer = answer.with_context(|| driver.cannot_run())?;
+        let answer =
+            children::output(command.env("TMPDIR", temporary).stdin(Stdio::null()).stderr(Stdio::piped()))?;
         let mut plan = Self { triple: String::new(), jobs: Vec::new(), messages: Vec::new() };
         let (mut rest, verbose) = (&answer.stderr[..], driver.has("-v"));
         while !rest.is_empty() {
@@ -65,15 +67,41 @@ impl Plan {
                 plan.triple = triple.trim().to_owned();
             }
             let names_version = plan.triple.is_empty() && text.contains("lang version ");
+            if names_version {
+                check_release(&driver.program, &text)?;
+            }
             if verbose || !(names_version || BANNER.iter().any(|start| text.starts_with(start))) {
                 plan.messages.extend(line);
             }
         }
+        plan.check_linker()?;
         Ok(answer.status.success().then_some(plan))
+    }
+
+    /// The driver names a linker that it has found by its path.
+    fn check_linker(&self) -> Result<()> {
+        const LLD: &str = "ld.lld";
+        let is_refused =
+            String::from_utf8_lossy(&self.messages).contains("linker name in argument '-fuse-ld=lld");
+        let is_absent = is_refused || self.jobs.iter().any(|job| job.program == LLD);
+        children::not_installed(LLD.as_ref()).filter(|_| is_absent).map_or(Ok(()), Err)
     }
 
     pub fn print_messages(&self) {
         let _ = std::io::stderr().write_all(&self.messages);
+    }
+}
+
+/// Another release's jobs take other options, and its IR may not load.
+fn check_release(driver: &OsStr, banner: &str) -> Result<()> {
+    let version = banner.split("lang version ").nth(1).and_then(|rest| rest.split_whitespace().next());
+    match version.filter(|version| !version.starts_with(&format!("{LLVM_MAJOR}."))) {
+        Some(version) => {
+            let fault =
+                format!("the {} on the PATH is of LLVM {version}, not {LLVM_MAJOR}", driver.display());
+            Err(children::missing(fault, if driver == FLANG { FLANG } else { CLANG }))
+        }
+        None => Ok(()),
     }
 }
 
@@ -127,7 +155,11 @@ impl Job {
         if self.stdin.is_some() {
             command.stdin(Stdio::piped());
         }
-        self.finish(&mut command.spawn().with_context(|| self.cannot_run())?)
+        let reads_terminal = self.stdin.is_none()
+            && (self.has("-") || self.has("/dev/stdin"))
+            && std::io::stdin().is_terminal();
+        let spawn = if reads_terminal { children::spawn_in_foreground } else { children::spawn };
+        self.finish(&mut spawn(&mut command)?)
     }
 
     /// Feeds the job's process, and waits for it.
@@ -146,9 +178,5 @@ impl Job {
     pub fn show(&self) {
         let words = [std::slice::from_ref(&self.program), &self.arguments].concat();
         say(format_args!(" {}", String::from_utf8_lossy(&words::join(&words)).trim_end()));
-    }
-
-    fn cannot_run(&self) -> String {
-        format!("cannot run {}", self.program.display())
     }
 }

@@ -15,6 +15,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::jobs::Job;
 use super::words;
+use crate::children::spawn;
 
 pub struct Launcher {
     /// Print each job, as the driver does for `-v`.
@@ -69,14 +70,14 @@ impl Launcher {
 }
 
 impl Standby {
-    fn start(program: PathBuf) -> io::Result<Self> {
+    fn start(program: PathBuf) -> Result<Self> {
         let (reader, writer) = io::pipe()?;
         fcntl_setfd(&reader, FdFlags::empty())?;
         let file = format!("/proc/self/fd/{}", reader.as_raw_fd());
         std::fs::metadata(&file)?;
         // Should kerf die first, it checks an empty input and ends quietly.
         let process =
-            Command::new(&program).arg("-cc1").arg(words::glued("@", file)).stdin(Stdio::piped()).spawn()?;
+            spawn(Command::new(&program).arg("-cc1").arg(words::glued("@", file)).stdin(Stdio::piped()))?;
         Ok(Self { program, process, arguments: Some(writer) })
     }
 

@@ -9,7 +9,7 @@ mod jobs;
 mod launcher;
 pub mod record;
 mod stages;
-mod words;
+pub mod words;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -19,8 +19,9 @@ use kerf_machine::{Machine, PRESETS};
 use kerf_transforms::{Pipeline, Sees};
 use serde_json::json;
 
+use crate::children::temporary_folder;
 use crate::exit::{SUCCESS, explain, warn};
-use crate::input::{CLANG, CLANG_CXX, KERF_MACRO, flags_for};
+use crate::input::{CLANG, CLANG_CXX, FLANG, KERF_MACRO, flags_for};
 use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::records::Records;
 use crate::report::Report;
@@ -52,7 +53,7 @@ impl Language {
     }
 
     fn driver(self) -> &'static str {
-        [CLANG, CLANG_CXX, "flang-22"][self as usize]
+        [CLANG, CLANG_CXX, FLANG][self as usize]
     }
 }
 
@@ -109,7 +110,7 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     if !may_link {
         launcher.expect(&driver.program);
     }
-    let temporary = tempfile::tempdir()?;
+    let temporary = temporary_folder()?;
     let Some(mut plan) = Plan::ask(&driver, temporary.path())? else { return driver.run() };
 
     let wants_library = may_link && kerf_transforms::runtime::supports(&plan.triple);

@@ -10,7 +10,7 @@ use kerf_transforms::Round;
 
 use super::jobs::{ACTIONS, Job};
 use super::words::starts_with_any;
-use crate::input::CLANG;
+use crate::input::{CLANG, NO_FORTRAN_PASSES};
 
 const PROFILING: [&str; 10] = [
     "-coverage-",
@@ -112,7 +112,7 @@ impl Job {
         let optimises = self.has_any_starting(&["-O"]) && !self.has("-O0");
         let job = job.without(&PROFILING).without(&FINISHING);
         let job = if optimises { job } else { job.without(&["-O"]).with(["-O2"]) };
-        job.with(["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"])
+        job.with(NO_FORTRAN_PASSES)
     }
 
     /// `-ffast-math` has the front end itself choose other formulas for complex numbers, which no pass can undo.

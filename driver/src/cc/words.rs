@@ -61,7 +61,7 @@ pub fn command(program: &OsStr, arguments: &[OsString]) -> io::Result<(Command, 
     }
     // flang looks for its mode before it reads the file.
     let (mode, rest) = arguments.split_at(usize::from(arguments[0] == "-fc1"));
-    let file = NamedTempFile::new()?;
+    let file = crate::children::temporary_file()?;
     fs::write(&file, join(rest))?;
     command.args(mode).arg(glued("@", &file));
     Ok((command, Some(file)))

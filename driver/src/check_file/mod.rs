@@ -9,7 +9,6 @@ mod settings;
 mod subjects;
 
 use std::fmt::Display;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
@@ -18,6 +17,7 @@ use itertools::Itertools;
 use toml_edit::{Document, InlineTable, Item, Key, Table, TableLike, Value};
 
 use crate::comparison::{Comparison, Outcome, parse_tolerance};
+use crate::input::read_text;
 pub use cases::{Case, junit, markdown};
 pub use figures::Standing;
 use figures::{FIGURES, PerFigure, StoredFigures, measured};
@@ -29,6 +29,8 @@ use subjects::{Build, Module, Subject};
 
 /// Rises when a key changes its meaning or goes away.
 const VERSION: i64 = 1;
+
+const MOST_BYTES: u64 = 4 << 20;
 
 const COMPARISON: &str = "comparison";
 const MODULE: &str = "module";
@@ -65,7 +67,7 @@ struct Shared {
 
 impl CheckFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = read_text(path, MOST_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
         let plain = text.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n");
         let document = Document::parse(plain).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { name: path.to_owned(), text, document })

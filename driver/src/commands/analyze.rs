@@ -10,7 +10,7 @@ use kerf_transforms::{Error, PassContext, Pipeline};
 
 use crate::audit::Audit;
 use crate::exit::SUCCESS;
-use crate::input::{PLAIN_LOOPS, ProgramArgs, ensure_entry};
+use crate::input::{DATABASE, PLAIN_LOOPS, ProgramArgs, ensure_entry, is_json_name};
 use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
 use crate::output::Output;
 use crate::records::Records;
@@ -85,7 +85,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         return audit(&args.program.inputs, &pipeline, format, records, &output);
     }
 
-    let is_json = |input: &PathBuf| input.extension().is_some_and(|extension| extension == "json");
+    let is_json = |input: &PathBuf| is_json_name(input) && !input.ends_with(DATABASE);
     if schedules && args.program.inputs.iter().any(is_json) {
         let graphs: Result<Vec<_>> = args.program.inputs.iter().map(|input| read_graphs(input)).collect();
         records.report.remarks = Settings::of(&pipeline)?.schedule_graphs(&machine, graphs?.concat())?;

@@ -3,6 +3,7 @@
 mod analyze;
 mod check;
 mod compare;
+mod manual;
 mod opt;
 mod profile;
 mod runtime;
@@ -38,6 +39,10 @@ pub enum Command {
     Fc(cc::Args),
     /// Print the flags for compiling against kerf.h and linking transformed code by hand
     Runtime(runtime::Args),
+    /// Print the script with which a shell completes kerf's command lines
+    Completions(manual::CompletionsArgs),
+    /// Print the man page, or write every command's into a folder
+    Man(manual::ManArgs),
 }
 
 impl Command {
@@ -55,6 +60,8 @@ impl Command {
             Self::Cxx(args) => cc::run(Language::Cxx, args),
             Self::Fc(args) => cc::run(Language::Fortran, args),
             Self::Runtime(args) => runtime::run(args),
+            Self::Completions(args) => manual::completions(args),
+            Self::Man(args) => manual::man(args),
         }
     }
 }

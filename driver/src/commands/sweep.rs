@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::exit::{CHECK_FAILED, SUCCESS, say};
 use crate::output::Output;
 use crate::report::{Report, ReportArgs};
-use crate::sweep::{self, Plan, Sweep, worker};
+use crate::sweep::{self, Plan, Shard, Sweep, worker};
 
 const REPORT: &str = "sweep.json";
 const PLOTS: &str = "plots";
@@ -31,6 +31,18 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
 
+    /// Do only the Ith of N parts of the runs, counting from 1, and write no tables
+    #[arg(long, value_name = "I/N", help_heading = "Shards", conflicts_with_all = ["merge", "ReportArgs"])]
+    shard: Option<Shard>,
+
+    /// Run nothing: write the tables from what the shards of the same command have left, and name the missing rows
+    #[arg(long, help_heading = "Shards")]
+    merge: bool,
+
+    /// Merge the shards in this folder too; may be repeated
+    #[arg(long, value_name = "DIR", help_heading = "Shards", requires = "merge")]
+    from: Vec<PathBuf>,
+
     /// Do runs for the sweep that handed over this folder
     #[arg(long, hide = true)]
     worker: Option<PathBuf>,
@@ -42,7 +54,8 @@ pub struct Args {
     report: ReportArgs,
 }
 
-pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_args }: Args) -> Result<u8> {
+pub fn run(args: Args) -> Result<u8> {
+    let Args { output: folder, jobs, quiet, shard, merge, from, worker, sweep, report: report_args } = args;
     if let Some(handover) = worker {
         return worker::serve(&sweep, &folder, &handover).and(Ok(SUCCESS));
     }
@@ -50,6 +63,11 @@ pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_arg
     let jobs = jobs.map_or_else(std::thread::available_parallelism, Ok)?;
     let inputs = sweep.files(&plan);
     fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    if let Some(shard) = shard {
+        let (account, passed) = sweep.run_shard(&plan, shard, &folder, jobs)?;
+        say(format_args!("{account}; shard {shard} is in {}", folder.display()));
+        return Ok(if passed { SUCCESS } else { CHECK_FAILED });
+    }
     let open = |name: &str| Output::for_report(&folder.join(name), &inputs);
     let (runs_file, summary_file, json_file) = (open("runs.csv")?, open("summary.csv")?, open(REPORT)?);
     let report_files = report_args.open(&inputs)?;
@@ -61,42 +79,46 @@ pub fn run(Args { output: folder, jobs, quiet, worker, sweep, report: report_arg
     ])?;
 
     let mut report = Report::without_machine("sweep");
-    let results = sweep.run(&plan, &folder, jobs, &mut report.timing)?;
+    let (results, advice) = match merge {
+        true => sweep::merge(&sweep, &plan, &folder, &from)?,
+        false => (sweep.run(&plan, &folder, jobs, &mut report.timing)?, None),
+    };
     results.check_figures()?;
 
     let figures = plan.figures.iter().filter(|figure| results.names.contains(figure));
     let plots: Vec<_> = figures.map(|figure| (format!("{figure}.svg"), figure)).collect();
-    remove_earlier_plots(&folder);
+    let mut files =
+        vec![(runs_file, sweep::runs_csv(&results)?), (summary_file, sweep::summary_csv(&results)?)];
     for (name, figure) in &plots {
         let plot = sweep::plot(&results, figure)?;
-        open(name)?.write(plot.as_bytes())?;
+        files.push((open(name)?, plot.clone().into()));
         report.exhibits.plots.push(plot);
     }
-    runs_file.write(&sweep::runs_csv(&results)?)?;
-    summary_file.write(&sweep::summary_csv(&results)?)?;
     report.configure(&sweep);
     report.configure(json!({ "machine": plan.machines[0] }));
     report.add("passed", results.failed() == 0);
     report.add(PLOTS, plots.iter().map(|(name, _)| name).collect::<Vec<_>>());
     report.add_all(results.sections());
-    report.write_json(&json_file)?;
+    files.push((json_file, report.to_json()?));
+    // A plot that an earlier sweep left in the folder would pass for one of this sweep's.
+    let stale: Vec<_> =
+        earlier_plots(&folder).into_iter().filter(|old| plots.iter().all(|(name, _)| name != old)).collect();
+    Output::write_together(files.iter().map(|(output, bytes)| (output, &bytes[..])))?;
+    stale.iter().for_each(|name| drop(fs::remove_file(folder.join(name))));
     report.write(&report_files)?;
 
     if !quiet {
         say(results.table() + "\n");
     }
     say(format_args!("{}; the results are in {}", results.account(), folder.display()));
+    advice.into_iter().for_each(say);
     Ok(if results.failed() == 0 { SUCCESS } else { CHECK_FAILED })
 }
 
-/// A plot that an earlier sweep left in the folder would pass for one of this sweep's.
-fn remove_earlier_plots(folder: &Path) {
+fn earlier_plots(folder: &Path) -> Vec<String> {
     let report =
         fs::read(folder.join(REPORT)).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
     let report = report.unwrap_or_default();
-    for name in report[PLOTS].as_array().into_iter().flatten().filter_map(Value::as_str) {
-        if name.ends_with(".svg") && !name.contains('/') {
-            let _ = fs::remove_file(folder.join(name));
-        }
-    }
+    let names = report[PLOTS].as_array().into_iter().flatten().filter_map(Value::as_str);
+    names.filter(|name| name.ends_with(".svg") && !name.contains('/')).map(str::to_owned).collect()
 }

@@ -1,23 +1,20 @@
 //! The temporary folder of a comparison, which goes even when kerf is interrupted.
 
-use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use tempfile::TempDir;
 
+use crate::children::{interrupt, temporary_folder};
 use crate::exit::say;
 
-/// The program may add files while the folder is being removed.
-const REMOVAL_ATTEMPTS: usize = 100;
+/// The version of the program that is using the folder. An interruption keeps the lock for good.
+static IN_USE: Mutex<Option<String>> = Mutex::new(None);
 
-/// The folder, and the version of the program that is using it. An interruption keeps the lock for good.
-static IN_USE: Mutex<Option<(PathBuf, String)>> = Mutex::new(None);
-
-fn in_use() -> MutexGuard<'static, Option<(PathBuf, String)>> {
+fn in_use() -> MutexGuard<'static, Option<String>> {
     IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -30,12 +27,12 @@ impl Workspace {
         let mut watching = Ok(());
         WATCHING.call_once(|| watching = watch_signals());
         watching?;
-        TempDir::with_prefix("kerf-").map(Self)
+        temporary_folder().map(Self)
     }
 
     /// Names the version that an interruption will report.
     pub fn start(&self, version: &str) {
-        *in_use() = Some((self.0.path().to_owned(), version.to_owned()));
+        *in_use() = Some(version.to_owned());
     }
 
     pub fn new_folder(&self) -> io::Result<TempDir> {
@@ -55,10 +52,10 @@ fn watch_signals() -> io::Result<()> {
     let watch = move || {
         let Some(signal) = signals.forever().next() else { return };
         let in_use = in_use();
-        if let Some((folder, version)) = &*in_use {
-            (0..REMOVAL_ATTEMPTS).any(|_| fs::remove_dir_all(folder).is_ok());
+        if let Some(version) = &*in_use {
             say(format_args!("kerf: interrupted while running {version}"));
         }
+        interrupt();
         emulate_default_handler(signal).expect("both signals end a process");
     };
     thread::Builder::new().spawn(watch).map(drop)

@@ -1,12 +1,19 @@
 //! From the files on a command line to one verified module.
 
+mod archive;
+pub mod database;
 mod ir;
+mod languages;
+mod limits;
 mod openmp;
+pub mod producer;
+mod selection;
 mod source;
+mod units;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, ensure};
 use kerf_ir::llvm::{Context, Module};
@@ -16,20 +23,37 @@ use serde::Serialize;
 
 use crate::exit::{guard_llvm, warn};
 use crate::options::DEFAULT_ENTRY;
+pub use database::DATABASE;
 pub use ir::{BYTE_ORDER_MARK, read_ir};
-use source::Translation;
+pub use languages::language_libraries;
+pub use limits::read_text;
 pub use source::{
-    CLANG, CLANG_CXX, CompilerArgs, KERF_MACRO, LEVELS, PLAIN_LOOPS, SOURCE_LEVELS, flags_for, is_source_name,
+    CLANG, CLANG_CXX, CompilerArgs, FLANG, KERF_MACRO, LEVELS, NO_FORTRAN_PASSES, PLAIN_LOOPS, SOURCE_LEVELS,
+    flags_for, is_source_name,
 };
+use units::Units;
+
+/// In a saved program, the list of its parts.
+const NAMES: &str = "names.json";
 
 pub fn is_ir_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")
 }
 
+pub fn is_json_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+/// A database or an archive, which stands for many inputs.
+pub fn is_project_name(path: &Path) -> bool {
+    path.ends_with(DATABASE)
+        || path.extension().is_some_and(|extension| extension == "a" || extension == "rlib")
+}
+
 /// The files of a whole program.
 #[derive(clap::Args, Clone, Serialize)]
 pub struct ProgramArgs {
-    /// IR (.ll, .bc, or - for standard input) and C or C++ sources
+    /// IR (.ll, .bc, or - for standard input), archives of bitcode, C, C++ or Fortran sources, compile_commands.json
     #[arg(required = true, value_name = "INPUT")]
     #[serde(serialize_with = "crate::report::lossy")]
     pub inputs: Vec<PathBuf>,
@@ -44,44 +68,32 @@ pub struct ProgramArgs {
 
 impl ProgramArgs {
     pub fn has_source(&self) -> bool {
-        self.inputs.iter().any(|input| source::compiler_for(input).is_some())
+        self.inputs.iter().any(|input| source::compiler_for(input).is_some() || database::at(input).is_some())
     }
 
     /// Reads the inputs. Sources are compiled when they are first linked.
     pub fn compile(&self, machine: &Machine) -> Result<Compiled<'_>> {
         let from_stdin = self.inputs.iter().filter(|input| *input == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once");
-        self.compiler.check_use(&self.inputs)?;
-        let files = self.inputs.iter().map(|input| match source::compiler_for(input) {
-            Some(compiler) => Ok((input.as_path(), Input::Source { compiler, ir: Default::default() })),
-            None => ir::read_bytes(input).map(|(name, bytes)| (name, Input::Ir(bytes))),
-        });
-        Ok(Compiled { files: files.collect::<Result<_>>()?, args: self, machine: machine.clone() })
+        self.compiler.check_use(self.has_source())?;
+        Ok(Compiled { units: Units::read(&self.inputs)?, args: self, machine: machine.clone() })
     }
 
     /// What [`Compiled::save`] left in `folder`.
     pub fn restore(&self, folder: &Path, machine: &Machine) -> Result<Compiled<'_>> {
+        let names: Vec<OsString> = serde_json::from_slice(&fs::read(folder.join(NAMES))?)?;
         let file =
-            |(index, name): (usize, _)| Ok((name, Input::Ir(fs::read(folder.join(index.to_string()))?)));
-        let files = self.inputs.iter().map(PathBuf::as_path).enumerate().map(file);
-        Ok(Compiled { files: files.collect::<Result<_>>()?, args: self, machine: machine.clone() })
+            |(index, name): (usize, _)| Ok((PathBuf::from(name), fs::read(folder.join(index.to_string()))?));
+        let files = names.into_iter().enumerate().map(file).collect::<Result<_>>()?;
+        Ok(Compiled { units: Units::of_ir(files), args: self, machine: machine.clone() })
     }
 }
 
 /// The inputs of a program, which can be linked any number of times.
 pub struct Compiled<'a> {
-    files: Vec<(&'a Path, Input)>,
+    units: Units,
     args: &'a ProgramArgs,
     machine: Machine,
-}
-
-enum Input {
-    Ir(Vec<u8>),
-    /// `ir` is the bitcode when optimised, and as the front end wrote it.
-    Source {
-        compiler: &'static str,
-        ir: [OnceLock<Vec<u8>>; 2],
-    },
 }
 
 impl Compiler for Compiled<'_> {
@@ -112,10 +124,7 @@ impl Compiled<'_> {
 
     /// Links inputs that need not hold the entry.
     pub fn link_part<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
-        let front_end_only = pipeline.starts_at_front_end();
-        let files =
-            self.files.iter().map(|(name, input)| Ok((*name, self.ir_of(name, input, front_end_only)?)));
-        let files: Vec<_> = files.collect::<Result<_>>()?;
+        let files = self.files(pipeline)?;
         let ((first, bytes), rest) = files.split_first().context("there is no input")?;
         let mut program = ir::parse(llvm, bytes, first, None)?;
         for (input, bytes) in rest {
@@ -129,31 +138,23 @@ impl Compiled<'_> {
         Ok(program)
     }
 
-    /// Makes `folder` and leaves each input's IR there, as `pipeline` expects it, for another process.
-    pub fn save(&self, folder: &Path, pipeline: &Pipeline) -> Result<()> {
+    /// Makes `folder` and leaves the program's IR there, as `pipeline` expects it, for another process. Returns a
+    /// hash of that IR.
+    pub fn save(&self, folder: &Path, pipeline: &Pipeline) -> Result<blake3::Hash> {
+        let (files, mut hasher) = (self.files(pipeline)?, blake3::Hasher::new());
         fs::create_dir(folder)?;
-        for (index, (name, input)) in self.files.iter().enumerate() {
-            fs::write(
-                folder.join(index.to_string()),
-                self.ir_of(name, input, pipeline.starts_at_front_end())?,
-            )?;
+        for (index, (_, bytes)) in files.iter().enumerate() {
+            fs::write(folder.join(index.to_string()), bytes)?;
+            hasher.update(bytes);
         }
-        Ok(())
+        let names: Vec<_> = files.iter().map(|(name, _)| name.as_os_str()).collect();
+        fs::write(folder.join(NAMES), serde_json::to_vec(&names)?)?;
+        Ok(hasher.finalize())
     }
 
-    fn ir_of<'i>(&self, name: &Path, input: &'i Input, front_end_only: bool) -> Result<&'i [u8]> {
-        let (compiler, ir) = match input {
-            Input::Ir(bytes) => return Ok(bytes),
-            Input::Source { compiler, ir } => (compiler, ir),
-        };
-        let wanted = &ir[usize::from(front_end_only)];
-        if let Some(bytes) = wanted.get() {
-            return Ok(bytes);
-        }
-        let translation =
-            Translation { front_end_only, warnings: ir.iter().all(|form| form.get().is_none()) };
-        let bytes = self.args.compiler.compile(compiler, name, &self.machine, translation)?;
-        Ok(wanted.get_or_init(|| bytes))
+    /// The name and the IR of each part that belongs to the program.
+    fn files(&self, pipeline: &Pipeline) -> Result<Vec<(&Path, &[u8])>> {
+        self.units.of_program(self.args, &self.machine, pipeline.starts_at_front_end())
     }
 }
 

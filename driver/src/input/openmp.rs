@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 /// Whether there is an OpenMP pragma in `source`, or in a header of its own that it may include.
 pub fn is_used_by(source: &Path, include_dirs: &[PathBuf]) -> bool {
-    let pragma = r#"(?m)^[ \t\u{feff}]*#\s*pragma\s+omp\b|_Pragma\s*\(\s*"\s*omp\b|\[\[\s*(using\s+)?omp\s*:|(?i:pragma)\w*\s*\(\s*omp\b|\w\(\s*omp[ \t]+[a-z]"#;
+    let pragma = r#"(?m)(?i:^[ \t]*!\$omp\b|^[c*]\$omp\b)|^[ \t\u{feff}]*#\s*pragma\s+omp\b|_Pragma\s*\(\s*"\s*omp\b|\[\[\s*(using\s+)?omp\s*:|(?i:pragma)\w*\s*\(\s*omp\b|\w\(\s*omp[ \t]+[a-z]"#;
     let [pragma, include] =
         [pragma, r#"#\s*include\s*["<]([^">\n]+)"#].map(|it| Regex::new(it).expect("it is valid"));
     let (mut pending, mut seen) = (vec![source.to_owned()], BTreeSet::new());
@@ -20,9 +20,10 @@ pub fn is_used_by(source: &Path, include_dirs: &[PathBuf]) -> bool {
         let text = String::from_utf8_lossy(&std::fs::read(real).unwrap_or_default()).into_owned();
         let text = text.replace("\\\r\n", "").replace("\\\n", "");
         // The searches are slow on megabytes, so they see only the lines that could match.
-        let candidates =
-            text.split_inclusive('\n').filter(|line| line.contains("omp") || line.contains("include"));
-        let text: String = candidates.filter(|line| line.contains(['#', '(', '['])).collect();
+        let candidates = text
+            .split_inclusive('\n')
+            .filter(|line| line.contains("omp") || line.contains("$OMP") || line.contains("include"));
+        let text: String = candidates.filter(|line| line.contains(['#', '(', '[', '$'])).collect();
         if pragma.is_match(&text) {
             return true;
         }

@@ -1,4 +1,4 @@
-//! C and C++ sources, compiled to IR by clang.
+//! C, C++ and Fortran sources, compiled to IR by clang and flang.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -11,14 +11,17 @@ use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
 use kerf_transforms::Round;
 use serde::Serialize;
+use tempfile::TempDir;
 
 use super::openmp;
 use crate::exit::warn;
 use crate::report::lossy;
-use crate::runtime::{self, Lifetime};
+use crate::runtime::{self, Folder, Lifetime};
+use crate::{bug, children};
 
 pub const CLANG: &str = "clang-22";
 pub const CLANG_CXX: &str = "clang++-22";
+pub const FLANG: &str = "flang-22";
 
 /// Tells `kerf.h` that its marks will be read.
 pub const KERF_MACRO: &str = "-D__KERF__";
@@ -26,11 +29,18 @@ pub const KERF_MACRO: &str = "-D__KERF__";
 /// With these an iteration in the IR is one in the source.
 pub const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
 
+/// flang has no option for it, but can be told to stop before its first pass.
+pub const NO_FORTRAN_PASSES: [&str; 4] =
+    ["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"];
+
+const TO_BITCODE: [&str; 3] = ["-c", "-emit-llvm", "-gline-tables-only"];
+const KEEP_NAMES: &str = "-fno-discard-value-names";
+
 const C: [&str; 2] = ["c", "i"];
 const CXX: [&str; 6] = ["C", "c++", "cc", "cpp", "cxx", "ii"];
+const FORTRAN: [&str; 12] = ["F", "F03", "F08", "F90", "F95", "f", "f03", "f08", "f77", "f90", "f95", "for"];
 /// Sources that kerf protects but does not compile.
-const OTHER: [&str; 14] =
-    ["F", "F90", "S", "f", "f03", "f08", "f90", "f95", "h", "hh", "hpp", "hxx", "rs", "s"];
+const OTHER: [&str; 7] = ["S", "h", "hh", "hpp", "hxx", "rs", "s"];
 
 const DEFAULT_LEVEL: &str = "2";
 pub const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
@@ -45,7 +55,7 @@ pub fn is_source_name(path: &Path) -> bool {
 }
 
 pub(super) fn compiler_for(path: &Path) -> Option<&'static str> {
-    let compilers = [(&C[..], CLANG), (&CXX[..], CLANG_CXX)];
+    let compilers = [(&C[..], CLANG), (&CXX[..], CLANG_CXX), (&FORTRAN[..], FLANG)];
     compilers
         .into_iter()
         .find(|(extensions, _)| has_extension(path, extensions))
@@ -86,8 +96,8 @@ pub struct CompilerArgs {
 
 impl CompilerArgs {
     /// With no source, nothing would apply the flags, or notice a misspelt option among them.
-    pub(super) fn check_use(&self, inputs: &[PathBuf]) -> Result<()> {
-        if inputs.iter().any(|input| compiler_for(input).is_some()) {
+    pub(super) fn check_use(&self, has_source: bool) -> Result<()> {
+        if has_source {
             return Ok(());
         }
         if let Some(flag) = self.flags.first() {
@@ -99,46 +109,66 @@ impl CompilerArgs {
         Ok(())
     }
 
-    /// Returns bitcode, which LLVM has not touched with `front_end_only`. The compiler's messages go straight
-    /// to the user, its warnings only with `warnings`.
-    pub(super) fn compile(
+    /// Returns bitcode. The compiler's messages go straight to the user.
+    pub(super) fn compile(&self, compiler: &str, source: &Path, how: Translation) -> Result<Vec<u8>> {
+        source.metadata().with_context(|| format!("cannot read {}", source.display()))?;
+        // An explicit -fno-openmp comes later, and wins.
+        let openmp = openmp::is_used_by(source, &self.include_dirs).then_some("-fopenmp".into());
+        let mut command = self.front_end(compiler, source, openmp.as_slice(), None, how)?;
+        bitcode_from(&mut command, source.display())
+    }
+
+    /// The command that prints the bitcode of `source`. The user's flags overrule the source's `own`, which are
+    /// meant for running in `folder`.
+    pub(super) fn front_end(
         &self,
         compiler: &str,
         source: &Path,
-        machine: &Machine,
-        Translation { front_end_only, warnings }: Translation,
-    ) -> Result<Vec<u8>> {
-        source.metadata().with_context(|| format!("cannot read {}", source.display()))?;
-        let mut command = self.command(compiler, machine);
+        own: &[OsString],
+        folder: Option<&Path>,
+        Translation { machine, front_end_only, warnings, files }: Translation,
+    ) -> Result<Command> {
+        let mut command = Command::new(compiler);
+        command.args(TO_BITCODE).arg(format!("-O{DEFAULT_LEVEL}"));
+        if compiler == FLANG {
+            let modules = files.modules.path();
+            command.arg("-module-dir").arg(modules).arg("-I").arg(modules);
+        } else {
+            let headers = files.headers.path();
+            command.args([KEEP_NAMES, KERF_MACRO, "-idirafter"]).arg(headers);
+            // The folder's name differs each time, and must not reach the IR.
+            let map = ["-ffile-prefix-map=".as_ref(), headers.as_os_str(), "=kerf".as_ref()];
+            command.arg(OsString::from_iter(map));
+        }
+        command.args(own).args(self.level.iter().map(|level| format!("-O{level}"))).args(flags_for(machine));
         for directory in &self.include_dirs {
-            command.arg("-I").arg(directory);
+            let absolute = folder.map(|_| std::path::absolute(directory)).transpose()?;
+            command.arg("-I").arg(absolute.as_ref().unwrap_or(directory));
         }
         for define in &self.defines {
             command.arg("-D").arg(define);
         }
-        let headers = runtime::headers(Lifetime::ThisCommand)?;
-        command.args([KERF_MACRO, "-idirafter"]).arg(headers.path());
-        // The folder's name differs each time, and must not reach the IR.
-        command.arg(OsString::from_iter([
-            "-ffile-prefix-map=".as_ref(),
-            headers.path().as_os_str(),
-            "=kerf".as_ref(),
-        ]));
-        if front_end_only {
-            command.args(["-Xclang", "-disable-llvm-passes"]);
-        }
-        // An explicit -fno-openmp comes later, and wins.
-        command.args(openmp::is_used_by(source, &self.include_dirs).then_some("-fopenmp"));
-        command.args((!warnings).then_some("-w"));
-        command.args(&self.flags).args(["-o", "-", "--"]).arg(source);
-        bitcode_from(command.stdin(Stdio::null()), source.display())
+        match (front_end_only, compiler) {
+            (false, _) => &mut command,
+            // Unoptimised, flang leaves SUM and DOT_PRODUCT to its library, where no pass would see them.
+            (true, FLANG) => command.arg("-O2").args(NO_FORTRAN_PASSES),
+            (true, _) => command.args(["-Xclang", "-disable-llvm-passes"]),
+        };
+        command.args((!warnings).then_some("-w")).args(&self.flags).args(["-o", "-"]);
+        let is_like_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
+        command.arg(if is_like_option { Path::new(".").join(source) } else { source.to_owned() });
+        command.stdin(Stdio::null());
+        folder.map(|folder| command.current_dir(folder));
+        Ok(command)
     }
 
     /// Runs clang's own optimisation on a module that came from its front end.
     pub(super) fn optimise(&self, module: &mut Module, machine: &Machine, round: Round) -> Result<()> {
         let mut input = tempfile::tempfile()?;
         input.write_all(&module.to_bitcode()).and_then(|()| input.rewind())?;
-        let mut command = self.command(CLANG, machine);
+        let mut command = Command::new(CLANG);
+        command.args(TO_BITCODE).arg(KEEP_NAMES);
+        command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL))).args(flags_for(machine));
         command.args(["-Qunused-arguments", "-Wno-override-module"]).args(&self.flags);
         // A profile describes the front end's code, and a module may hold its call graph only once.
         command.args((!round.first).then_some("-fno-profile-use"));
@@ -147,24 +177,34 @@ impl CompilerArgs {
             command.args(PLAIN_LOOPS);
         }
         command.args(["-o", "-", "-x", "ir", "-"]).stdin(input);
-        *module = module.context().parse(&bitcode_from(&mut command, "the linked program")?, "program")?;
+        let bitcode = bitcode_from(&mut command, "the linked program")?;
+        *module = module.context().parse(&bitcode, "program")?;
+        bug::note_round(bitcode);
         Ok(())
-    }
-
-    fn command(&self, compiler: &str, machine: &Machine) -> Command {
-        let mut command = Command::new(compiler);
-        command.args(["-c", "-emit-llvm", "-gline-tables-only", "-fno-discard-value-names"]);
-        command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL)));
-        command.args(flags_for(machine));
-        command
     }
 }
 
 /// How one source is compiled.
 #[derive(Clone, Copy)]
-pub(super) struct Translation {
+pub(super) struct Translation<'a> {
+    pub machine: &'a Machine,
+    /// LLVM does not touch the IR.
     pub front_end_only: bool,
     pub warnings: bool,
+    pub files: &'a SharedFiles,
+}
+
+/// What the sources of one program find besides their own files.
+pub(super) struct SharedFiles {
+    headers: Folder,
+    /// Fortran's.
+    modules: TempDir,
+}
+
+impl SharedFiles {
+    pub fn new() -> Result<Self> {
+        Ok(Self { headers: runtime::headers(Lifetime::ThisCommand)?, modules: children::temporary_folder()? })
+    }
 }
 
 /// The compiler's flags that suit its optimisation to `machine`.
@@ -184,8 +224,7 @@ pub fn flags_for(machine: &Machine) -> &'static [&'static str] {
 
 fn bitcode_from(command: &mut Command, input: impl Display) -> Result<Vec<u8>> {
     let compiler = command.get_program().display().to_string();
-    let compiled = command.stderr(Stdio::inherit()).output();
-    let compiled = compiled.with_context(|| format!("cannot run {compiler} to compile {input}"))?;
+    let compiled = children::output(command)?;
     ensure!(compiled.status.success(), "{compiler} could not compile {input}");
     Ok(compiled.stdout)
 }

@@ -45,7 +45,7 @@ impl Folder {
             }
             Err(error) if lifetime == Lifetime::Lasting => Err(error),
             Err(_) => {
-                let folder = TempDir::new()?;
+                let folder = crate::children::temporary_folder()?;
                 fill(folder.path()).map(|()| Self::Temporary(folder))
             }
         }

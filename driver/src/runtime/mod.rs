@@ -5,10 +5,11 @@ mod cache;
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use kerf_ir::llvm::{Context, Position, TargetMachine};
 use kerf_transforms::runtime::{NativePart, native_parts, native_sources};
 
+use crate::children;
 use crate::input::CLANG;
 pub use cache::{Folder, Lifetime};
 
@@ -48,7 +49,7 @@ pub fn library(triple: &str, sanitizer: Option<Sanitizer>, lifetime: Lifetime) -
     let key = (&triple, sanitizer, native_sources(), LIBRARY_FLAGS, kerf_ir::llvm::version());
     Folder::new(key, lifetime, |folder| {
         let llvm = Context::default();
-        let work = tempfile::tempdir()?;
+        let work = children::temporary_folder()?;
         let mut archiver = Command::new("llvm-ar-22");
         archiver.arg("rcsD").arg(folder.join(LIBRARY));
         for NativePart { name, module } in native_parts(&llvm, &triple)? {
@@ -71,7 +72,7 @@ pub fn library(triple: &str, sanitizer: Option<Sanitizer>, lifetime: Lifetime) -
 }
 
 fn build(command: &mut Command) -> Result<()> {
-    let failure = format!("{} could not build kerf's runtime", command.get_program().display());
-    ensure!(command.status().with_context(|| failure.clone())?.success(), failure);
+    let status = children::spawn(command)?.wait()?;
+    ensure!(status.success(), "{} could not build kerf's runtime", command.get_program().display());
     Ok(())
 }

@@ -11,8 +11,12 @@ pub fn runs_csv(results: &Results) -> Result<Vec<u8>> {
     let header = ["seed", "status"].into_iter().chain(results.names.iter().map(String::as_str));
     let header = header.chain(["key", "output", "failure"]).map(str::to_owned).collect();
     let lines = results.rows().map(|row| {
-        let mut line =
-            vec![row.seed.to_string(), if row.outcome.is_ok() { "ok" } else { "failed" }.to_owned()];
+        let status = match row.outcome {
+            Ok(_) => "ok",
+            Err(_) if row.is_missing => "missing",
+            Err(_) => "failed",
+        };
+        let mut line = vec![row.seed.to_string(), status.to_owned()];
         line.extend(results.names.iter().map(|name| or_empty(row.figure(name))));
         line.extend(match row.outcome {
             Ok(run) => [run.key.clone(), run.output.clone(), String::new()],

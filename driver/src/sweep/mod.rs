@@ -2,7 +2,8 @@
 //!
 //! A run forks, and LLVM may end a process, so runs happen in `worker` processes that a `pool` feeds.
 //! Each good run leaves a record in the `store`, named by a hash of all that decides it. That is the
-//! whole state of a sweep: to resume one is to run it again, and stores can be merged by copying.
+//! whole state of a sweep: to resume one is to run it again, and stores can be merged by copying. `shards`
+//! splits the runs between hosts.
 
 mod csv_files;
 mod fingerprint;
@@ -11,10 +12,12 @@ mod plot;
 mod pool;
 mod programs;
 mod results;
+mod shards;
 mod statistics;
 mod store;
 pub mod worker;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -35,11 +38,14 @@ use crate::report::{Timing, lossy_path};
 use crate::simulate::RunArgs;
 use crate::transform::transform;
 pub use csv_files::{runs_csv, summary_csv};
+use fingerprint::{digest_of, digest_of_file};
 pub use plan::Plan;
 pub use plot::plot;
 use programs::ProgramChoice;
+use results::Outcome;
 pub use results::Results;
-use worker::Job;
+pub use shards::{Shard, merge};
+use worker::{Job, KERF};
 
 /// Everything that decides the results of a sweep.
 #[derive(clap::Args, Serialize)]
@@ -124,22 +130,57 @@ impl Sweep {
         jobs: NonZeroUsize,
         timing: &mut Timing,
     ) -> Result<Results<'a>> {
+        let (outcomes, _) = self.run_part(plan, Shard::WHOLE, folder, jobs, timing)?;
+        Ok(Results::new(plan, outcomes.into_values().collect()))
+    }
+
+    /// Runs one shard in the same way, and leaves what [`merge`] needs. Returns an account of its runs, and
+    /// whether all were good.
+    pub fn run_shard(
+        &self,
+        plan: &Plan,
+        shard: Shard,
+        folder: &Path,
+        jobs: NonZeroUsize,
+    ) -> Result<(String, bool)> {
+        let kerf = digest_of_file(KERF.as_ref())?;
+        let (outcomes, code) = self.run_part(plan, shard, folder, jobs, &mut Timing::default())?;
+        shards::finish(self, plan, folder, shard, digest_of(code + &kerf), &outcomes)?;
+        Ok((results::account_of_part(plan, &outcomes), outcomes.values().all(Result::is_ok)))
+    }
+
+    /// Also returns a hash of what the runs were given.
+    fn run_part(
+        &self,
+        plan: &Plan,
+        shard: Shard,
+        folder: &Path,
+        jobs: NonZeroUsize,
+        timing: &mut Timing,
+    ) -> Result<(BTreeMap<usize, Outcome>, String)> {
         let start = Instant::now();
         let workspace = Workspace::new().context("cannot make a folder for the programs' files")?;
         workspace.start("the sweep; the same command resumes it");
         let handover = workspace.new_folder()?;
-        self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
+        let code = self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
         timing.compile += start.elapsed();
 
         let start = Instant::now();
         store::create(folder)?;
-        let outcomes = pool::run(plan, jobs, handover.path())?;
+        let outcomes = pool::run(plan, shard, jobs, handover.path())?;
         timing.run += start.elapsed();
-        Ok(Results::new(plan, outcomes))
+        Ok((outcomes, code))
     }
 
     /// Compiles the sources and records standard input, so that no edit during the sweep reaches a run.
-    fn hand_over(&self, plan: &Plan, jobs: NonZeroUsize, workspace: &Workspace, to: &Handover) -> Result<()> {
+    /// Returns a hash of both, and of the files that the passes read.
+    fn hand_over(
+        &self,
+        plan: &Plan,
+        jobs: NonZeroUsize,
+        workspace: &Workspace,
+        to: &Handover,
+    ) -> Result<String> {
         let sources: Vec<_> = plan.sources.iter().map(|&first| plan.job(first, self.machine.seed)).collect();
         let compile = |job: &Job| {
             let compiled = plan.programs[job.program].code.compile(&job.machine)?;
@@ -147,7 +188,8 @@ impl Sweep {
         };
         let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(sources.len())).build()?;
         let compiled: Vec<_> = threads.install(|| sources.par_iter().map(compile).collect());
-        compiled.into_iter().collect::<Result<()>>()?;
+        let mut digests =
+            compiled.into_iter().map(|hash| Ok(hash?.to_string())).collect::<Result<String>>()?;
 
         let input = SharedInput::open(self.stdin.as_deref())?;
         for job in &sources {
@@ -163,6 +205,10 @@ impl Sweep {
             })?;
         }
         std::io::copy(&mut input.replay()?, &mut File::create(to.stdin())?)?;
-        Ok(())
+        digests += &digest_of_file(&to.stdin())?;
+        for passes in &self.passes {
+            digests.extend(Pipeline::parse(passes)?.files().into_iter().flat_map(digest_of_file));
+        }
+        Ok(digest_of(digests))
     }
 }

@@ -133,6 +133,11 @@ impl Plan {
         }
     }
 
+    /// How many runs there are. A run is numbered by its configuration, then its seed.
+    pub fn runs(&self) -> usize {
+        self.configurations.len() * self.seeds.len()
+    }
+
     pub fn job(&self, configuration: usize, seed: u64) -> Job {
         let Configuration { program, source, passes, point, .. } = self.configurations[configuration];
         let (passes, machine) = (self.axes[PASSES].values[passes].clone(), self.machines[point].clone());

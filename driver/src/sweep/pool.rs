@@ -3,12 +3,13 @@
 //! A worker stays with one build for as long as that has runs, then takes a build that nobody has
 //! begun. Only when there is none does it compile another worker's build again, rather than idle.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::num::NonZeroUsize;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::{Mutex, mpsc};
@@ -20,24 +21,27 @@ use tempfile::NamedTempFile;
 
 use super::plan::Plan;
 use super::results::{Measured, Outcome};
-use super::worker::{Job, KERF, Reply};
+use super::shards::Shard;
+use super::worker::{Job, KERF, OPTION, Reply};
 use crate::exit::say;
 
 const PROGRESS: &str = "{wide_bar} {pos}/{len} runs, {eta} left";
 
-/// The runs that wait, by build. A run is numbered by its configuration, then its seed.
+/// The runs that wait, by build.
 struct Queue {
     builds: Vec<VecDeque<usize>>,
     begun: usize,
 }
 
 impl Queue {
-    fn new(plan: &Plan) -> Self {
+    fn new(plan: &Plan, shard: Shard) -> Self {
         let mut builds = Vec::new();
         for (index, configuration) in plan.configurations.iter().enumerate() {
             builds.resize_with(builds.len().max(configuration.build + 1), VecDeque::new);
-            builds[configuration.build].extend(index * plan.seeds.len()..(index + 1) * plan.seeds.len());
+            let runs = index * plan.seeds.len()..(index + 1) * plan.seeds.len();
+            builds[configuration.build].extend(runs.filter(|&run| shard.has(run)));
         }
+        builds.retain(|runs| !runs.is_empty());
         Self { builds, begun: 0 }
     }
 
@@ -52,14 +56,19 @@ impl Queue {
     }
 }
 
-/// The outcome of each run.
-pub fn run(plan: &Plan, jobs: NonZeroUsize, handover: &Path) -> Result<Vec<Outcome>> {
-    let count = plan.configurations.len() * plan.seeds.len();
+/// The outcome of each of the shard's runs.
+pub fn run(
+    plan: &Plan,
+    shard: Shard,
+    jobs: NonZeroUsize,
+    handover: &Path,
+) -> Result<BTreeMap<usize, Outcome>> {
+    let count = (0..plan.runs()).filter(|&run| shard.has(run)).count();
     let job = |run: usize| plan.job(run / plan.seeds.len(), plan.seeds[run % plan.seeds.len()]);
-    let queue = Mutex::new(Queue::new(plan));
+    let queue = Mutex::new(Queue::new(plan, shard));
     let progress = ProgressBar::new(count as u64).with_style(ProgressStyle::with_template(PROGRESS)?);
     progress.tick();
-    let mut outcomes: Vec<Option<Outcome>> = (0..count).map(|_| None).collect();
+    let mut outcomes = BTreeMap::new();
     let mut said = HashSet::new();
     let finished = thread::scope(|scope| {
         // Once this is dropped, each feeder stops after its present run.
@@ -86,13 +95,13 @@ pub fn run(plan: &Plan, jobs: NonZeroUsize, handover: &Path) -> Result<Vec<Outco
                 Reply::Failed(reason) => Err(reason),
                 Reply::Fatal(reason) => bail!(reason),
             };
-            outcomes[run] = Some(outcome);
+            outcomes.insert(run, outcome);
             progress.inc(1);
         }
         Ok(())
     });
     progress.finish_and_clear();
-    finished.map(|()| outcomes.into_iter().map(|outcome| outcome.expect("every run was answered")).collect())
+    finished.map(|()| outcomes)
 }
 
 /// The reply to a job, and what the worker printed meanwhile. A worker that dies fails its run alone.
@@ -125,10 +134,11 @@ impl Worker {
     /// The worker dies with the calling thread.
     fn start(handover: &Path) -> Result<Self> {
         let ((socket, other_end), messages) = (UnixStream::pair()?, NamedTempFile::new_in(handover)?);
-        let mut words = std::env::args_os().skip(1);
+        let mut words = std::env::args_os();
         let process = Command::new(KERF)
+            .arg0(words.next().unwrap_or_default())
             .args(words.next())
-            .arg("--worker")
+            .arg(OPTION)
             .arg(handover)
             .args(words)
             .stdin(OwnedFd::from(other_end))

@@ -1,6 +1,6 @@
 //! The rows of a finished sweep, and their means.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -16,8 +16,9 @@ use crate::table::{grouped, table};
 pub const CYCLES: &str = "cycles";
 pub const SPEEDUP: &str = "speedup";
 
-/// How many failures are printed, and how many lines of the table.
+/// How many failures and missing rows are printed, and how many lines of the table.
 const MOST_FAILURES: usize = 5;
+const MOST_MISSING: usize = 20;
 const MOST_LINES: usize = 200;
 
 /// A good run, or why it failed.
@@ -26,7 +27,7 @@ pub type Outcome = Result<Measured, String>;
 /// What is kept in memory of a record.
 pub struct Measured {
     pub key: String,
-    name: String,
+    pub name: String,
     read: Vec<Fingerprint>,
     pub output: String,
     figures: Map<String, Value>,
@@ -64,6 +65,8 @@ pub struct Row<'a> {
     pub place: &'a [usize],
     pub seed: u64,
     pub outcome: &'a Outcome,
+    /// No shard has an outcome for it, and the failure says why.
+    pub is_missing: bool,
     speedup: Option<f64>,
 }
 
@@ -87,6 +90,8 @@ pub struct Summary {
 pub struct Results<'a> {
     pub plan: &'a Plan,
     outcomes: Vec<Outcome>,
+    /// If the results were merged, the runs that no shard had, in order.
+    missing: Option<Vec<usize>>,
     /// The figures that some run has.
     pub names: Vec<String>,
     pub summaries: Vec<Summary>,
@@ -102,7 +107,7 @@ impl<'a> Results<'a> {
         }
         let names = outcomes.iter().flatten().flat_map(|run| run.figures.keys().map(String::as_str));
         let names = names.chain(plan.baseline.map(|_| SPEEDUP)).unique().map(str::to_owned).collect();
-        let mut results = Self { plan, outcomes, names, summaries: Vec::new() };
+        let mut results = Self { plan, outcomes, missing: None, names, summaries: Vec::new() };
         results.summaries = (0..plan.cells.len()).map(|cell| results.summarise(cell)).collect();
         if plan.baseline.is_some() && plan.programs.len() > 1 {
             let each_program = plan.cells.len() / plan.programs.len();
@@ -112,15 +117,21 @@ impl<'a> Results<'a> {
         results
     }
 
+    pub(super) fn merged(plan: &'a Plan, outcomes: Vec<Outcome>, missing: Vec<usize>) -> Self {
+        Self { missing: Some(missing), ..Self::new(plan, outcomes) }
+    }
+
     fn row(&self, cell: usize, seed: usize) -> Row<'_> {
         let plan = self.plan;
-        let outcome = |cell: usize| &self.outcomes[plan.cells[cell].configuration * plan.seeds.len() + seed];
+        let run = |cell: usize| plan.cells[cell].configuration * plan.seeds.len() + seed;
+        let outcome = |cell: usize| &self.outcomes[run(cell)];
+        let is_missing = self.missing.as_ref().is_some_and(|runs| runs.binary_search(&run(cell)).is_ok());
         let place = &plan.cells[cell].place;
         let speedup = plan.baseline.and_then(|(axis, position)| {
             let cycles = |cell| Some(outcome(cell).as_ref().ok()?.makespan()?.max(1.0));
             Some(cycles(plan.moved(cell, axis, position))? / cycles(cell)?)
         });
-        Row { place, seed: plan.seeds[seed], outcome: outcome(cell), speedup }
+        Row { place, seed: plan.seeds[seed], outcome: outcome(cell), is_missing, speedup }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
@@ -183,6 +194,9 @@ impl<'a> Results<'a> {
         let rows = self.rows().map(|row| {
             let mut fields = settings(row.place);
             fields["seed"] = json!(row.seed);
+            if row.is_missing {
+                fields["missing"] = json!(true);
+            }
             match row.outcome {
                 Ok(run) => {
                     let figures =
@@ -248,10 +262,19 @@ impl<'a> Results<'a> {
     /// What went wrong, and the counts of runs.
     pub fn account(&self) -> String {
         let mut parts = Vec::new();
-        let failures = self.rows().filter_map(|row| Some((row.outcome.as_ref().err()?, row.place, row.seed)));
-        for (reason, place, seed) in failures.unique_by(|(reason, ..)| *reason).take(MOST_FAILURES) {
-            parts.push(format!("failed: {}, seed {seed}: {reason}", self.labels(place).join(" ")));
-        }
+        let bad = |is_missing| {
+            let rows = self.rows().filter(move |row| row.is_missing == is_missing);
+            rows.filter_map(|row| Some((row.outcome.as_ref().err()?, row.place, row.seed)))
+        };
+        let line = |kind, (reason, place, seed)| {
+            format!("{kind}: {}, seed {seed}: {reason}", self.labels(place).join(" "))
+        };
+        parts.extend(
+            bad(false).unique_by(|(reason, ..)| *reason).take(MOST_FAILURES).map(|row| line("failed", row)),
+        );
+        parts.extend(bad(true).take(MOST_MISSING).map(|row| line("missing", row)));
+        let unlisted = bad(true).skip(MOST_MISSING).count();
+        parts.extend((unlisted > 0).then(|| format!("missing: {unlisted} more rows, which runs.csv names")));
         for program in self.programs_that_differ() {
             let name = &self.plan.programs[program].name;
             parts.push(format!(
@@ -261,9 +284,13 @@ impl<'a> Results<'a> {
         for axis in self.plan.varied_axes().filter(|&axis| axis != PROGRAM && self.changes_nothing(axis)) {
             parts.push(format!("note: `{}` changed no figure", self.plan.axes[axis].key));
         }
-        let reused = self.outcomes.iter().flatten().filter(|run| run.reused).count();
-        let (all, failed) = (self.outcomes.len(), self.failed());
-        parts.push(format!("runs: {} new, {reused} reused, {failed} failed", all - reused - failed));
+        parts.push(match self.missing.as_ref().map(Vec::len) {
+            Some(missing) => {
+                let (good, failed) = (self.outcomes.len() - self.failed(), self.failed() - missing);
+                format!("runs: {good} merged, {failed} failed, {missing} missing")
+            }
+            None => counts(self.outcomes.iter()),
+        });
         parts.join("\n")
     }
 
@@ -285,6 +312,21 @@ impl<'a> Results<'a> {
             .filter(|&(program, seed, output)| *first.entry((program, seed)).or_insert(output) != output);
         differing.map(|(program, ..)| program).collect()
     }
+}
+
+fn counts<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> String {
+    let counts = outcomes.counts_by(|outcome| outcome.as_ref().ok().map(|run| run.reused));
+    let [new, reused, failed] = [Some(false), Some(true), None].map(|kind| counts.get(&kind).unwrap_or(&0));
+    format!("runs: {new} new, {reused} reused, {failed} failed")
+}
+
+/// What went wrong in some of a plan's runs, and their counts.
+pub(super) fn account_of_part(plan: &Plan, outcomes: &BTreeMap<usize, Outcome>) -> String {
+    let failures = outcomes.iter().filter_map(|(run, outcome)| Some((run, outcome.as_ref().err()?)));
+    let lines = failures.unique_by(|(_, reason)| *reason).take(MOST_FAILURES);
+    let lines =
+        lines.map(|(run, reason)| format!("failed: seed {}: {reason}", plan.seeds[run % plan.seeds.len()]));
+    lines.chain([counts(outcomes.values())]).join("\n")
 }
 
 /// `value` to the place of the fourth digit of `scale`, or to the unit.

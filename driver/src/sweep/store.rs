@@ -32,8 +32,14 @@ impl Record {
 
     /// A record that is missing or damaged only means that the run is done again.
     pub fn load(folder: &Path, name: &str) -> Option<Self> {
+        Self::read(folder, name).filter(|record| record.read.iter().all(Fingerprint::is_repeatable))
+    }
+
+    /// Also one of a run that cannot be repeated.
+    pub fn read(folder: &Path, name: &str) -> Option<Self> {
+        name.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(())?;
         let record: Self = serde_json::from_slice(&fs::read(folder.join(path_of(name))).ok()?).ok()?;
-        (record.name == name && record.read.iter().all(Fingerprint::is_repeatable)).then_some(record)
+        (record.name == name).then_some(record)
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

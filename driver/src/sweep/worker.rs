@@ -24,11 +24,15 @@ use super::programs::Program;
 use super::store::Record;
 use super::{Handover, Sweep};
 use crate::comparison::{Observation, STDOUT, ending_with_last_words, observe};
+use crate::exit::describe;
 use crate::remarks::RemarkArgs;
 use crate::transform::transform;
 
 /// The binary that is running, even if its file has been replaced since.
 pub const KERF: &str = "/proc/self/exe";
+
+/// With the folder of the handover, it makes a sweep's command line a worker's.
+pub const OPTION: &str = "--worker";
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -79,7 +83,7 @@ pub fn serve(sweep: &Sweep, folder: &Path, handover: &Path) -> Result<()> {
     let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     for line in io::BufReader::new(socket.try_clone()?).lines() {
         let reply = worker.answer(&serde_json::from_str(&line?)?);
-        let reply = reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
+        let reply = reply.unwrap_or_else(|error| Reply::Failed(describe(&error)));
         socket.write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?;
     }
     Ok(())
@@ -168,7 +172,7 @@ impl Worker<'_> {
         let mut module = None;
         if self.transformed.as_ref().is_none_or(|(known, _)| *known != recipe) {
             let code = self.transform(job, llvm).map(|made| digest_of(module.insert(made).to_text()));
-            self.transformed = Some((recipe, code.map_err(|error| format!("{error:#}"))));
+            self.transformed = Some((recipe, code.map_err(|error| describe(&error))));
         }
         let (_, code) = self.transformed.clone().expect("it was just made");
         Ok((code.map_err(|message| anyhow!(message))?, module))

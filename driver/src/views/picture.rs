@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, Write};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::children;
 use crate::text::{printable, shortened};
 
 /// Graphviz refuses very long strings.
@@ -68,7 +69,9 @@ pub fn to_svg(graphs: &[String]) -> Result<Vec<String>> {
             .iter()
             .flat_map(|part| [format!("{part}fontname=Helvetica"), format!("{part}fontsize=10")]),
     );
-    let drawn = dot.stdin(input).output().context("cannot run dot; install Graphviz")?;
+    let drawn = children::output(dot.stdin(input).stderr(Stdio::piped()))
+        .ok()
+        .context("cannot run dot; install Graphviz")?;
     ensure!(drawn.status.success(), "dot failed: {}", String::from_utf8_lossy(&drawn.stderr).trim());
     let text = String::from_utf8_lossy(&drawn.stdout);
     let pictures = Vec::from_iter(

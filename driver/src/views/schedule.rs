@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kerf_transforms::Remark;
 use kerf_transforms::modsched::Graph;
 use serde::Deserialize;
@@ -17,9 +17,8 @@ const LARGEST_FILE: u64 = 64 << 20;
 /// The graphs of a file that `kerf analyze graph` wrote, or the one graph that a file is, each with a name.
 pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
     let read = || {
-        ensure!(path.metadata()?.len() <= LARGEST_FILE, "it has more than {LARGEST_FILE} bytes");
-        let file: Value =
-            serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+        let text = crate::input::read_text(path, LARGEST_FILE)?;
+        let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
         if let Some(schema) = file.get("schema").filter(|&schema| schema != 1) {
             bail!("this kerf reads graphs of schema 1, not {schema}");
         }

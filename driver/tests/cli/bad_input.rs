@@ -26,7 +26,7 @@ fn a_bad_file_is_named_and_the_output_survives() {
         ),
         // With debug information the reader verifies by itself, and gives up with a fatal error.
         ("sed 's/^  ret i32 0/  %a = add i8 %a, 1\\n&/' sum.ll > in", "Broken module found"),
-        ("{ echo '@g = global'; yes '{' | head -n 1000000; } > in", "stack overflow"),
+        ("{ echo '@g = global'; yes '{' | head -n 1000000; } > in", "brackets nest more than 1000 deep"),
     ] {
         scratch.shell(&format!("rm -rf in; {make}")).succeeds();
         scratch.kerf("opt in -o out").exits(2).says(cause).says("kerf: error: ");

@@ -183,7 +183,7 @@ fn an_interruption_leaves_no_folder() {
     let scratch = Scratch::new();
     scratch.write("a.c", "int main(void) { for (;;) {} }");
     let script = "mkdir tmp; TMPDIR=$PWD/tmp \"$0\" compare a.c -passes=sroa & \
-                  until test -e tmp/*/.tmp*/stderr || ! kill -0 $!; do sleep 0.05; done; kill $!; wait $!; echo $?; rmdir tmp";
+                  until test -e tmp/*/.tmp*/.tmp*/stderr || ! kill -0 $!; do sleep 0.05; done; kill $!; wait $!; echo $?; rmdir tmp";
     scratch.shell(script).succeeds().prints("143").says("interrupted while running the original");
 }
 

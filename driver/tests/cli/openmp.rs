@@ -13,8 +13,8 @@ const VARIATION: &str = "--set variation.enabled=true";
 pub fn policies() -> Vec<String> {
     let scratch = Scratch::new();
     scratch.write("a.ll", "define i32 @main() { ret i32 0 }");
-    let refused = scratch.kerf("sim a.ll --set scheduler.policy=lifo");
-    refused.exits(FAILED).says("unknown `scheduler.policy` \"lifo\"; the policies are fifo, steal");
+    let refused = scratch.kerf("sim a.ll --set scheduler.policy=last-in");
+    refused.exits(FAILED).says("unknown `scheduler.policy` \"last-in\"; the policies are fifo, steal");
     refused.stderr.rsplit(" are ").next().unwrap().trim().split(", ").map(String::from).collect()
 }
 

@@ -323,8 +323,6 @@ fn failures_speak_the_language_of_the_source() {
         "namespace n { [[gnu::noinline]] int f() { __builtin_trap(); } } int main() { return n::f(); }",
     );
     scratch.kerf("sim -O0 a.cpp").exits(FAILED).says("in n::f: trap");
-    for (symbol, recipe) in [("_FortranAStop", "flang_rt.runtime"), ("lang_start_internal", "lto=fat")] {
-        scratch.write("a.c", format!("int {symbol}(void); int main(void) {{ return {symbol}(); }}"));
-        scratch.kerf("sim a.c").exits(FAILED).says(recipe);
-    }
+    scratch.write("a.c", "int lang_start_internal(void); int main(void) { return lang_start_internal(); }");
+    scratch.kerf("sim a.c").exits(FAILED).says("lto=fat");
 }

@@ -123,7 +123,7 @@ impl Host {
         // Only lines are read back, and describing variables can take as long as the code.
         module.run_passes("globaldce,strip-nonlinetable-debuginfo", PassOptions::default())?;
         pin_loads(module);
-        module.verify()?;
+        module.verify().map_err(Error::Bug)?;
         if !quickly {
             return Ok(self.target.compile(module)?);
         }

@@ -53,6 +53,8 @@ pub enum Error {
     Entry { name: String, reason: String },
     #[error("cannot compile the program for this host: {0}")]
     Compile(#[from] kerf_ir::llvm::Error),
+    #[error("instrumenting the program left invalid IR: {0}")]
+    Bug(kerf_ir::llvm::Error),
     #[error("cannot place `{name}` in L1: {reason}")]
     Placement { name: String, reason: String },
     #[error("the program was compiled for a machine with other costs")]

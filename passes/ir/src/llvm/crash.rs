@@ -1,84 +1,94 @@
-//! A last message for the failures from which LLVM does not return.
+//! Last words for the failures from which nothing returns.
 //!
 //! LLVM ends the process on a fatal error, and damaged bitcode or very deep nesting crashes its readers.
-//! Neither can be unwound, so the process says what it was doing and exits with a chosen status.
+//! Neither can be unwound, so the process reports on the spot and exits with a chosen status.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::OnceLock;
 
-use llvm_sys::error_handling::{LLVMInstallFatalErrorHandler, LLVMResetFatalErrorHandler};
+use llvm_sys::error_handling::LLVMResetFatalErrorHandler;
 
 const SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
 
-struct LastWords {
-    prefix: String,
-    status: u8,
+/// The report runs on a stack of its own, since the usual one may have overflowed.
+const STACK_BYTES: usize = 1 << 20;
+/// The report may wait for a lock that the crash has left held.
+const PATIENCE_SECONDS: u32 = 30;
+
+// The C API's handler is not told whose fault an error is.
+unsafe extern "C" {
+    #[link_name = "_ZN4llvm27install_fatal_error_handlerEPFvPvPKcbES0_"]
+    fn install_fatal_error_handler(
+        handler: extern "C" fn(*mut c_void, *const c_char, bool),
+        data: *mut c_void,
+    );
 }
 
-static CURRENT: AtomicPtr<LastWords> = AtomicPtr::new(null_mut());
-
-/// While a guard lives, a fatal error or a crash prints a line and exits. Guards are process-wide and
-/// do not nest.
-pub struct CrashGuard {
-    /// Boxed, because the handlers hold its address.
-    _words: Box<LastWords>,
-    previous: [libc::sigaction; SIGNALS.len()],
+#[derive(Clone, Copy, PartialEq)]
+pub enum Crash {
+    /// LLVM will not do what it was asked.
+    Refusal,
+    /// LLVM has met something that it cannot handle.
+    Fatal,
+    OutOfMemory,
+    Signal,
 }
 
-impl CrashGuard {
-    /// The line is `prefix` followed by the cause.
-    pub fn new(prefix: String, status: u8) -> Self {
-        let mut words = Box::new(LastWords { prefix, status });
-        assert!(CURRENT.swap(&raw mut *words, Ordering::SeqCst).is_null(), "crash guards do not nest");
-        unsafe {
-            LLVMInstallFatalErrorHandler(Some(on_fatal_error));
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = on_signal as *const () as usize;
-            // Rust's runtime has set up the alternate stack, which an overflow of the main one needs.
-            action.sa_flags = libc::SA_ONSTACK;
-            let previous = SIGNALS.map(|signal| {
-                let mut previous = std::mem::zeroed();
-                libc::sigaction(signal, &action, &mut previous);
-                previous
-            });
-            Self { _words: words, previous }
+/// Takes the kind of crash and its cause, and returns the exit status.
+type Report = fn(Crash, &str) -> u8;
+
+static REPORT: OnceLock<Report> = OnceLock::new();
+
+/// Has `report` called on a fatal error or a crash, anywhere in this process but not in its forks. The heap may
+/// be damaged by then, so it should say what matters before it allocates.
+pub fn report_crashes(report: Report) {
+    assert!(REPORT.set(report).is_ok(), "a process has one report");
+    let stack = Vec::<u8>::with_capacity(STACK_BYTES).leak();
+    let stack = libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: STACK_BYTES };
+    unsafe {
+        install_fatal_error_handler(on_fatal_error, null_mut());
+        libc::sigaltstack(&stack, null_mut());
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_RESETHAND;
+        for signal in SIGNALS {
+            libc::sigaction(signal, &action, null_mut());
         }
+        libc::pthread_atfork(None, None, Some(forget));
     }
 }
 
-impl Drop for CrashGuard {
-    fn drop(&mut self) {
-        unsafe {
-            for (signal, previous) in SIGNALS.into_iter().zip(&self.previous) {
-                libc::sigaction(signal, previous, null_mut());
-            }
-            LLVMResetFatalErrorHandler();
+unsafe extern "C" fn forget() {
+    unsafe {
+        for signal in SIGNALS {
+            libc::signal(signal, libc::SIG_DFL);
         }
-        CURRENT.store(null_mut(), Ordering::SeqCst);
+        LLVMResetFatalErrorHandler();
     }
 }
 
-extern "C" fn on_fatal_error(reason: *const c_char) {
-    exit_with(unsafe { CStr::from_ptr(reason) }.to_bytes().trim_ascii());
+extern "C" fn on_fatal_error(_: *mut c_void, reason: *const c_char, is_unexpected: bool) {
+    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+    exit_with(if is_unexpected { Crash::Fatal } else { Crash::Refusal }, reason.trim());
 }
 
 extern "C" fn on_signal(signal: c_int) {
-    exit_with(match signal {
-        libc::SIGSEGV | libc::SIGBUS => b"crashed on an invalid address or a stack overflow",
-        libc::SIGABRT => b"aborted",
-        _ => b"crashed on an invalid operation",
-    });
+    // Rust and C++ both abort when an allocation fails.
+    let lacks_memory = std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM);
+    match signal {
+        libc::SIGABRT if lacks_memory => exit_with(Crash::OutOfMemory, "ran out of memory"),
+        libc::SIGABRT => exit_with(Crash::Signal, "aborted"),
+        libc::SIGSEGV | libc::SIGBUS => {
+            exit_with(Crash::Signal, "crashed on an invalid address or a stack overflow")
+        }
+        _ => exit_with(Crash::Signal, "crashed on an invalid operation"),
+    }
 }
 
-/// Allocates nothing, so a signal handler may call it.
-fn exit_with(cause: &[u8]) -> ! {
-    unsafe {
-        let words = &*CURRENT.load(Ordering::SeqCst);
-        for part in [words.prefix.as_bytes(), cause, b"\n"] {
-            libc::write(libc::STDERR_FILENO, part.as_ptr().cast(), part.len());
-        }
-        libc::_exit(words.status.into())
-    }
+fn exit_with(crash: Crash, cause: &str) -> ! {
+    unsafe { libc::alarm(PATIENCE_SECONDS) };
+    let status = REPORT.get().expect("it was set before the handlers")(crash, cause);
+    unsafe { libc::_exit(status.into()) }
 }

@@ -138,10 +138,30 @@ impl<'c> Module<'c> {
         if other.data_layout().is_empty() {
             unsafe { LLVMSetDataLayout(other.raw, LLVMGetDataLayoutStr(self.raw)) }
         }
+        self.unsplit();
+        other.unsplit();
         // The linker frees `other`, and reports a failure as a diagnostic.
         let other = std::mem::ManuallyDrop::new(other);
         unsafe { LLVMLinkModules2(self.raw, other.raw) };
         self.context.take_errors()
+    }
+
+    /// `-flto` and `-flto=thin` give this flag values that the linker refuses to mix. It concerns only the file.
+    fn unsplit(&self) {
+        const FLAGS: &CStr = c"llvm.module.flags";
+        unsafe {
+            let mut flags =
+                vec![null_mut(); LLVMGetNamedMetadataNumOperands(self.raw, FLAGS.as_ptr()) as usize];
+            LLVMGetNamedMetadataOperands(self.raw, FLAGS.as_ptr(), flags.as_mut_ptr());
+            for flag in flags.into_iter().filter(|&flag| LLVMGetMDNodeNumOperands(flag) == 3) {
+                let mut parts = [null_mut(); 3];
+                LLVMGetMDNodeOperands(flag, parts.as_mut_ptr());
+                if counted_text(|length| LLVMGetMDString(parts[1], length)) == "EnableSplitLTOUnit" {
+                    let zero = LLVMConstInt(LLVMInt32TypeInContext(self.context.raw), 0, 0);
+                    LLVMReplaceMDNodeOperandWith(flag, 2, LLVMValueAsMetadata(zero));
+                }
+            }
+        }
     }
 
     /// Runs a pipeline of LLVM's own passes, with the costs of the module's target if LLVM has it.

@@ -47,12 +47,10 @@ impl TargetMachine {
         relocation: LLVMRelocMode,
     ) -> Result<Self, Error> {
         static INITIALIZE: Once = Once::new();
-        INITIALIZE.call_once(|| unsafe {
-            LLVM_InitializeAllTargetInfos();
-            LLVM_InitializeAllTargets();
-            LLVM_InitializeAllTargetMCs();
-            LLVM_InitializeAllAsmPrinters();
-            LLVM_InitializeAllAsmParsers();
+        INITIALIZE.call_once(|| {
+            for register in include!(concat!(env!("OUT_DIR"), "/targets.rs")) {
+                unsafe { register() }
+            }
         });
         let [triple, cpu, features] = [triple, cpu, features].map(c_string);
         let (mut target, mut message) = (null_mut(), null_mut());

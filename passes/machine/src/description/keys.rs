@@ -28,6 +28,12 @@ pub(super) fn leaves(table: &Table) -> Vec<(Key, &Value)> {
     found
 }
 
+fn leaf<'a>(table: &'a Table, key: &[&str]) -> Option<&'a Value> {
+    let (last, groups) = key.split_last()?;
+    let group = groups.iter().try_fold(table, |table, &name| table.get(name)?.as_table())?;
+    group.get(*last).filter(|value| !value.is_table())
+}
+
 pub(super) fn assign(settings: &mut Table, key: &[String], value: &Value) -> Result<(), String> {
     let path: Vec<&str> = key.iter().map(String::as_str).collect();
     let name = path.join(".");
@@ -39,14 +45,14 @@ pub(super) fn assign(settings: &mut Table, key: &[String], value: &Value) -> Res
                 "`{name}` would have no effect: kerf cannot tell the size of a call of `{function}`"
             ));
         }
-        _ => leaves(settings)
-            .into_iter()
-            .find_map(|(known, value)| (known == key).then(|| value.clone()))
-            .ok_or_else(|| unknown_key(settings, &name))?,
+        _ => leaf(settings, &path).cloned().ok_or_else(|| unknown_key(settings, &name))?,
     };
     let value = checked(&path, &example, value).map_err(|wanted| match value.as_array() {
         Some(list) if list.iter().any(Value::is_array) => format!("`{name}` must be {wanted}"),
-        _ => format!("`{name}` must be {wanted}, not {value}"),
+        _ => match nearest_value(&path, &example, value) {
+            Some(near) => format!("`{name}` must be {wanted}, not {value}; the nearest is {near}"),
+            None => format!("`{name}` must be {wanted}, not {value}"),
+        },
     })?;
     let (last, tables) = path.split_last().expect("a known key is not empty");
     let table =
@@ -77,6 +83,25 @@ fn nearest_key<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
         let ending = nearest(last(name), keys().map(last))?;
         keys().find(|key| last(key) == ending)
     })
+}
+
+/// What to write for a refused `value`, where the key's range does not say so already.
+fn nearest_value(key: &[&str], example: &Value, value: &Value) -> Option<Value> {
+    if let Some(words) = words(key) {
+        return nearest(value.as_str()?, words.iter().copied()).map(Value::from);
+    }
+    let given = value.as_integer().filter(|_| example.is_integer() && selects_by_bits(key))?;
+    let powers = (0..32).map(|bit| 1 << bit).filter(|power| whole_numbers(key).contains(power));
+    powers.min_by_key(|&power| given.abs_diff(power)).map(Value::from)
+}
+
+fn selects_by_bits(key: &[&str]) -> bool {
+    matches!(
+        key,
+        ["icache", "bytes" | "line_bytes" | "ways"]
+            | ["memory", "l1", "banks" | "bank_bytes"]
+            | ["simulation", "sampling"]
+    )
 }
 
 /// The values of a key that takes one of a few words.
@@ -157,12 +182,7 @@ fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String
         (_, Value::Boolean(_)) => accept(value.is_bool(), "true or false"),
         (_, Value::Integer(_)) => {
             let range = whole_numbers(key);
-            let selects_by_bits = matches!(
-                key,
-                ["icache", "bytes" | "line_bytes" | "ways"]
-                    | ["memory", "l1", "banks" | "bank_bytes"]
-                    | ["simulation", "sampling"]
-            );
+            let selects_by_bits = selects_by_bits(key);
             let good =
                 |number: i64| range.contains(&number) && (!selects_by_bits || number.count_ones() == 1);
             let kind = if selects_by_bits { "a power of two" } else { "a whole number" };

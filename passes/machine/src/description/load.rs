@@ -38,6 +38,15 @@ pub struct Error {
 impl Machine {
     /// Reads a preset or a machine file, and applies `overrides` of the form `KEY=VALUE` in order.
     pub fn load(name_or_path: impl AsRef<Path>, overrides: &[String]) -> Result<Self, Error> {
+        Self::load_checked(name_or_path, overrides, |_| None)
+    }
+
+    /// As [`Machine::load`], with a further check, which gives the key at fault and what is wrong.
+    pub fn load_checked(
+        name_or_path: impl AsRef<Path>,
+        overrides: &[String],
+        check: impl FnOnce(&Self) -> Option<(String, String)>,
+    ) -> Result<Self, Error> {
         let path = name_or_path.as_ref();
         let text = match path.to_str().and_then(preset) {
             Some(text) => text.to_owned(),
@@ -52,7 +61,7 @@ impl Machine {
         settings.insert("name".to_owned(), name.as_ref().into());
         let machine =
             settings.try_into().map_err(|error: toml::de::Error| source.error(None, error.message()))?;
-        match keys::contradiction(&machine) {
+        match keys::contradiction(&machine).or_else(|| check(&machine)) {
             None => Ok(machine),
             Some((group, message)) => {
                 Err(match overrides.iter().rfind(|setting| setting.starts_with(&group)) {
@@ -61,6 +70,13 @@ impl Machine {
                 })
             }
         }
+    }
+
+    /// A machine file that gives this machine, if it is named after it.
+    pub fn to_file(&self) -> String {
+        let mut settings = Table::try_from(self).expect("a machine is a table");
+        settings.remove("name");
+        format!("format = {FORMAT}\n{settings}")
     }
 }
 

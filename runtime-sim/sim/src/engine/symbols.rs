@@ -103,10 +103,8 @@ impl<'a> Symbols<'a> {
 
 fn remedy(undefined: &str) -> &'static str {
     if undefined.contains("lang_start_internal") {
-        "put Rust's standard library into the IR with `rustc -C lto=fat --emit=llvm-ir,link`"
-    } else if undefined.starts_with("_Fortran") {
-        "add flang's runtime with `-l flang_rt.runtime` and its folder, which is below \
-         `clang-22 -print-resource-dir`, with -L"
+        "have the rustc that wrote the IR on the PATH, or put Rust's standard library into the IR with \
+         `rustc -C lto=fat --emit=llvm-ir,link`"
     } else {
         "add its source, or its library with -l"
     }

@@ -130,7 +130,11 @@ pub fn check_policy(machine: &Machine) -> Result<(), Error> {
 
 pub fn named(name: &str) -> Result<Constructor, Error> {
     let found = POLICIES.iter().find(|policy| policy.0 == name);
-    let known = || POLICIES.iter().map(|policy| policy.0).collect::<Vec<_>>().join(", ");
+    let known = || {
+        let names: Vec<_> = POLICIES.iter().map(|policy| policy.0).collect();
+        let nearest = kerf_machine::nearest(name, names.iter().copied());
+        names.join(", ") + &nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+    };
     found.map(|policy| policy.1).ok_or_else(|| Error::Policy { name: name.into(), known: known() })
 }
 

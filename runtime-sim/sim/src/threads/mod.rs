@@ -33,7 +33,10 @@ const STARTERS: [&str; 3] = ["pthread_create", "thrd_create", "_ZNSt6thread15_M_
 /// Whether the program may start a thread, or needs the OpenMP runtime.
 pub fn is_threaded(program: &Program) -> bool {
     program.functions.values().filter(|function| !function.has_body()).any(|function| {
-        STARTERS.iter().any(|name| function.name.starts_with(name)) || crate::openmp::owns(&function.name)
+        let name = &function.name;
+        // Rust's `std::sys::...::Thread::new`, if its standard library is not in the IR.
+        let is_rusts = name.contains("3std3sys") && name.contains("6Thread3new");
+        is_rusts || STARTERS.iter().any(|start| name.starts_with(start)) || crate::openmp::owns(name)
     })
 }
 

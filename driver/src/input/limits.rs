@@ -1,0 +1,21 @@
+//! Reading a file that may be of any size, or endless.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// The text of a file of up to `most` bytes, exactly as it stands.
+pub fn read_text(path: &Path, most: u64) -> Result<String> {
+    String::from_utf8(read_rest(File::open(path)?, Vec::new(), most)?).ok().context("it is not UTF-8 text")
+}
+
+/// Adds the rest of `file` to `bytes`. A regular file of more than `most` bytes is refused unread.
+pub(super) fn read_rest(file: File, mut bytes: Vec<u8>, most: u64) -> Result<Vec<u8>> {
+    let limit = if most >= 1 << 30 { format!("{} GiB", most >> 30) } else { format!("{} MiB", most >> 20) };
+    ensure!(file.metadata()?.len() <= most, "it is larger than {limit}");
+    file.take(most + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= most, "it is larger than {limit}");
+    Ok(bytes)
+}

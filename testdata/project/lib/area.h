@@ -1,0 +1,3 @@
+int area(int side);
+const char *unit(void);
+const char *describe(void);

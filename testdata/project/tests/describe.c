@@ -1,0 +1,1 @@
+const char *describe(void) { return "selftest"; }

@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+#include "area.h"
+
+int main(void) { printf("%s: %d\n", describe(), area(5)); }
