@@ -22,6 +22,10 @@ pub fn shortened(text: &str, most: usize) -> String {
     }
 }
 
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// A JSON value, with no quotes if it is a string.
 pub fn unquoted(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)

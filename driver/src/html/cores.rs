@@ -126,7 +126,8 @@ fn sample(run: &Run, end: u64) -> BTreeMap<usize, Vec<Doing>> {
     lanes
 }
 
-pub fn breakdown(run: &Run) -> Lanes {
+/// Nothing if every cycle went the same way.
+pub fn breakdown(run: &Run) -> Option<Lanes> {
     let parts = |core: &CoreFigures| {
         [
             ("c0", "busy", core.busy_cycles),
@@ -153,7 +154,8 @@ pub fn breakdown(run: &Run) -> Lanes {
         };
         parts(core).into_iter().filter(|part| part.2 > 0).map(stroke).collect()
     };
-    Lanes::new("Each core's cycles".into(), used.map(|(number, core)| (number, strokes(core))).collect(), end)
+    let lanes = used.map(|(number, core)| (number, strokes(core))).collect();
+    Some(Lanes::new("Each core's cycles".into(), lanes, end)).filter(|chart| chart.legend.len() > 1)
 }
 
 fn path(span: Range<usize>) -> String {

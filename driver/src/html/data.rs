@@ -10,7 +10,7 @@ use super::source::Marks;
 use crate::remarks::read_location;
 use crate::summary::demangled;
 use crate::table::grouped;
-use crate::text::{shortened, unquoted};
+use crate::text::{base_name, shortened, unquoted};
 
 const MOST_ROWS: usize = 100;
 const LONGEST_TEXT: usize = 300;
@@ -127,9 +127,10 @@ fn cell(key: &str, value: &Value, marks: &mut Marks) -> Cell {
         Value::String(symbol) if ["name", "function"].contains(&key) && !symbol.contains(':') => {
             Cell::new(shortened(&demangled(symbol), LONGEST_TEXT))
         }
-        Value::String(text) => {
-            Cell { link: read_location(text).and_then(|at| marks.link(&at)), ..Cell::new(text) }
-        }
+        Value::String(text) => match read_location(text).and_then(|at| marks.link(&at)) {
+            None => Cell::new(text),
+            link => Cell { link, ..Cell::new(base_name(text)) },
+        },
         _ => Cell::new(shortened(&list_or_value(value, show), LONGEST_TEXT)),
     }
 }

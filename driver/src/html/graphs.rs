@@ -27,13 +27,14 @@ impl Graph {
     }
 }
 
-pub fn blocks(mut graphs: Vec<Graph>, left_out: usize) -> Vec<Block> {
+pub fn blocks(graphs: Vec<Graph>, left_out: usize) -> Vec<Block> {
     let left_out = left_out + graphs.len().saturating_sub(MOST_GRAPHS);
-    graphs.truncate(MOST_GRAPHS);
+    let brief = |graph: Graph| Graph { figure: graph.figure.brief(), ..graph };
+    let graphs: Vec<_> = graphs.into_iter().take(MOST_GRAPHS).map(brief).collect();
     let is_drawn = |graph: &Graph| graph.fits() && !graph.figure.dot.is_empty();
     let drawn = graphs.iter().filter(|graph| is_drawn(graph)).take(MOST_PICTURES);
     let mut blocks = Vec::new();
-    let pictures = to_svg(&Vec::from_iter(drawn.map(|graph| graph.figure.brief_dot())));
+    let pictures = to_svg(&Vec::from_iter(drawn.map(|graph| graph.figure.dot.as_str())));
     let pictures = pictures.unwrap_or_else(|error| {
         warn(format_args!("the page has its graphs only as text: {error:#}"));
         blocks.push(Block::Note(format!("These graphs are only text: {error:#}.")));

@@ -131,3 +131,39 @@ fn settings(configuration: &Map<String, Value>) -> Vec<Block> {
         .chain(keys.map(|keys| Fold::block("machine", false, vec![keys])))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use kerf_transforms::{Remark, RemarkKind};
+    use serde_json::json;
+
+    use crate::report::Report;
+
+    #[test]
+    fn an_unknown_pass_and_unknown_figures_appear() {
+        let mut report = Report::without_machine("sim");
+        let remark = Remark::new("novel", RemarkKind::Passed, "Pipelined", "f", "done")
+            .arg("stage_locations", json!(["gone.c:4:1", null, "gone.c:9:1"]));
+        let details = Some(json!({ "text": "a < b", "dot": "digraph { producer -> consumer }" }));
+        report.remarks.push(Remark { details, ..remark });
+        report.add(
+            "mishaps",
+            json!({ "lost_cycles": 12345, "sites": [{ "name": "_Z1gv", "rate": 0.012345 }] }),
+        );
+        let page = super::page(&report).unwrap();
+        let parts = [
+            ">stage 0<",
+            ">stage 2<",
+            "a &#60; b",
+            ">consumer</text>",
+            ">lost cycles<",
+            ">12,345<",
+            ">g<",
+            ">0.01235<",
+        ];
+        for part in parts {
+            assert!(page.contains(part), "{part}");
+        }
+        assert!(!page.contains(">stage 1<"));
+    }
+}

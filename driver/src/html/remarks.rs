@@ -12,7 +12,7 @@ use super::kernel::Kernel;
 use super::source::{Mark, Marks};
 use crate::remarks::read_location;
 use crate::summary::demangled;
-use crate::text::{shortened, unquoted};
+use crate::text::{base_name, shortened, unquoted};
 use crate::views::{Figure, lines_of_stages};
 
 /// Details past these are left to `kerf analyze`.
@@ -50,8 +50,9 @@ pub fn mark_all(versions: &[(&str, &[Remark])], marks: &mut Marks) -> (Vec<Graph
                 let id = format!("g{}", graphs.len());
                 mark.figure = Some(id.clone());
                 let link = remark.location.as_ref().and_then(|at| marks.link(at));
-                let verdict = format!("{version} {}: {}", remark.pass, shortened(&mark.message, 70));
-                let aside = Cell { link, ..Cell::new(verdict.trim_start()) };
+                let owner = if version.is_empty() { remark.pass } else { version };
+                let verdict = format!("{owner}: {}", shortened(&mark.message, 70));
+                let aside = Cell { link, ..Cell::new(verdict) };
                 mark_lines(remark, &mark, kernel.as_ref(), version, marks);
                 graphs.push(Graph {
                     id: Some(id),
@@ -82,11 +83,14 @@ fn mark_of(remark: &Remark) -> Mark {
         Some(format!("{before}{}{after}", unquoted(remark.args.get(*key)?)))
     });
     let label = format!("{}{}", remark.name, headline.unwrap_or_default());
-    let message = remark.message.lines().next().unwrap_or_default().to_owned();
+    // Under its line, a mark need not spell out the folders of its file.
+    let file = remark.location.as_ref().map_or("", |at| &at.file);
+    let brief = |text: &str| text.replace(file, base_name(file));
+    let message = brief(remark.message.lines().next().unwrap_or_default());
     let args = remark.args.iter().filter(|(_, value)| !value.is_null() && !value.is_object());
     let args = Vec::from_iter(args.map(|(key, value)| format!("{key}={}", unquoted(value)))).join(" ");
     Mark {
-        args: shortened(&args, LONGEST_ARGUMENTS),
+        args: shortened(&brief(&args), LONGEST_ARGUMENTS),
         ..Mark::new((remark.pass, kind, remark.name), label, demangled(&remark.function), message)
     }
 }

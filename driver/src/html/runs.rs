@@ -26,7 +26,7 @@ pub struct RunExhibit {
 
 impl RunExhibit {
     pub fn new(name: String, run: &Run, marks_source: bool) -> Self {
-        let charts = cores::timeline(run).into_iter().chain([cores::breakdown(run)]).collect();
+        let charts = cores::timeline(run).into_iter().chain(cores::breakdown(run)).collect();
         let marks = if marks_source { marks(run) } else { Vec::new() };
         Self { name, cycles: run.cycles, figures: fields(run), charts, marks }
     }

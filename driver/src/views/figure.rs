@@ -11,6 +11,7 @@ use kerf_transforms::{Remark, SourceLocation};
 use super::picture::escaped;
 use super::{Document, What, deps, pipeline, schedule};
 use crate::summary::demangled;
+use crate::text::base_name;
 
 /// How many loops of a program get their dependence graph, and the most instructions that one may have.
 const MOST_LOOPS: usize = 8;
@@ -44,10 +45,11 @@ impl Figure {
         })
     }
 
-    /// The picture with its own file named without its folders, which would widen every node.
-    pub fn brief_dot(&self) -> String {
-        let names = self.location.as_ref().and_then(|at| Some((&at.file, at.file.rsplit_once('/')?.1)));
-        names.map_or(self.dot.clone(), |(path, name)| self.dot.replace(&escaped(path), &escaped(name)))
+    /// With its own file named without its folders, which would widen every node and line.
+    pub fn brief(self) -> Self {
+        let Some(SourceLocation { file, .. }) = &self.location else { return self };
+        let [text, title] = [&self.text, &self.title].map(|text| text.replace(file, base_name(file)));
+        Self { text, title, dot: self.dot.replace(&escaped(file), &escaped(base_name(file))), ..self }
     }
 }
 

@@ -12,10 +12,11 @@ use crate::text::{printable, shortened};
 /// Graphviz refuses very long strings.
 const LONGEST_LINE: usize = 1000;
 
-#[derive(Clone, Copy)]
+/// From the least notable to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Style {
-    Plain,
     Faint,
+    Plain,
     Dashed,
     Strong,
 }
@@ -37,7 +38,11 @@ pub struct Picture {
     /// Those of the open group.
     nodes: BTreeMap<String, usize>,
     edges: BTreeSet<String>,
+    /// The edges between each two nodes, if they are held back to be drawn as one.
+    bundles: Option<Bundles>,
 }
+
+type Bundles = BTreeMap<[String; 2], BTreeSet<(Style, String)>>;
 
 pub fn escaped(line: &str) -> String {
     printable(line).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
@@ -49,7 +54,7 @@ fn quoted(label: &str) -> String {
 }
 
 /// Has Graphviz lay out each of `graphs`, and returns their `svg` elements.
-pub fn to_svg(graphs: &[String]) -> Result<Vec<String>> {
+pub fn to_svg(graphs: &[&str]) -> Result<Vec<String>> {
     if graphs.is_empty() {
         return Ok(Vec::new());
     }
@@ -84,13 +89,19 @@ pub fn to_svg(graphs: &[String]) -> Result<Vec<String>> {
 impl Picture {
     pub fn new(caption: &str) -> Self {
         let text = format!("digraph kerf {{\n  label={}\n  node [shape=box]\n", quoted(caption));
-        Self { text, groups: 0, nodes: BTreeMap::new(), edges: BTreeSet::new() }
+        Self { text, groups: 0, nodes: BTreeMap::new(), edges: BTreeSet::new(), bundles: None }
     }
 
-    /// What `draw` adds, with no caption or frame; empty if that is nothing.
+    /// What `draw` adds, with no caption or frame; empty if that is nothing. So that it fits a page, the edges
+    /// from one node to another become one, with the style and labels of the most notable.
     pub fn alone(draw: impl FnOnce(&mut Self)) -> String {
-        let mut picture = Self::new("");
+        let mut picture = Self { bundles: Some(Bundles::new()), ..Self::new("") };
         draw(&mut picture);
+        for (ends, edges) in picture.bundles.take().into_iter().flatten() {
+            let style = edges.last().expect("a bundle has an edge").0;
+            let labels = edges.iter().filter(|edge| edge.0 == style).map(|edge| edge.1.as_str());
+            picture.connect(ends, &Vec::from_iter(labels).join("\n"), style);
+        }
         if picture.nodes.is_empty() { String::new() } else { picture.finish() }
     }
 
@@ -128,7 +139,14 @@ impl Picture {
 
     /// Adds an edge between two keys, once. A key that has no node yet gets one with itself as the label.
     pub fn edge(&mut self, from: &str, to: &str, label: &str, style: Style) {
-        let [from, to] = [from, to].map(|key| self.node(key, key, Style::Plain));
+        let ends = [from, to].map(|key| self.node(key, key, Style::Plain));
+        match &mut self.bundles {
+            Some(bundles) => drop(bundles.entry(ends).or_default().insert((style, label.to_owned()))),
+            None => self.connect(ends, label, style),
+        }
+    }
+
+    fn connect(&mut self, [from, to]: [String; 2], label: &str, style: Style) {
         let line = format!("    {from} -> {to} [label={}{}]\n", quoted(label), style.attributes());
         if self.edges.insert(line.clone()) {
             self.text += &line;
