@@ -24,14 +24,12 @@ fn field(key: &str, value: &str) -> String {
     format!("{:16} {}", format!("{key}:"), scalar(value))
 }
 
-/// LLVM's reader takes off single quotes and undoes no escape, but it reads a block as YAML says. So a block
-/// holds what has line breaks or apostrophes; it would take its indentation from a first space.
+/// One argument for each line of `value`. LLVM's reader undoes no escape, and frees the text of a YAML block
+/// before it is used. Tools join the arguments, so a space stands for each line break.
 fn argument(key: &str, value: &str) -> String {
-    if !value.contains(['\n', '\'']) || value.starts_with(char::is_whitespace) {
-        return format!("  - {}", field(key, value));
-    }
-    let lines: String = value.lines().map(|line| format!("\n      {}", printable(line))).collect();
-    format!("  - {:16} |-{lines}", format!("{key}:"))
+    let lines =
+        value.split_inclusive('\n').map(|line| format!("  - {}", field(key, &line.replace('\n', " "))));
+    lines.reduce(|text, line| text + "\n" + &line).unwrap_or_else(|| format!("  - {}", field(key, "")))
 }
 
 /// Quotes whatever YAML could take for anything but a string.

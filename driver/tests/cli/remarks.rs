@@ -65,9 +65,10 @@ fn llvms_tools_see_messages_and_arguments_as_they_are() {
     let count =
         |options: &str| scratch.shell(&format!("llvm-remarkutil-22 count --parser=yaml r.yaml {options}"));
     count("--group-by=function --count-by=arg --args=ii").succeeds().prints("count_until,5\n");
-    // One message has several lines and an apostrophe.
-    let message = "'^pipelined at II 5.*optimal.loop.*later iteration.s load.*restrict\\.$'";
-    count(&format!("--group-by=function --rfilter-arg-by={message}")).succeeds().prints("count_until,1\n");
+    // One message has several lines.
+    count("--group-by=function --rfilter-arg-by='^  recurrence  *5 \\* $'")
+        .succeeds()
+        .prints("count_until,1\n");
     scratch.kerf("cc -passes=reduce -c total.c -pass-remarks-output=r.yaml").succeeds();
     count("--group-by=function-with-loc --remark-type=passed").succeeds().prints("total.c:total,1\n");
 }
