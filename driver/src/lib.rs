@@ -10,6 +10,8 @@ mod commands;
 mod comparison;
 mod dashes;
 mod exit;
+#[cfg(test)]
+mod fuzz;
 mod grid;
 mod html;
 mod input;
