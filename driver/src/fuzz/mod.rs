@@ -143,6 +143,12 @@ fn bitcode_headers() {
     fuzz(5000, |random| mutate::bytes(random, &bitcode[..40]), |bytes| producer::of_bitcode(bytes).is_some());
 }
 
+/// The part of a line of IR that holds kerf's metadata or attributes.
+fn marks_in(line: &str) -> Option<&str> {
+    let is_node = line.starts_with('!') && (line.contains("kerf") || line.contains(", i"));
+    if is_node { Some(line) } else { line.get(line.find("!kerf").or(line.find("\"kerf"))?..) }
+}
+
 /// The marks that one pass has left are damaged, and then read by a later pass and by the simulator.
 #[test]
 fn annotations() {
@@ -158,8 +164,8 @@ fn annotations() {
         let mut module = llvm.parse(&bitcode, "loops").unwrap();
         run(first, &mut module).unwrap();
         let text = String::from_utf8(module.to_text()).unwrap();
-        let is_mark = |line: &&str| line.contains("kerf") || line.starts_with('!') && line.contains(", i");
-        let marks: Vec<_> = text.lines().filter(is_mark).collect();
+        // Damage to instructions would test LLVM's parser instead.
+        let marks: Vec<_> = text.lines().filter_map(marks_in).collect();
         let damage = |random: &mut Rng| {
             let mark = marks[random.usize(..marks.len())];
             (mark, mutate::text(random, &[mark]))
