@@ -56,12 +56,18 @@ impl Table {
 
     /// What is still free at a time; negative where too much is taken.
     pub fn room(&self, resource: usize, time: i32) -> i32 {
-        self.capacity[resource] - self.taken[resource * self.ii as usize + time.rem_euclid(self.ii) as usize]
+        self.capacity[resource] - self.taken[resource * self.ii as usize + self.row(time)]
+    }
+
+    /// Searches ask mostly within a round of the first, where this needs no division.
+    fn row(&self, time: i32) -> usize {
+        let near = if time < 0 { time + self.ii } else if time >= self.ii { time - self.ii } else { time };
+        (if (0..self.ii).contains(&near) { near } else { time.rem_euclid(self.ii) }) as usize
     }
 
     /// Takes `amount` for `length` cycles, or gives it back if negative.
     pub fn book(&mut self, resource: usize, start: i32, length: i32, amount: i32) {
-        let (ii, capacity) = (self.ii as usize, self.capacity[resource]);
+        let (ii, first, capacity) = (self.ii as usize, self.row(start), self.capacity[resource]);
         let (rows, mut excess) = (&mut self.taken[resource * ii..][..ii], 0);
         let mut add = |rows: &mut [i32], amount: i32| {
             for taken in rows {
@@ -74,8 +80,7 @@ impl Table {
             add(rows, amount * (rest / ii) as i32);
             rest %= ii;
         }
-        let first = start.rem_euclid(self.ii) as usize;
-        add(&mut rows[first..(first + rest).min(ii)], amount);
+                add(&mut rows[first..(first + rest).min(ii)], amount);
         add(&mut rows[..(first + rest).saturating_sub(ii)], amount);
         self.excess[resource] += excess;
         self.used[resource] += amount * length;
@@ -84,8 +89,7 @@ impl Table {
     fn fits(&self, resource: usize, time: i32, length: i32) -> bool {
         match length {
             1 => self.room(resource, time) > 0,
-            _ => (0..length.min(self.ii))
-                .all(|step| self.room(resource, time + step) > (length - 1 - step) / self.ii),
+            _ => (0..length.min(self.ii)).all(|step| self.room(resource, time + step) * self.ii >= length - step),
         }
     }
 
@@ -103,10 +107,9 @@ impl Table {
 
     /// The first free time and unit on the way from `from` to `to`, both included, within one round.
     pub fn seek(&self, cluster: usize, timing: Timing, from: i32, to: i32) -> Option<(i32, Option<usize>)> {
-        let step = if to < from { -1 } else { 1 };
-        let mut times =
-            (0..=from.abs_diff(to).min(self.ii as u32 - 1) as i32).map(|count| from + step * count);
-        times.find_map(|time| Some((time, self.free_unit(cluster, timing, time)?)))
+        let (step, row) = (if to < from { -1 } else { 1 }, self.row(from) as i32);
+        let mut shifts = (0..=from.abs_diff(to).min(self.ii as u32 - 1) as i32).map(|count| step * count);
+        shifts.find_map(|shift| Some((from + shift, self.free_unit(cluster, timing, row + shift)?)))
     }
 
     /// Like [`Self::seek`] for a whole round, but settles for `from` if nothing is free.
