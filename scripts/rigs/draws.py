@@ -16,6 +16,7 @@ class Draw:
     whole_program: bool
     simulated: bool
     seed: int
+    faults: list[str]
 
     def pipeline(self) -> str:
         return "-passes=" + ",".join(self.passes)
@@ -61,6 +62,15 @@ def machine(random: Random, name: str, has_threads: bool) -> list[str]:
     return ["--machine", name, *(f"--set={key}" for key in keys)]
 
 
+def faults(random: Random, passes: list[str]) -> list[str]:
+    """For the simulator, if one of the passes can recover from them."""
+    recovering = [text for text in passes if text.startswith(("idem", "undo-log"))]
+    if not recovering or "tmr" in passes or random.random() < 0.5:
+        return []
+    kinds = ["transient", "exception", "mis-speculation", *([] if "reexecute" in recovering[0] else ["power"])]
+    return [f"--set=faults.{key}" for key in (f"kind={random.choice(kinds)}", "interval=300", "per_region=2")]
+
+
 def draw(seed: int, everything: bool = False) -> Draw:
     """With `everything`, the pipeline has a pass of each rank."""
     random = Random(seed)
@@ -75,4 +85,4 @@ def draw(seed: int, everything: bool = False) -> Draw:
     passes[-1:] += some(random, 0.3 if everything else 0.1, random.choice(["dmr", "tmr"]))
     flags = machine(random, random.choice(VLIWS if "modsched" in names else SCALAR_MACHINES), "dswp" in names)
     simulated = "--set=queue.kind=hardware" in flags or random.random() < 0.5
-    return Draw(passes, flags, random.random() < 0.6, simulated, seed)
+    return Draw(passes, flags, random.random() < 0.6, simulated, seed, faults(random, passes))

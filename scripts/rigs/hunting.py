@@ -48,7 +48,7 @@ def transform(module: Path, draw: Draw, output: Path) -> Report:
 
 def output_of(bitcode: Path, draw: Draw) -> bytes:
     if draw.simulated:
-        command = (kerf(), "sim", "-q", *draw.machine, f"--seed={draw.seed}", bitcode)
+        command = (kerf(), "sim", "-q", *draw.machine, *draw.faults, f"--seed={draw.seed}", bitcode)
         return run(*pipelines.PATIENCE, *command, cpu_limit=CPU_LIMIT).stdout
     program = bitcode.with_suffix("")
     hook = compile_cached(CACHE / "idle_hook.o", "-c", HARNESS / "idle_hook.c")

@@ -15,3 +15,14 @@ template <class Container> double gathered(const double *x, int n) {
 
 template double gathered<std::vector<double>>(const double *, int);
 template double gathered<std::deque<double>>(const double *, int);
+
+double binned(const double *x, int n) {
+  std::vector<double> terms, bins(2);
+#pragma omp parallel for
+  for (int i = 0; i < n; i++) {
+#pragma omp critical
+    terms.push_back(x[i]);
+  }
+  for (double term : terms) bins[term > 0] += term;
+  return bins[0];
+}

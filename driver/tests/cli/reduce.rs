@@ -220,16 +220,16 @@ fn what_is_not_covered_is_reported_and_still_works() {
 
 #[test]
 fn terms_gathered_into_a_container_under_a_lock_are_not_covered() {
-    let scratch = scratch(&["gathered.cpp"]);
-    for level in ["-O0", "-O1"] {
+    let scratch = scratch(&["gathered.cpp", "bystanders.cpp"]);
+    for options in ["mode=tree -O0", "scope=parallel -O1"] {
         scratch
-            .kerf(&format!("c++ -passes=reduce:mode=tree {level} -fopenmp -c gathered.cpp --report r.json"))
+            .kerf(&format!("c++ -passes=reduce:{options} -fopenmp -c gathered.cpp --report r.json"))
             .succeeds();
         let report = scratch.json("r.json");
-        let names: BTreeSet<_> =
-            remarks(&report).map(|(_, remark)| remark["name"].as_str().unwrap()).collect();
-        assert_eq!(names, ["ThreadDependent"].into());
+        let names: Vec<_> = remarks(&report).map(|(_, remark)| remark["name"].as_str().unwrap()).collect();
+        assert!(names.len() >= 2 && names.iter().all(|&name| name == "ThreadDependent"), "{names:?}");
     }
+    scratch.kerf("c++ -passes=reduce:strict -O1 -fopenmp -c bystanders.cpp").succeeds();
 }
 
 #[test]

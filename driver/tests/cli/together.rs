@@ -1,6 +1,22 @@
 //! Passes in combination, and run twice.
 
-use crate::support::Scratch;
+use crate::support::{Scratch, repository};
+
+#[test]
+fn the_worked_example_keeps_its_bits_through_three_passes_and_faults() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", std::fs::read(repository("examples/spectrum/spectrum.c")).unwrap());
+    let expected = scratch.shell("kerf cc -passes=reduce a.c && ./a.out").succeeds().stdout.clone();
+    let machine = "--set variation.enabled=true --set faults.kind=transient --set faults.interval=20000";
+    let run =
+        scratch.kerf(&format!("sim a.c -passes=reduce,dswp,idem:max-region=2000 {machine} --report r.json"));
+    assert_eq!(run.succeeds().stdout, expected);
+    let run = &scratch.json("r.json")["run"];
+    for count in [&run["pipelines"][0]["starts"], &run["faults"]["rollbacks"], &run["errant_instructions"]] {
+        assert!(count.as_u64().unwrap() > 0);
+    }
+    assert!(run["cycles"].as_u64().unwrap() < 3_000_000, "{}", run["cycles"]);
+}
 
 #[test]
 fn a_second_run_changes_nothing_until_the_module_does() {

@@ -61,7 +61,13 @@ impl Table {
 
     /// Searches ask mostly within a round of the first, where this needs no division.
     fn row(&self, time: i32) -> usize {
-        let near = if time < 0 { time + self.ii } else if time >= self.ii { time - self.ii } else { time };
+        let near = if time < 0 {
+            time + self.ii
+        } else if time >= self.ii {
+            time - self.ii
+        } else {
+            time
+        };
         (if (0..self.ii).contains(&near) { near } else { time.rem_euclid(self.ii) }) as usize
     }
 
@@ -80,7 +86,7 @@ impl Table {
             add(rows, amount * (rest / ii) as i32);
             rest %= ii;
         }
-                add(&mut rows[first..(first + rest).min(ii)], amount);
+        add(&mut rows[first..(first + rest).min(ii)], amount);
         add(&mut rows[..(first + rest).saturating_sub(ii)], amount);
         self.excess[resource] += excess;
         self.used[resource] += amount * length;
@@ -89,7 +95,8 @@ impl Table {
     fn fits(&self, resource: usize, time: i32, length: i32) -> bool {
         match length {
             1 => self.room(resource, time) > 0,
-            _ => (0..length.min(self.ii)).all(|step| self.room(resource, time + step) * self.ii >= length - step),
+            _ => (0..length.min(self.ii))
+                .all(|step| self.room(resource, time + step) * self.ii >= length - step),
         }
     }
 

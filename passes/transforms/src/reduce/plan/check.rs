@@ -12,7 +12,9 @@ use kerf_ir::{FuncId, InstId, Op};
 
 use super::facts::{Facts, bodies, called_from, is_private};
 use super::marks::Marks;
+use super::pointers::adds_of;
 use super::slots::adding_calls;
+use super::variation::Kind;
 use super::{Edits, Home};
 use crate::reduce::prepare::{is_addition, rounds};
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
@@ -109,6 +111,21 @@ impl Check<'_, '_> {
             for inst in open.filter(adds_up).collect::<Vec<_>>() {
                 self.findings.retain(|finding| finding.at != inst);
                 self.warn(inst, "pointer", Refusal::ThreadSlot);
+            }
+        }
+    }
+
+    /// A serial sum that keeps its source order is reproducible only if threads did not decide that order.
+    pub fn serial_sums(&mut self, code: &Code, survey: &Survey) {
+        if self.facts.parallel.contains(&code.id) || self.warnings(code.id).next().is_some() {
+            return;
+        }
+        let updates = survey.updates.iter().filter(|update| code.loops_around(update.store).next().is_some());
+        for add in survey.webs.iter().flat_map(|web| web.adds.clone()).chain(adds_of(updates)) {
+            let cause = self.facts.variation.of(add.term.value).filter(|cause| cause.kind == Kind::Thread);
+            if let Some(cause) = cause.filter(|_| self.is_in_scope(code, add.inst)) {
+                self.findings.retain(|finding| finding.at != add.inst);
+                self.warn(add.inst, "loop", cause.into());
             }
         }
     }

@@ -288,6 +288,7 @@ pub fn plan_module<'a, 'c>(
             check.turn(turn, surveyed().find(|(code, _)| code.id == turn.function).map(|(_, survey)| survey));
         }
         surveyed().for_each(|(code, survey)| check.partial_sums(code, survey));
+        surveyed().for_each(|(code, survey)| check.serial_sums(code, survey));
         check.slots_of_callees();
     }
     findings.sort_by_key(|finding| finding.at);

@@ -140,6 +140,7 @@ pub struct Variation {
     objects: FxHashMap<ObjectId, Vec<(Access, Cause)>>,
     /// The rest of them, by the function in which they count.
     outside: FxHashMap<FuncId, Causes>,
+    tasks: BTreeSet<FuncId>,
     pub families: Families,
     /// The same by the family of their pointers, apart for those that a family has only from a caller. These do not
     /// go back up, where they would reach the other callers.
@@ -259,6 +260,7 @@ impl Variation {
             if let Operand::Function(task) = operand
                 && (regions.others.contains(&task) || is_task_body(&program[task].name))
             {
+                self.grew |= self.tasks.insert(task);
                 self.share_outside(memory.function, task);
             }
         }
@@ -436,8 +438,12 @@ impl Variation {
         });
         let family = self.family(program, access);
         let held = [Source::Within, Source::Caller].map(|source| self.held.get(&(family?, source)));
-        let outside = held.into_iter().chain([self.outside.get(&memory.function)]).flatten();
-        let outside = outside.filter(|_| reaches_outside(memory, access)).flatten();
+        // Unrelated pointers may lead to the same reals. Other data is far more often a count or a stream.
+        let is_task = self.tasks.contains(&memory.function);
+        let aliases = self.outside.get(&memory.function).into_iter().flatten();
+        let aliases = aliases.filter(|(class, _)| is_task || [own, **class] == [Some(Class::Real); 2]);
+        let outside = held.into_iter().flatten().flatten().chain(aliases);
+        let outside = outside.filter(|_| reaches_outside(memory, access));
         named
             .map(|write| write.1)
             .chain(outside.filter(|(class, _)| agree(own, **class)).map(|(_, &cause)| cause))

@@ -64,6 +64,34 @@ impl<'a, 'c> Accumulator<'a, 'c> {
         format!("{}_{verb}{}", self.plan.mode.name(), if is_kernel { "_per_isa" } else { "" })
     }
 
+    /// The inner loop that holds all of a serial sum, which so carries nothing round the loops outside it.
+    fn whole_loop(&self) -> Option<LoopId> {
+        let (Home::Values(web), code) = (&self.plan.home, self.rewriter.code) else { return None };
+        let &[id] = &web.loops[..] else { return None };
+        let (shape, exits) = (&code.control.loops[id], code.exits(id));
+        let is_end = |value| web.ends.contains(value) && exits.contains(&code.program[*value].block);
+        let is_whole = web.starts.iter().all(|start| start.to == shape.header)
+            && web.ends.iter().all(is_end)
+            && web.values.iter().all(|value| code.in_loop(id, *value) || is_end(value));
+        (is_whole && shape.parent.is_some() && code.preheader(id).is_some()).then_some(id)
+    }
+
+    /// Lets later passes give each outer iteration its own state and buffer. LLVM's inliner does so for other sums.
+    pub fn mark_lifetime(&self, which: &str) {
+        let Rewriter { builder, module, pointer, .. } = self.rewriter;
+        let buffer = matches!(self.plan.supply, Supply::Buffer { .. }).then(|| self.sources[0]);
+        for local in buffer.into_iter().chain([self.state]).filter(|_| self.whole_loop().is_some()) {
+            builder.call(module.intrinsic(&format!("llvm.lifetime.{which}"), &[*pointer]), &[local]);
+        }
+    }
+
+    pub fn end_lifetime(&self) {
+        for exit in self.whole_loop().into_iter().flat_map(|id| self.rewriter.code.exits(id)) {
+            self.rewriter.before(self.rewriter.start_of(exit));
+            self.mark_lifetime("end");
+        }
+    }
+
     pub fn reset(&self) {
         let Rewriter { builder, word, options, pointer, .. } = self.rewriter;
         let header = match self.plan.mode {

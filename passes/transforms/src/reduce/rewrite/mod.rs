@@ -56,6 +56,7 @@ pub fn apply<'c>(options: &Reduce, module: &Module<'c>, regions: &Regions, plan:
     // Before one instruction, code runs in the order in which it is made here.
     sums.iter().for_each(|sum| sum.open_slots());
     let results: Vec<_> = webs().flat_map(|(sum, web)| rewriter.round_ends(sum, web)).collect();
+    sums.iter().for_each(|sum| sum.end_lifetime());
     cells().for_each(|(sum, cell)| rewriter.leave_cell(sum, cell, &tables));
     cells().for_each(|(sum, cell)| rewriter.guard_cell(sum, cell));
     rewriter.prepare_steps(edits, &tables);
@@ -197,6 +198,7 @@ impl<'c> Rewriter<'_, 'c> {
                 }
             });
             self.builder.position_before(anchor);
+            sum.mark_lifetime("start");
             sum.reset();
             self.builder.store(self.value(start.value), sum.origin);
         }
