@@ -13,6 +13,7 @@ mod id;
 pub mod llvm;
 pub mod memory;
 mod program;
+pub mod stream;
 
 pub use id::{Id, IdRange, Table};
 pub use program::*;

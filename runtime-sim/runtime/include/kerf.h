@@ -17,6 +17,34 @@
 #define KERF_PRECISE_REDUCTION
 #endif
 
+/* Stages. In the body of a loop, each marker begins a stage of a pipeline, for the stages pass to run beside the
+ * others. Several iterations may be in a parallel stage at once. Without the pass the loop runs as it is written.
+ *
+ *     for (;;) {
+ *       KERF_STAGE();
+ *       if (!(n = fread(in, 1, sizeof in, stdin))) break;
+ *       KERF_PARALLEL_STAGE();
+ *       m = encode(out, in, n);
+ *       KERF_STAGE();
+ *       fwrite(out, 1, m, stdout);
+ *     }
+ */
+#if defined(__clang__) && defined(__ELF__)
+/* A call of this keeps the optimiser from copying a marker, as unrolling would, and from splitting its loop. */
+static __inline__ __attribute__((__optnone__, __noduplicate__, __convergent__, __nothrow__, __unused__)) void
+kerf_stage_pin(void) {
+  __asm__ __volatile__("");
+}
+#define KERF_TEXT_(line) #line
+#define KERF_MARKER_(kind, line) \
+  __extension__({ kerf_stage_pin(); __asm__ __volatile__("# kerf." kind " " KERF_TEXT_(line) ::: "memory"); })
+#define KERF_STAGE() KERF_MARKER_("stage", __LINE__)
+#define KERF_PARALLEL_STAGE() KERF_MARKER_("parallel_stage", __LINE__)
+#else
+#define KERF_STAGE() ((void)0)
+#define KERF_PARALLEL_STAGE() ((void)0)
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -63,6 +63,10 @@ pub fn is_in_l1(address: u64) -> bool {
 
 pub const HEAP: Range<u64> = 0x100_0000_0000..0x200_0000_0000;
 
+/// In a training run, a byte for each address below this. Any other address has the last page, which stays zero.
+pub const FILTERED_BELOW: u64 = HEAP.end;
+pub const FILTER: Range<u64> = 0x300_0000_0000..0x300_0000_1000 + FILTERED_BELOW;
+
 /// For 32-bit firmware: its heap, in place of the top of its globals, and every address that is not the program's.
 pub const NARROW_HEAP: Range<u64> = 0x7000_0000..0x8000_0000;
 pub const DEVICES: Range<u64> = 0x50_0000_0000..0x51_0000_0000;

@@ -36,7 +36,7 @@ pub use cluster::{
 };
 pub use faults::{FaultCounts, FaultFigures, Recovery};
 pub use firmware::Device;
-pub use observer::{Observer, event_function};
+pub use observer::{Observer, Resource, Use, event_function};
 pub use options::{Launch, Options, Progress};
 pub use pipelines::{PipelineFigures, StageFigures};
 pub use policy::check_policy;

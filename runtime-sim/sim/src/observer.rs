@@ -21,11 +21,36 @@ pub trait Observer {
 
     fn library_wrote(&mut self, address: u64, bytes: u64);
 
+    /// A system call has used a file.
+    fn used(&mut self, _resource: Resource, _how: Use) {}
+
     /// A library has done something whose accesses cannot be reported.
     fn missed(&mut self, what: &str);
 
     /// Called when the program exits, and not when it fails.
     fn finish(&mut self) -> serde_json::Value;
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Resource {
+    /// Standard output and error, which may be one file.
+    Output,
+    /// The position in an open file.
+    Descriptor(u64),
+    /// The contents of a file, by its device and number.
+    File(u64, u64),
+    Path(Vec<u8>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Look,
+    Read,
+    Write,
+    /// A position moves, and whether for input.
+    Advance(bool),
+    /// A descriptor now stands for another file.
+    Renew,
 }
 
 /// The function `void (i64, i64, i64)` through which added code calls [`Observer::event`].

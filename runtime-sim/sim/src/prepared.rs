@@ -64,8 +64,12 @@ pub fn prepare_with<'c>(
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
     // An observed run spends its time in the observer, and a detailed one much of it in the engine.
+    let filters = module.function(crate::trace::flows::FILTERS).is_some();
+    if filters {
+        module.run_passes("always-inline", Default::default())?;
+    }
     let quickly =
-        watches_libraries || plan.detail.is_some() && program.insts.len() > MOST_OPTIMISED_INSTRUCTIONS;
+        watches_libraries && !filters || plan.detail.is_some() && program.insts.len() > MOST_OPTIMISED_INSTRUCTIONS;
     let image = Image {
         object: host.compile(&mut module, quickly)?,
         slots: plan.slots,

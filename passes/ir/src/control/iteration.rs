@@ -21,11 +21,20 @@ pub struct Iteration {
 
 impl Iteration {
     pub fn new(control: &Control, id: LoopId) -> Self {
+        Self::with_exits(control, id, |_| true)
+    }
+
+    /// As if only the blocks that `leaves` accepts could leave the loop.
+    pub fn with_exits(control: &Control, id: LoopId, leaves: impl Fn(BlockId) -> bool) -> Self {
         let blocks = &control.loops[id].blocks;
         let positions: FxHashMap<_, _> = blocks.iter().copied().zip(0..).collect();
         let end = blocks.len();
         let target = |to| positions.get(to).copied().filter(|&to| to != 0).unwrap_or(end);
-        let targets = |from: usize| control.cfg.successors[blocks[from]].iter().map(target);
+        let targets = |from: usize| {
+            let (positions, may_leave) = (&positions, leaves(blocks[from]));
+            let successors = control.cfg.successors[blocks[from]].iter();
+            successors.filter(move |to| may_leave || positions.contains_key(to)).map(target)
+        };
         let edges = || (0..end).flat_map(|from| targets(from).map(move |to| (from, to)));
         let reversed = DiGraph::<(), ()>::from_edges(edges().map(|(from, to)| (to as u32, from as u32)));
         let tree = simple_fast(&reversed, NodeIndex::new(end));

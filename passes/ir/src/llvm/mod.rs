@@ -9,6 +9,7 @@
 
 mod attributes;
 mod block;
+mod buffers;
 mod builder;
 mod clone;
 mod comdat;
@@ -27,6 +28,7 @@ mod shared;
 mod symbols;
 mod target;
 mod types;
+mod unwinding;
 mod value;
 
 use std::ffi::{CStr, CString, c_char};

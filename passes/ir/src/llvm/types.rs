@@ -36,6 +36,12 @@ impl<'c> Type<'c> {
         Self::of(unsafe { LLVMArrayType2(self.raw, length) })
     }
 
+    /// Of an array.
+    pub fn length(self) -> u64 {
+        assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMArrayTypeKind);
+        unsafe { LLVMGetArrayLength2(self.raw) }
+    }
+
     /// The type of a function that returns this type.
     pub fn function(self, params: &[Type<'c>]) -> Self {
         let mut params: Vec<_> = params.iter().map(|ty| ty.raw).collect();

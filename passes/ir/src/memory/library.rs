@@ -141,6 +141,11 @@ impl Model {
         model
     }
 
+    /// Whether the function of this name is known to read a stream, and to write one.
+    pub fn transfers(name: &str) -> (bool, bool) {
+        TABLE.get(name).map_or((false, false), |model| (model.input, model.output))
+    }
+
     /// The model of a declared function, if it has the library's name and signature.
     pub(super) fn of(program: &Program, function: FuncId) -> Option<&'static Self> {
         let declared = &program[function];

@@ -161,6 +161,12 @@ impl Targets {
         self.beyond == Beyond::Nothing
     }
 
+    pub fn may_include(&self, object: ObjectId, escaped: bool) -> bool {
+        self.beyond == Beyond::Everything
+            || escaped && self.beyond == Beyond::Escaped
+            || self.entries.binary_search_by_key(&object, |entry| entry.object).is_ok()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (ObjectId, &Spans)> {
         self.entries.iter().map(|entry| (entry.object, &entry.spans))
     }

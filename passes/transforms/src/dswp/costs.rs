@@ -67,6 +67,22 @@ impl<'a> Costs<'a> {
         Self { analysis, machine, calls: FxHashMap::default() }
     }
 
+    /// With every function weighed.
+    pub fn of_all(analysis: &'a Analysis<'a>, machine: &'a Machine) -> Self {
+        let mut costs = Self::new(analysis, machine);
+        for component in &analysis.calls.components {
+            for &member in &component.members {
+                if let Callee::Function(function) = member
+                    && analysis.program[function].has_body()
+                {
+                    let call = costs.weigh(function).total(analysis.evolution(function), None);
+                    costs.record(function, call, component.recursive);
+                }
+            }
+        }
+        costs
+    }
+
     pub fn weigh(&self, function: FuncId) -> Weights {
         let (program, evolution) = (self.analysis.program, self.analysis.evolution(function));
         let lowered = lower(self.machine, program, function);

@@ -6,12 +6,12 @@
 //!
 //! This module chooses the loops and their partitions. [`crate::staging`] checks them and makes the code.
 
-mod costs;
+pub mod costs;
 mod division;
 pub mod explanation;
 mod plan;
 mod problem;
-mod refusal;
+pub mod refusal;
 mod remarks;
 mod reshape;
 mod solver;

@@ -4,13 +4,14 @@
 //! A call that does both carried and independent work is inlined. A way out of the loop that can only end the
 //! program becomes a call within it, which needs no stage to wait for its condition.
 
-use kerf_ir::llvm::{Handles, Module, Opcode, PassOptions, Position, Value, ValueMap};
+use kerf_ir::llvm::{Module, PassOptions, Position};
 use kerf_ir::memory::{Analysis, Behaviour, Callee};
 use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::division::{Divider, Form};
 use super::plan::FunctionPlan;
+use crate::staging::outline;
 use crate::{Error, Remark, RemarkKind};
 
 const ROUNDS: usize = 2;
@@ -196,81 +197,4 @@ pub fn apply(module: &mut Module, round: &Round, remarks: &mut Vec<Remark>) -> R
     functions
         .try_for_each(|function| module.run_function_passes(function, TIDY))
         .map_err(|error| Error::Bug(error.0))
-}
-
-/// Replaces the edge to a doomed block with a call of a copy of it, after which the loop seems to go on.
-fn outline<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, from: BlockId, to: BlockId) {
-    let (context, builder, parent) =
-        (module.context(), module.context().builder(), handles.blocks[from].function());
-    let (mut region, mut next) = (vec![to], 0);
-    while let Some(&block) = region.get(next) {
-        for successor in &program[block].successors {
-            region.extend((!region.contains(successor)).then_some(successor));
-        }
-        next += 1;
-    }
-    let region = &region;
-    let used = region.iter().flat_map(|&block| program[block].insts).flat_map(|inst| {
-        let entries = program[inst]
-            .incoming()
-            .filter(move |entry| entry.1 == from && program[inst].block == to || region.contains(&entry.1));
-        entries
-            .map(|entry| entry.0)
-            .chain(program[inst].operands.iter().copied().filter(move |_| !program[inst].is_phi()))
-    });
-    let mut seen = FxHashSet::default();
-    let is_outside = |value: &Operand| match *value {
-        Operand::Inst(inst) => !region.contains(&program[inst].block),
-        other => matches!(other, Operand::Param(_)),
-    };
-    let arguments: Vec<_> = used
-        .filter(|value| is_outside(value) && seen.insert(*value))
-        .map(|value| handles.value(value))
-        .collect();
-
-    let ty = context.void_type().function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
-    let function = module.add_function_like(parent, &format!("{}.ending", parent.name()), ty);
-    ["cold", "noinline"].iter().for_each(|name| function.add_attribute(Position::Function, name));
-    let (entry, mut map) = (function.append_block("entry"), ValueMap::default());
-    arguments.iter().zip(function.params()).for_each(|(&argument, param)| map.insert(argument, param));
-    map.insert_block(handles.blocks[from], entry);
-    let copies = builder.clone_blocks(
-        &Vec::from_iter(region.iter().map(|&block| handles.blocks[block])),
-        function,
-        "",
-        &mut map,
-    );
-    builder.position_at_end(entry);
-    builder.jump(copies[0]);
-    for (&block, inst) in
-        copies.iter().flat_map(|block| block.instructions().into_iter().map(move |inst| (block, inst)))
-    {
-        if inst.opcode() == Opcode::LLVMPHI {
-            inst.set_incoming(
-                inst.incoming()
-                    .into_iter()
-                    .filter(|own| copies.contains(&own.1) || own.1 == entry && block == copies[0]),
-            );
-        } else if inst.is_lifetime_marker() {
-            inst.erase();
-        }
-    }
-
-    let (from, to) = (handles.blocks[from], handles.blocks[to]);
-    let stay =
-        from.successors().into_iter().find(|&block| block != to).expect("an exit's branch may also stay");
-    let call = parent.append_block("ending");
-    builder.position_at_end(call);
-    builder.locate_like(from.terminator());
-    builder.call(function, &arguments);
-    builder.jump(stay);
-    from.redirect(to, call);
-    to.phis()
-        .into_iter()
-        .for_each(|phi| phi.set_incoming(phi.incoming().into_iter().filter(|entry| entry.1 != from)));
-    for phi in stay.phis() {
-        let taken: Option<Value> =
-            phi.incoming().into_iter().find(|entry| entry.1 == from).map(|entry| entry.0);
-        taken.into_iter().for_each(|value| phi.add_incoming(value, call));
-    }
 }

@@ -3,6 +3,7 @@
 use kerf_ir::address::Bound;
 use kerf_ir::control::{Iteration, LoopId};
 use kerf_ir::memory::{Conduct, FunctionMemory};
+use kerf_ir::stream::Marker;
 use kerf_ir::{BinaryOp, BlockId, CastOp, InstId, Op, Operand, Program, TypeKind};
 use smallvec::SmallVec;
 
@@ -99,10 +100,14 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(memory: &'a FunctionMemory<'a>, id: LoopId) -> Result<Self, Obstacle> {
+        Self::refusing(memory, id, &[Conduct::JUMPS, Conduct::UNKNOWN, Conduct::THROWS, Conduct::SYNCHRONISES])
+    }
+
+    /// For a client that knows by other means what the rest of the loop's conduct amounts to.
+    pub fn refusing(memory: &'a FunctionMemory<'a>, id: LoopId, fatal: &[Conduct]) -> Result<Self, Obstacle> {
         let (program, control) = (memory.program, memory.control);
         let (loops, blocks) = (&control.loops, &control.loops[id].blocks[..]);
         let insts = || blocks.iter().flat_map(|&block| program[block].insts);
-        let fatal = [Conduct::JUMPS, Conduct::UNKNOWN, Conduct::THROWS, Conduct::SYNCHRONISES];
         for inst in insts() {
             let conduct = memory.analysis.conduct(inst);
             if let Some(&fatal) = fatal.iter().find(|&&fatal| conduct.contains(fatal)) {
@@ -180,7 +185,11 @@ impl<'a> Body<'a> {
             };
         let is_marker = program
             .callee(id)
-            .is_some_and(|callee| MARKERS.iter().any(|family| program[callee].is_intrinsic(family)));
+            .is_some_and(|callee| MARKERS.iter().any(|family| program[callee].is_intrinsic(family)))
+            || Marker::at(program, id).is_some();
+        if is_marker {
+            conduct = Conduct::empty();
+        }
         Node {
             inst: id,
             block,

@@ -17,6 +17,7 @@ pub fn check(
     demand(is_whole, "an instruction has no stage")?;
     let decides_first =
         body.exit_branches().chain([body.branch(body.latch)]).all(|branch| stage_of[branch] == 0);
+    let decides_first = decides_first || partition.leaves_late() && replicated.last() == Some(&false);
     demand(decides_first && !replicated[0], "a sequential first stage does not decide when the loop ends")?;
     demand(replicated.windows(2).all(|pair| pair != [true, true]), "two replicated stages are adjacent")?;
     let replicas = replicated.iter().filter(|&&replicated| replicated).count();

@@ -138,25 +138,30 @@ impl Dependences {
     }
 
     fn relief(&self, body: &Body, edge: &Edge, ends: [usize; 2], carried: bool) -> Option<Relief> {
-        let (memory, [from, to]) = (body.memory, ends.map(|node| body.nodes[node].conduct));
+        let memory = body.memory;
         let objects: Vec<_> = self.scratch.iter().map(|scratch| scratch.object).collect();
         if carried && !objects.is_empty() && memory.is_through(edge, &objects) {
             let alone = (0..objects.len()).find(|&at| memory.is_through(edge, &objects[at..=at]));
             return Some(Relief::Scratch(alone.map_or_else(|| (0..objects.len()).collect(), |at| vec![at])));
         }
-        // A standard stream on one side is taken to be a file of its own.
-        let confused = Conduct::SYSTEM | Conduct::THREAD_BOUND | Conduct::VOLATILE;
-        let distinct = !body.conduct.intersects(confused)
-            && !body.conduct.contains(Conduct::READS_FILE | Conduct::WRITES_FILE);
-        let writes = from.intersects(Conduct::OUTPUT) && !from.intersects(Conduct::INPUT);
-        let reads = to.intersects(Conduct::INPUT) && !to.intersects(Conduct::OUTPUT);
-        if carried && distinct && writes && reads && memory.is_through(edge, &[Object::Streams]) {
+        if carried && Self::may_read_ahead(body, ends) && memory.is_through(edge, &[Object::Streams]) {
             return Some(Relief::ReadingAhead);
         }
         // Offsets from one pointer that meet within an iteration cannot be shown apart.
         (carried || !matches!(edge.reason, Some(Reason::Offsets(_) | Reason::Budget))).then_some(())?;
         let tests = memory.overlap_tests(edge, body.id)?;
         tests.iter().all(|test| memory.evolution.can_test(test, body.id)).then_some(Relief::Apart(tests))
+    }
+
+    /// Whether the first node writes and the second reads, and a standard stream on one side lets them be taken
+    /// for different files.
+    pub fn may_read_ahead(body: &Body, ends: [usize; 2]) -> bool {
+        let [from, to] = ends.map(|node| body.nodes[node].conduct);
+        let confused = Conduct::SYSTEM | Conduct::THREAD_BOUND | Conduct::VOLATILE;
+        let distinct = !body.conduct.intersects(confused)
+            && !body.conduct.contains(Conduct::READS_FILE | Conduct::WRITES_FILE);
+        let writes = from.intersects(Conduct::OUTPUT) && !from.intersects(Conduct::INPUT);
+        distinct && writes && to.intersects(Conduct::INPUT) && !to.intersects(Conduct::OUTPUT)
     }
 
     fn add_threads(&mut self, body: &Body) {

@@ -6,7 +6,7 @@
 //! inner loop that one stage has to itself: the others are only told where it came out.
 
 use fixedbitset::FixedBitSet;
-use kerf_ir::control::LoopId;
+use kerf_ir::control::{Iteration, LoopId};
 
 use super::{Body, Cause, Dependences, Partition};
 
@@ -42,12 +42,15 @@ pub struct Layout {
     pub flows: Vec<Flow>,
     /// At the start of each batch: the header phis that a later stage goes on to compute for itself.
     pub seeds: Vec<Flow>,
+    /// Where exits are decided late, each stage's view of an iteration, which lacks those of later stages.
+    views: Vec<Iteration>,
 }
 
 struct Closure<'a> {
     body: &'a Body<'a>,
     partition: &'a Partition,
     stage: usize,
+    view: &'a Iteration,
     runs: FixedBitSet,
     receives: FixedBitSet,
     reaches: FixedBitSet,
@@ -61,10 +64,15 @@ impl Layout {
     pub fn new(body: &Body, dependences: &Dependences, partition: &Partition) -> Self {
         let tokens =
             if partition.lanes.is_some() { tokens(body, dependences, partition) } else { Vec::new() };
-        let mut layout = Self { runs: Vec::new(), flows: tokens.clone(), seeds: Vec::new() };
+        let mut layout = Self { runs: Vec::new(), flows: tokens.clone(), seeds: Vec::new(), views: Vec::new() };
+        let view = |stage: usize| {
+            let is_known = |block| partition.stage_of[body.branch(body.iteration.positions[&block])] <= stage;
+            Iteration::with_exits(body.memory.control, body.id, is_known)
+        };
+        let views: Vec<_> = (0..partition.stages()).filter(|_| partition.leaves_late()).map(view).collect();
         let whole = whole_loops(body, partition);
         for stage in 0..partition.stages() {
-            let mut closure = Closure::new(body, partition, stage, &whole);
+            let mut closure = Closure::new(body, partition, stage, views.get(stage).unwrap_or(&body.iteration), &whole);
             let own = tokens.iter().filter(|token| token.from == stage || token.to == stage);
             own.for_each(|token| closure.reach(body.nodes[token.node].block));
             closure.close();
@@ -80,7 +88,11 @@ impl Layout {
             layout.runs.push(closure.runs);
         }
         layout.flows.sort_unstable();
-        layout
+        Self { views, ..layout }
+    }
+
+    pub fn view<'a>(&'a self, body: &'a Body, stage: usize) -> &'a Iteration {
+        self.views.get(stage).unwrap_or(&body.iteration)
     }
 
     /// How many iterations fit every hardware queue at once, at least 1.
@@ -105,17 +117,19 @@ impl Layout {
 }
 
 impl<'a> Closure<'a> {
-    fn new(body: &'a Body, partition: &'a Partition, stage: usize, whole: &'a [Option<LoopId>]) -> Self {
+    fn new(body: &'a Body, partition: &'a Partition, stage: usize, view: &'a Iteration, whole: &'a [Option<LoopId>]) -> Self {
         let nodes = || FixedBitSet::with_capacity(body.nodes.len());
         let reaches = FixedBitSet::with_capacity(body.blocks.len());
         let own = (0..body.nodes.len()).filter(|&node| {
             partition.stage_of[node] == stage && !body.is_branch(node) && !body.nodes[node].is_marker
         });
-        let pending = own.chain(body.exit_branches()).chain([body.branch(body.latch)]).collect();
+        let exits = body.exit_branches().filter(|&exit| !partition.leaves_late() || partition.stage_of[exit] <= stage);
+        let pending = own.chain(exits).chain([body.branch(body.latch)]).collect();
         Self {
             body,
             partition,
             stage,
+            view,
             runs: nodes(),
             receives: nodes(),
             reaches,
@@ -128,13 +142,18 @@ impl<'a> Closure<'a> {
     fn reach(&mut self, block: usize) {
         if !self.reaches.put(block) {
             self.pending.extend(
-                self.body.iteration.controllers[block].iter().map(|&branch| self.body.branch(branch)),
+                self.view.controllers[block].iter().map(|&branch| self.body.branch(branch)),
             );
         }
     }
 
     fn close(&mut self) {
         let (body, partition, stage) = (self.body, self.partition, self.stage);
+        let closes = partition.leaves_late() && stage + 1 == partition.stages();
+        for output in body.outputs().filter(|&output| closes && partition.stage_of[output] != stage) {
+            self.receives.insert(output);
+            self.reach(body.nodes[output].block);
+        }
         while let Some(user) = self.pending.pop() {
             if let Some(inner) =
                 self.whole[body.nodes[user].block].filter(|_| partition.stage_of[user] != stage)

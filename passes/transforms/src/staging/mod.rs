@@ -13,16 +13,21 @@ mod checker;
 mod dependences;
 mod emit;
 mod layout;
+mod marked;
+mod outline;
+pub mod redirect;
 mod reductions;
 
 pub use body::{Body, Node, Obstacle, Repeats};
 pub use checker::check;
 pub use dependences::{Cause, Dependence, Dependences, Relief, Tie};
-pub use emit::{Launch, Rewriter};
+pub use emit::{Launch, Rewriter, withdraw_promises};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::{Conduct, Scratch};
 pub use kerf_runtime::pipeline::MOST_STAGES;
 pub use layout::{Cargo, Flow, Layout};
+pub use marked::{Entry, Marked, Move, Use, Version};
+pub use outline::{library_function, outline};
 pub use reductions::Reduction;
 
 /// Which stage runs each instruction of a [`Body`], and what is done to make that legal.
@@ -44,11 +49,17 @@ pub struct Partition {
     pub guard: Guard,
     /// Input may be read before the output of earlier iterations is written.
     pub reads_ahead: bool,
+    pub marked: Option<Marked>,
 }
 
 impl Partition {
     pub fn stages(&self) -> usize {
         self.replicated.len()
+    }
+
+    /// Whether the last stage, and not the first, says by which exit the loop was left and with what values.
+    pub fn leaves_late(&self) -> bool {
+        self.marked.as_ref().is_some_and(|marked| marked.leaves_late)
     }
 
     /// Whether what is done for this partition removes the dependence.

@@ -7,7 +7,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Episode, FINISHED, FORCED, GIVE_UP, History, Invocation, UNCOUNTED, pool, system};
+use super::{Episode, FINISHED, FORCED, GIVE_UP, History, Invocation, NEEDS_HELP, UNCOUNTED, pool, system};
 
 /// Batches for each worker: in the first episode, and the fewest that a counted loop is cut into.
 const FIRST_EPISODE: u64 = 64;
@@ -47,7 +47,7 @@ pub unsafe fn run(pointer: *mut Invocation, errno: &mut i32) -> i64 {
     // SAFETY: no other thread has the invocation outside an episode, and its history is a static.
     let (invocation, history) = unsafe { (|| &mut *pointer, &*(*pointer).history) };
     let workers = pool::workers();
-    if invocation().has(FORCED) {
+    if invocation().has(FORCED) && !(workers == 1 && invocation().has(NEEDS_HELP)) {
         let episode =
             Episode { invocation: pointer, workers, batch: invocation().most_batch, most_batches: u64::MAX };
         return pool::exclusively(|| episode.run(errno)).map_or(GIVE_UP, |_| FINISHED);

@@ -8,6 +8,7 @@
 mod faults;
 mod governor;
 mod lanes;
+mod marks;
 mod pool;
 mod ring;
 mod system;
@@ -35,6 +36,12 @@ pub const FORCED: u64 = 1;
 pub const ORDERED: u64 = 2;
 /// The stages call [`kerf_v1_pipeline_note_errno`].
 pub const NOTES_ERRNO: u64 = 4;
+/// The programmer chose the stages, so a batch may hold whole buffers, and any stage may leave the loop.
+pub const MARKED: u64 = 8;
+/// Even if forced, it does not run on one worker.
+pub const NEEDS_HELP: u64 = 16;
+/// The first stage is to be called with no iterations for the memory of each batch, before any runs.
+pub const SEEDS: u64 = 32;
 
 /// What a stage returns: the loop goes on; it has left by an exit; or, on a lane, no batch is left.
 pub const GOES_ON: u32 = 0;
@@ -165,6 +172,16 @@ pub extern "C" fn kerf_v1_pipeline_note_errno(time: u64) {
 #[cold]
 pub extern "C" fn kerf_v1_pipeline_settle() {
     faults::settle();
+}
+
+/// Copies to `original` those bytes of `version` whose byte in `marks` is 1. The others' are 0.
+///
+/// # Safety
+/// Each of the three must have so many bytes, and no two may overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kerf_v1_pipeline_merge(original: *mut u8, version: *const u8, marks: *const u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { marks::merge(original, version, marks, bytes) }
 }
 
 /// The stretch of a loop that one start of its pipeline runs.

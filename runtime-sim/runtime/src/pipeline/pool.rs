@@ -89,6 +89,10 @@ pub fn workers() -> usize {
     WORKERS.load(Relaxed).max(1)
 }
 
+pub fn has_helpers() -> bool {
+    ALIVE[0].load(Relaxed)
+}
+
 pub fn is_busy() -> bool {
     BUSY.load(Relaxed)
 }

@@ -6,12 +6,13 @@
 //! one runs one at a time, and a batch passes the stages in order. Nobody waits while holding anything.
 
 use core::mem::MaybeUninit;
+use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::system::{self, Memory, Padded};
 use super::{
-    Episode, LEFT, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED, Turn, pool,
+    Episode, LEFT, MARKED, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED, SEEDS, Turn, pool,
 };
 
 /// More batches than this in flight for each worker gain nothing.
@@ -20,6 +21,8 @@ const MOST_PER_WORKER: u64 = 4;
 const MOST_BYTES: u64 = 1 << 28;
 /// A ring of at most this many bytes lies on the caller's stack, which is worth half its slots.
 const STACK_BYTES: usize = 1 << 13;
+/// From this size on, a marked loop's batches have blocks of their own.
+const BLOCK_BYTES: u64 = 1 << 10;
 /// The bit of a cursor that says that its batch is running.
 const HELD: u64 = 1;
 
@@ -29,6 +32,11 @@ struct Slot {
     /// In an ordered pipeline, the thread that runs the batch, if any.
     runner: AtomicUsize,
     turn: Turn,
+    /// Where batches have blocks, the slot whose block this batch has.
+    lender: u64,
+    /// A batch takes the first block that is free, so the same few stay in use, and in the fastest memory.
+    block: Memory,
+    lent: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +66,7 @@ pub struct Ring<'a> {
     slots: *mut Slot,
     /// A power of two.
     slot_count: u64,
+    lends: bool,
     caller: usize,
     /// Twice the next batch of each stage, and [`HELD`].
     cursors: [Padded<AtomicU64>; MOST_STAGES],
@@ -66,6 +75,7 @@ pub struct Ring<'a> {
     /// No batch from this one on is run.
     end: AtomicU64,
     left: AtomicBool,
+    left_late: AtomicBool,
     /// A stage has crashed or reached an ending, so the loop never finishes.
     dying: AtomicBool,
 }
@@ -82,28 +92,44 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
     let on_stack = STACK_BYTES as u64 / slot_bytes;
     let room = if on_stack >= wanted.div_ceil(2) { on_stack } else { MOST_BYTES / slot_bytes };
     let slot_count = 1 << wanted.min(room).checked_ilog2()?;
+    let lends = invocation.has(MARKED) && episode.batch_bytes() >= BLOCK_BYTES;
+    let slot_bytes = if lends { size_of::<Slot>() as u64 } else { slot_bytes };
     let mut stack = MaybeUninit::<Padded<[u8; STACK_BYTES]>>::uninit();
     let memory = Memory::new(slot_count * slot_bytes, stack.as_mut_ptr().cast(), STACK_BYTES)?;
     let ring = Ring {
         episode,
         slots: memory.start.cast(),
         slot_count,
+        lends,
         caller: system::this_thread(),
         cursors: Default::default(),
         retired: Default::default(),
         end: AtomicU64::new(episode.most_batches),
         left: AtomicBool::new(false),
+        left_late: AtomicBool::new(false),
         dying: AtomicBool::new(false),
     };
+    let mut is_whole = true;
     for batch in 0..slot_count {
         let offset = slot_count * size_of::<Slot>() as u64 + batch * episode.batch_bytes();
-        let turn = episode.turn(batch, memory.start.wrapping_add(offset as usize));
-        let ticket = AtomicU64::new(Task { stage: 0, batch }.ticket());
+        let block = if lends { Memory::new(episode.batch_bytes(), null_mut(), 0) } else { Some(Memory::default()) };
+        is_whole &= block.is_some();
+        let block = block.unwrap_or_default();
+        let turn = episode.turn(batch, if lends { block.start } else { memory.start.wrapping_add(offset as usize) });
+        if is_whole && invocation.has(SEEDS) {
+            // SAFETY: the promise made to `kerf_v1_pipeline_run`.
+            unsafe { (invocation.stages[0].run)(episode.invocation, &mut Turn { iterations: 0, ..turn }) };
+        }
+        let (ticket, (runner, lent)) = (AtomicU64::new(Task { stage: 0, batch }.ticket()), Default::default());
         // SAFETY: the memory begins with room for the slots, aligned for them.
-        unsafe { ring.slot(batch).write(Slot { ticket, runner: AtomicUsize::new(0), turn }) };
+        unsafe { ring.slot(batch).write(Slot { ticket, runner, turn, lender: batch, block, lent }) };
     }
-    pool::serve(&ring, takers.min(episode.workers as u64) as usize - 1, errno);
-    Some(Outcome { batches: ring.end.load(SeqCst), left: ring.left.load(SeqCst) })
+    if is_whole {
+        pool::serve(&ring, takers.min(episode.workers as u64) as usize - 1, errno);
+    }
+    // SAFETY: no thread has the ring any more.
+    (0..slot_count).filter(|_| lends).for_each(|batch| unsafe { ring.slot(batch).drop_in_place() });
+    is_whole.then(|| Outcome { batches: ring.end.load(SeqCst), left: ring.left.load(SeqCst) })
 }
 
 impl Ring<'_> {
@@ -124,6 +150,20 @@ impl Ring<'_> {
     fn turn(&self, batch: u64) -> *mut Turn {
         // SAFETY: as above.
         unsafe { &raw mut (*self.slot(batch)).turn }
+    }
+
+    fn lent(&self, slot: u64) -> &AtomicBool {
+        // SAFETY: as above.
+        unsafe { &(*self.slot(slot)).lent }
+    }
+
+    /// Only the first stage does this, and there are as many blocks as batches in flight.
+    fn borrow(&self, batch: u64) {
+        let lender = (0..self.slot_count).find(|&slot| !self.lent(slot).load(SeqCst)).unwrap_or(batch);
+        self.lent(lender).store(true, Relaxed);
+        system::acquired(self.lent(lender));
+        // SAFETY: the batch is this thread's, and a block does not change.
+        unsafe { ((*self.slot(batch)).lender, (*self.turn(batch)).memory) = (lender, (*self.slot(lender)).block.start) };
     }
 
     fn cursor(&self, stage: usize) -> &AtomicU64 {
@@ -175,9 +215,13 @@ impl Ring<'_> {
         let mut last = None;
         loop {
             // Otherwise a sequential stage stays with its state, and goes before the replicas that it feeds.
-            let is_urgent = |&stage: &usize| !may_block && self.flags(stage) & REPLICATED == 0;
+            let is_urgent = |&stage: &usize| {
+                let is_own = self.flags(stage) & (ON_CALLER | PREFERS_CALLER) != 0;
+                // What only the caller can run must not wait for a long stage that a helper could take.
+                !may_block && self.flags(stage) & REPLICATED == 0 || is_own && self.episode.invocation().has(MARKED) && pool::has_helpers()
+            };
             let stages = (0..self.stage_count()).rev();
-            let urgent = last.into_iter().chain(stages.clone()).filter(is_urgent);
+            let urgent = last.filter(|_| !may_block).into_iter().chain(stages.clone()).filter(is_urgent);
             let task = urgent
                 .chain(stages.filter(|stage| !is_urgent(stage)))
                 .find_map(|stage| self.claim(stage, role));
@@ -194,12 +238,18 @@ impl Ring<'_> {
         if self.flags(task.stage) & REPLICATED == 0 {
             system::acquired(cursor);
         }
+        if self.lends && task.stage == 0 {
+            self.borrow(task.batch);
+        }
         if self.episode.invocation().has(ORDERED) {
             self.runner(task.batch).store(system::this_thread(), Relaxed);
             // SAFETY: the batch is this thread's.
             unsafe { (*turn).position = 0 };
         }
-        if self.episode.run_stage(task.stage, turn, errno) == LEFT && task.stage == 0 {
+        if self.episode.run_stage(task.stage, turn, errno) == LEFT && (task.stage == 0 || self.episode.invocation().has(MARKED)) {
+            if task.stage > 0 {
+                self.left_late.store(true, SeqCst);
+            }
             self.left.store(true, SeqCst);
             self.end.fetch_min(task.batch + 1, SeqCst);
         }
@@ -216,6 +266,12 @@ impl Ring<'_> {
         if is_last {
             // SAFETY: the batch is still this thread's.
             unsafe { (*self.turn(batch)).first = next.batch.wrapping_mul(self.episode.batch) };
+        }
+        if is_last && self.lends {
+            // SAFETY: as above.
+            let lent = self.lent(unsafe { (*self.slot(batch)).lender });
+            system::releasing(lent);
+            lent.store(false, SeqCst);
         }
         self.runner(batch).store(0, Relaxed);
         system::releasing(self.ticket(batch));
@@ -255,6 +311,11 @@ impl Ring<'_> {
             // SAFETY: once the batch has passed every stage, nothing writes its slot.
             let limit = || unsafe { (*turn).limit };
             if earlier.all(passed) && self.end.load(SeqCst) == task.batch + 1 && limit() == position {
+                return;
+            }
+            // A later stage has left the loop before this point, but this thread cannot be called back.
+            let end = self.end.load(SeqCst);
+            if self.left_late.load(SeqCst) && end <= task.batch && self.retired.0.load(SeqCst) >= end {
                 return;
             }
             system::nap();

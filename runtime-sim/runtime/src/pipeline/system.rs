@@ -278,6 +278,12 @@ impl Memory {
     }
 }
 
+impl Default for Memory {
+    fn default() -> Self {
+        Self { start: null_mut(), owned: false }
+    }
+}
+
 impl Drop for Memory {
     fn drop(&mut self) {
         if self.owned {

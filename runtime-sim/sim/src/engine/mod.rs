@@ -12,6 +12,7 @@ mod child;
 pub mod cores;
 mod entropy;
 mod fault;
+mod filter;
 mod firmware;
 pub mod heap;
 mod libraries;
@@ -38,6 +39,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 pub use callback::Callback;
+pub use filter::{Filter, standard_output, word_at};
 pub use firmware::{DEVICE_READ, DEVICE_WRITTEN, NARROW_FORMAT};
 use kerf_machine::Machine;
 pub use libraries::is_built_in;

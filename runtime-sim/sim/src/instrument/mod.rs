@@ -16,6 +16,7 @@ use kerf_ir::{BlockId, InstId, Program, Table};
 use crate::Level;
 use crate::layout::{L1_SECTION, Slot};
 use crate::plan::{Charge, FunctionPlan, Plan};
+pub use watch::UNWATCHED;
 
 pub fn instrument<'c>(
     module: &Module<'c>,

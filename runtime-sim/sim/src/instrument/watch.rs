@@ -6,13 +6,16 @@ use kerf_ir::{ConstantKind, InstId, Op};
 use super::{Editor, declare, return_slot};
 use crate::engine::{BEFORE_RETURN, ROUTE};
 
+/// Attribute of a call: the observer has no use for what the library does.
+pub const UNWATCHED: &str = "kerf-unwatched";
+
 impl<'c> Editor<'_, 'c> {
     pub(super) fn watch_libraries(&self) {
         let (program, context) = (self.program, self.module.context());
         let before_return = context.void_type().function(&[context.pointer_type()]);
         let before_return = declare(self.module, BEFORE_RETURN, before_return);
         for (id, inst) in program.insts.iter() {
-            if self.may_call_library(id) {
+            if self.may_call_library(id) && !self.handles.insts[id].has_attribute(Position::Function, UNWATCHED) {
                 let call = self.handles.insts[id];
                 let operands = call.operands();
                 self.before(id);

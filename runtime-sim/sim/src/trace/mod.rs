@@ -6,12 +6,14 @@
 //! [`regions`] judge what it saw.
 
 mod dependences;
+pub mod flows;
 mod history;
 mod observations;
 mod position;
 mod probes;
 mod regions;
 mod shadow;
+mod touches;
 mod tracer;
 
 use kerf_ir::control::Control;
@@ -19,6 +21,7 @@ use kerf_ir::llvm::Module;
 use kerf_ir::{FuncId, Program, Table};
 use kerf_machine::Machine;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use dependences::{Dependences, EdgeRecord, GraphFunction, LoopRecord, Missing, show_distances};
 pub use observations::Instruction;
@@ -27,7 +30,7 @@ pub use regions::{Clobber, IdealRegions, Regions};
 use crate::{Error, Launch, Options, Prepared, Run, engine, prepare_with};
 use observations::Observations;
 use probes::Probe;
-pub(crate) use probes::VA_LIST_BYTES;
+pub(crate) use touches::VA_LIST_BYTES;
 use tracer::Tracer;
 
 /// These move to another stack, whose activations the tracer would take for this one's.
@@ -68,10 +71,7 @@ impl Traced {
         // Preparing would do this, and so renumber the program.
         crate::firmware::drop_machine_specific_hooks(&module);
         let program = module.read().0;
-        let is_called = |name: &&str| module.function(name).is_some_and(|function| function.is_used());
-        if let Some(name) = STACK_SWITCHERS.into_iter().find(is_called) {
-            return Err(Error::Trace(format!("`{name}` switches stacks")));
-        }
+        ensure_one_stack(&module)?;
         let control = |id: FuncId| program[id].has_body().then(|| Control::new(&program, id));
         let controls = Table::from_fn(program.functions.ids(), control);
         let mut subject = Subject { program, controls, probes: Vec::new() };
@@ -84,14 +84,23 @@ impl Traced {
     /// There is a trace if the program exited.
     pub fn run(&self, launch: &Launch, checks: Checks) -> Result<(Run, Option<Trace<'_>>), Error> {
         let (run, seen) = self.prepared.run_observed(launch, &mut Tracer::new(&self.subject, checks))?;
-        let seen = match (seen, &run.ending) {
-            (Some(seen), _) => {
-                serde_json::from_value(seen).map_err(|error| Error::Trace(error.to_string()))?
-            }
-            (None, crate::Ending::Failure(_)) => return Ok((run, None)),
-            (None, _) => return Err(Error::Trace("it ended without the trace being collected".into())),
-        };
-        Ok((run, Some(Trace { subject: &self.subject, seen })))
+        let seen = collected(seen, &run)?;
+        Ok((run, seen.map(|seen| Trace { subject: &self.subject, seen })))
+    }
+}
+
+fn ensure_one_stack(module: &Module) -> Result<(), Error> {
+    let is_called = |name: &&str| module.function(name).is_some_and(|function| function.is_used());
+    let switcher = STACK_SWITCHERS.into_iter().find(is_called);
+    switcher.map_or(Ok(()), |name| Err(Error::Trace(format!("`{name}` switches stacks"))))
+}
+
+/// What an observer finished with, which is nothing if the run failed.
+fn collected<T: DeserializeOwned>(seen: Option<serde_json::Value>, run: &Run) -> Result<Option<T>, Error> {
+    match (seen, &run.ending) {
+        (Some(seen), _) => serde_json::from_value(seen).map(Some).map_err(|error| Error::Trace(error.to_string())),
+        (None, crate::Ending::Failure(_)) => Ok(None),
+        (None, _) => Err(Error::Trace("it ended without the trace being collected".into())),
     }
 }
 

@@ -4,28 +4,12 @@
 //! of its return address.
 
 use kerf_ir::llvm::{Builder, Handles, Module, Opcode, Type, Value};
-use kerf_ir::{
-    BlockId, Definition, FuncId, Function, GlobalId, InstId, Op, Operand, ParamId, Program, TypeKind,
-};
+use kerf_ir::{BlockId, Definition, FuncId, GlobalId, InstId, Op, ParamId, Program};
 
 use super::Subject;
+use super::touches::{Touch, Toucher};
 use crate::event_function;
 use crate::instrument::return_slot;
-
-/// The size of a `va_list` on the host, which is the only target whose variadic functions can run.
-pub const VA_LIST_BYTES: u64 = if cfg!(target_arch = "x86_64") { 24 } else { 32 };
-
-/// Intrinsics that LLVM says may touch their pointers' memory, and that compile to no such access.
-const MARKERS: [&str; 8] = [
-    "lifetime",
-    "invariant",
-    "prefetch",
-    "va_end",
-    "stackrestore",
-    "fake.use",
-    "var.annotation",
-    "ptr.annotation",
-];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Probe {
@@ -156,15 +140,10 @@ impl<'c> Prober<'_, 'c> {
     fn instruction(&mut self, id: InstId) {
         let (program, handle) = (self.program, self.handles.insts[id]);
         let inst = &program[id];
-        let size = |value| self.word.int(program.type_of(value).bytes.unwrap_or(0));
-        let (own_size, stored_size) = (size(Operand::Inst(id)), |at: usize| size(inst.operands[at]));
         self.builder.position_before(handle);
         let operands = || handle.operands();
         match inst.op {
-            Op::Load(_) => self.access(id, false, operands()[0], own_size),
-            Op::Store(_) => self.access(id, true, operands()[1], stored_size(0)),
-            Op::AtomicRmw | Op::CmpXchg => self.update(id, operands()[0], stored_size(1)),
-            Op::VaArg => self.update(id, operands()[0], self.word.int(VA_LIST_BYTES)),
+            Op::Load(_) | Op::Store(_) | Op::AtomicRmw | Op::CmpXchg | Op::VaArg => _ = self.accesses(id),
             Op::Alloca { element_bytes } => {
                 self.move_after(id);
                 let bytes = self.times(operands()[0], element_bytes.unwrap_or(0));
@@ -192,18 +171,17 @@ impl<'c> Prober<'_, 'c> {
         self.builder.binary(Opcode::LLVMMul, self.builder.resize(count, self.word), self.word.int(bytes))
     }
 
-    fn access(&mut self, inst: InstId, writes: bool, pointer: Value<'c>, bytes: Value<'c>) {
-        let continues = match self.probes.last() {
-            Some(Probe::Access(Access { inst: last, .. }) | Probe::Call(last)) => *last == inst,
-            _ => false,
-        };
-        let values = [self.address(pointer), self.builder.resize(bytes, self.word)];
-        self.emit(Probe::Access(Access { inst, writes, continues }), &values);
-    }
-
-    fn update(&mut self, inst: InstId, pointer: Value<'c>, bytes: Value<'c>) {
-        self.access(inst, false, pointer, bytes);
-        self.access(inst, true, pointer, bytes);
+    /// `None` if they are unknown.
+    fn accesses(&mut self, inst: InstId) -> Option<()> {
+        let Self { module, handles, program, .. } = *self;
+        for Touch { writes, pointer, bytes } in (Toucher { module, handles, program, builder: &self.builder }).touches(inst)? {
+            let continues = match self.probes.last() {
+                Some(Probe::Access(Access { inst: last, .. }) | Probe::Call(last)) => *last == inst,
+                _ => false,
+            };
+            self.emit(Probe::Access(Access { inst, writes, continues }), &[self.address(pointer), bytes]);
+        }
+        Some(())
     }
 
     fn call(&mut self, id: InstId) {
@@ -213,12 +191,7 @@ impl<'c> Prober<'_, 'c> {
         }
         let stack = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
         self.emit(Probe::Call(id), &[self.address(self.builder.call(stack, &[]))]);
-        let attributes = program[id].call().into_iter().flat_map(|call| &call.arguments);
-        for (attributes, pointer) in attributes.zip(self.handles.insts[id].operands()) {
-            if let Some(bytes) = attributes.byval {
-                self.access(id, false, pointer, self.word.int(bytes));
-            }
-        }
+        self.accesses(id);
         self.mark_return(id);
     }
 
@@ -231,60 +204,14 @@ impl<'c> Prober<'_, 'c> {
     }
 
     fn intrinsic(&mut self, id: InstId, callee: FuncId) {
-        let (program, handle) = (self.program, self.handles.insts[id]);
-        let (function, operands) = (&program[callee], handle.operands());
-        let is = |family| function.is_intrinsic(family);
-        let list = self.word.int(VA_LIST_BYTES);
-        if is("memcpy") || is("memmove") {
-            self.access(id, false, operands[1], operands[2]);
-            self.access(id, true, operands[0], operands[2]);
-        } else if is("memset") {
-            self.access(id, true, operands[0], operands[2]);
-        } else if is("load.relative") {
-            let entry = self.builder.element(self.module.context().int_type(8), operands[0], operands[1]);
-            self.access(id, false, entry, self.word.int(4));
-        } else if is("va_start") {
-            self.access(id, true, operands[0], list);
-        } else if is("va_copy") {
-            self.access(id, false, operands[1], list);
-            self.access(id, true, operands[0], list);
-        } else if is("lifetime") {
+        let (function, handle) = (&self.program[callee], self.handles.insts[id]);
+        if function.is_intrinsic("lifetime") {
             // Without markers, the code generator gives each local a slot of its own.
-            handle.set_operand(0, operands[0].ty().poison());
-        } else if is("eh.sjlj.setjmp") {
+            handle.set_operand(0, handle.operands()[0].ty().poison());
+        } else if function.is_intrinsic("eh.sjlj.setjmp") {
             self.mark_return(id);
-        } else if self.masked(id, function).is_none()
-            && !MARKERS.into_iter().any(is)
-            && function.attributes.memory.arguments().any()
-            && program[id].arguments().iter().any(|&argument| program.type_of(argument).is_pointer())
-        {
+        } else if self.accesses(id).is_none() {
             self.emit(Probe::Unseen(callee), &[]);
         }
-    }
-
-    /// One access for each lane, of no bytes if the lane is off. `None` for any other intrinsic.
-    fn masked(&mut self, id: InstId, function: &Function) -> Option<()> {
-        let (program, operands) = (self.program, self.handles.insts[id].operands());
-        let name = function.intrinsic()?.strip_prefix("masked.")?.split('.').next()?;
-        let writes = ["store", "scatter", "compressstore"].contains(&name);
-        let (data, place) = if writes { (program[id].operands[0], 1) } else { (Operand::Inst(id), 0) };
-        let TypeKind::Vector { lanes, element } = program.type_of(data).kind else { return None };
-        let (bytes, mut offset) = (self.word.int(program[element].bytes?), self.word.zero());
-        for lane in 0..lanes {
-            let lane = self.word.int(lane.into());
-            let used =
-                self.builder.select(self.builder.lane(operands[place + 1], lane), bytes, self.word.zero());
-            let pointer = match name {
-                "gather" | "scatter" => self.builder.lane(operands[place], lane),
-                _ => {
-                    let address = self.builder.binary(Opcode::LLVMAdd, self.address(operands[place]), offset);
-                    self.builder.cast(Opcode::LLVMIntToPtr, address, self.module.context().pointer_type())
-                }
-            };
-            self.access(id, writes, pointer, used);
-            let is_packed = matches!(name, "expandload" | "compressstore");
-            offset = self.builder.binary(Opcode::LLVMAdd, offset, if is_packed { used } else { bytes });
-        }
-        Some(())
     }
 }

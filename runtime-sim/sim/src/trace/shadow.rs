@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 /// The cell of bytes that nothing has touched. It stays at its default.
 const UNTOUCHED: u32 = 0;
 
@@ -36,15 +36,25 @@ impl<T: Clone + Default> Shadow<T> {
 
     /// Lets `change` have each value in the range, with the address of its first byte there.
     pub fn update(&mut self, range: Range<u64>, mut change: impl FnMut(&mut T, u64)) {
+        self.update_runs(range, |value, run| change(value, run.start));
+    }
+
+    /// The same, with all the bytes that have each value.
+    pub fn update_runs(&mut self, range: Range<u64>, mut change: impl FnMut(&mut T, Range<u64>)) {
         for (number, within) in pieces(range) {
             let mut address = number * PAGE + within.start as u64;
             self.pages.entry(number).or_insert(Page::Uniform(UNTOUCHED)).replace(within, |cell, bytes| {
                 let own = self.cells.unshared(cell, bytes);
-                change(&mut self.cells.values[own as usize].0, address);
+                change(&mut self.cells.values[own as usize].0, address..address + bytes as u64);
                 address += bytes as u64;
                 own
             });
         }
+    }
+
+    /// Whether nothing has ever touched the page of this address.
+    pub fn is_blank(&self, address: u64) -> bool {
+        !self.pages.contains_key(&(address / PAGE))
     }
 
     /// Makes the range untouched.

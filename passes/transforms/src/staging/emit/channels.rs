@@ -7,12 +7,13 @@ use std::mem::offset_of;
 
 use kerf_ir::TypeKind;
 use kerf_ir::annotation::{QUEUE_RECEIVE, QUEUE_SEND};
-use kerf_ir::llvm::{Block, Opcode, Position, Type, Value};
+use kerf_ir::llvm::{Block, Opcode, Type, Value};
 use kerf_runtime::pipeline::{MOST_STAGES, Turn};
 
 use super::Job;
 use super::frame::Slot;
 use super::storage::Purpose;
+use crate::staging::library_function;
 
 pub struct Channels<'a, 'c> {
     job: &'a Job<'a, 'c>,
@@ -90,14 +91,6 @@ impl<'a, 'c> Channels<'a, 'c> {
         self.job.body.nodes[node].bytes.expect("the checker saw that it can be sent") as usize / 8
     }
 
-    fn instruction(&self, name: &str, ty: Type<'c>) -> Value<'c> {
-        self.job.module.function(name).unwrap_or_else(|| {
-            let function = self.job.module.add_function(name, ty);
-            function.add_attribute(Position::Function, "nounwind");
-            function
-        })
-    }
-
     pub fn send_word(&mut self, from: usize, to: usize, word: Value<'c>) {
         let job = self.job;
         if job.partition.lanes.is_none() {
@@ -105,8 +98,7 @@ impl<'a, 'c> Channels<'a, 'c> {
             job.store(word, self.advance(cursor, 1), 0);
             return;
         }
-        let send = self
-            .instruction(QUEUE_SEND, job.module.context().void_type().function(&[job.int(32), job.int(64)]));
+        let send = library_function(job.module, QUEUE_SEND, job.module.context().void_type().function(&[job.int(32), job.int(64)]));
         job.builder.call(send, &[self.end(from, to), word]);
     }
 
@@ -116,7 +108,7 @@ impl<'a, 'c> Channels<'a, 'c> {
             let cursor = self.end(from, to);
             return job.load(job.int(64), self.advance(cursor, 1), 0);
         }
-        let receive = self.instruction(QUEUE_RECEIVE, job.int(64).function(&[job.int(32)]));
+        let receive = library_function(job.module, QUEUE_RECEIVE, job.int(64).function(&[job.int(32)]));
         job.builder.call(receive, &[self.end(from, to)])
     }
 

@@ -17,6 +17,9 @@ pub enum Slot {
     Exit,
     /// Where an area of a batch's memory begins, in bytes for each iteration.
     Area(usize),
+    /// The address and the size of a buffer that has versions.
+    Buffer(usize),
+    Bytes(usize),
 }
 
 /// Slots are placed as they are first asked for.
@@ -29,7 +32,7 @@ impl Frame {
         let at = known.unwrap_or_else(|| {
             let bytes = match slot {
                 Slot::Input(value) | Slot::State(value) | Slot::Output(value) => program.type_of(value).bytes,
-                Slot::Exit | Slot::Area(_) => Some(8),
+                Slot::Exit | Slot::Area(_) | Slot::Buffer(_) | Slot::Bytes(_) => Some(8),
             };
             let end =
                 self.bytes() + bytes.expect("the body has only sized values").next_multiple_of(8) as usize;

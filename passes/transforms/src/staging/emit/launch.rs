@@ -21,8 +21,11 @@ use kerf_ir::{Operand, Predicate};
 use kerf_runtime::pipeline::{self as abi, History, Invocation, Stage};
 
 use super::frame::Slot;
+use super::storage::Purpose;
 use super::{Job, Launch};
 use crate::runtime;
+use crate::staging::Version;
+use crate::staging::redirect::address_of;
 
 /// An inner loop that sends values may run this often in one iteration, or the pipeline does not run.
 const MOST_REPEATS: u64 = 1 << 20;
@@ -52,7 +55,8 @@ pub fn emit<'c>(job: &Job<'_, 'c>, stages: &[Value<'c>], launch: Launch) {
     // The frame's size must be known first.
     let outputs = body.outputs().map(|node| Slot::Output(Operand::Inst(body.nodes[node].inst)));
     let areas = (0..job.storage.0.len()).map(Slot::Area);
-    outputs.chain(areas).chain([Slot::Exit]).for_each(|slot| _ = job.frame.offset(body.program, slot));
+    let buffers = (0..job.versions().len()).flat_map(|at| [Slot::Buffer(at), Slot::Bytes(at)]);
+    outputs.chain(areas).chain([Slot::Exit]).chain(buffers).for_each(|slot| _ = job.frame.offset(body.program, slot));
     builder.position_before(function.blocks()[0].first_insertion_point());
     let progress = builder.alloca(job.int(64).array(PROGRESS_BYTES / 8));
     progress.set_name("pipeline.progress");
@@ -129,7 +133,9 @@ impl<'c> Launcher<'_, 'c> {
 
         check.terminator().erase();
         self.resume(check);
-        let (areas, fits) = self.areas(&mut emitter);
+        let buffers = self.buffers();
+        let (areas, fits) = self.areas(&mut emitter, &buffers);
+        let fits = self.links().into_iter().fold(fits, |all, each| builder.binary(Opcode::LLVMAnd, all, each));
         let is_safe = builder.binary(Opcode::LLVMAnd, emitter.guard(&job.partition.guard), fits);
         let (begin, call) = (self.function.append_block("pipeline.begin"), self.call);
         builder.branch(is_safe, begin, versions.original_entry);
@@ -158,6 +164,10 @@ impl<'c> Launcher<'_, 'c> {
         self.resume(call);
         builder.memcpy(job.field(self.frame, PROGRESS), self.progress, job.word(PROGRESS_BYTES));
         self.fill(stages, &areas, &state);
+        for (at, &[base, bytes]) in buffers.iter().enumerate() {
+            job.store(base, self.frame, self.slot(Slot::Buffer(at)));
+            job.store(bytes, self.frame, self.slot(Slot::Bytes(at)));
+        }
         let answer = builder.call(runtime::declare(job.module, "kerf_v1_pipeline_run"), &[self.frame]);
         let (finished, paused) = (self.finish(), self.open("pipeline.paused"));
         let resumed: Vec<_> = self.phis.iter().map(|&phi| self.load_state(phi)).collect();
@@ -186,8 +196,9 @@ impl<'c> Launcher<'_, 'c> {
     /// Whether to leave the original loop, its iterations, and how many to run before calling the runtime.
     fn measure(&self, emitter: &mut Emitter<'_, 'c>) -> (Value<'c>, Value<'c>, Option<Value<'c>>) {
         let (job, builder) = (self.job, &self.job.builder);
+        let alone = job.partition.marked.as_ref().is_some_and(|marked| marked.warms_up).then(|| job.word(1));
         let Launch::IfFaster { cycles, is_guess, least: fewest } = self.launch else {
-            return (job.int(1).int(1), job.word(abi::UNCOUNTED), None);
+            return (job.int(1).int(1), job.word(abi::UNCOUNTED), alone);
         };
         let guess = if is_guess {
             2
@@ -213,16 +224,37 @@ impl<'c> Launcher<'_, 'c> {
         (
             enough.into_iter().fold(holds, |all, each| builder.binary(Opcode::LLVMAnd, all, each)),
             iterations,
-            None,
+            alone,
         )
     }
 
+    /// The address and the size of each buffer that has versions.
+    fn buffers(&self) -> Vec<[Value<'c>; 2]> {
+        let job = self.job;
+        let buffer = |version: &Version| {
+            let record = job.module.global(&version.record.0).expect("the pass has declared it");
+            let (record, at) = (address_of(job.module, &job.builder, record), version.record.1 as usize);
+            [job.load(job.pointer_type(), record, at), job.load(job.int(64), record, at + 8)]
+        };
+        job.versions().iter().map(buffer).collect()
+    }
+
+    /// Whether each symbol that the pipeline needs from other files has been linked in.
+    fn links(&self) -> Vec<Value<'c>> {
+        let job = self.job;
+        let symbols = job.partition.marked.iter().flat_map(|marked| &marked.required).filter_map(|name| job.module.global(name));
+        symbols.map(|symbol| job.builder.compare(Predicate::Ne, symbol, job.pointer_type().zero())).collect()
+    }
+
     /// The bytes for one iteration before each area and in all, and whether the inner loops are short enough.
-    fn areas(&self, emitter: &mut Emitter<'_, 'c>) -> (Vec<Value<'c>>, Value<'c>) {
+    fn areas(&self, emitter: &mut Emitter<'_, 'c>, buffers: &[[Value<'c>; 2]]) -> (Vec<Value<'c>>, Value<'c>) {
         let (job, builder) = (self.job, &self.job.builder);
         let (mut starts, mut fits) = (vec![job.word(0)], job.int(1).int(1));
         for area in &job.storage.0 {
             let mut end = starts[starts.len() - 1];
+            if let Purpose::Version(at) = area.purpose {
+                end = builder.binary(Opcode::LLVMAdd, end, job.version_bytes(&job.versions()[at], buffers[at][1])[1]);
+            }
             for (bytes, repeats) in &area.sizes {
                 let mut size = job.word(bytes * repeats.constant);
                 for (back_edges, holds) in repeats.counted.iter().map(|bound| emitter.back_edges(bound)) {
@@ -276,6 +308,11 @@ impl<'c> Launcher<'_, 'c> {
             Launch::IfFaster { cycles, .. } => (0, cycles),
         };
         let flags = forced | flag(job.is_ordered(), abi::ORDERED) | flag(job.notes_errno, abi::NOTES_ERRNO);
+        let marked = job.partition.marked.as_ref();
+        let flags = flags
+            | flag(marked.is_some(), abi::MARKED)
+            | flag(marked.is_some_and(|marked| marked.needs_help), abi::NEEDS_HELP)
+            | flag(job.versions().iter().any(|version| !version.seeds.is_empty()), abi::SEEDS);
         let mut fields = vec![
             (offset_of!(Invocation, name), name),
             (offset_of!(Invocation, history), self.history),
@@ -301,12 +338,12 @@ impl<'c> Launcher<'_, 'c> {
             // A stream may be locked by the caller, and a closed pipe is for its signal mask to answer.
             let streams =
                 if job.partition.reads_ahead { Conduct::INPUT } else { Conduct::INPUT | Conduct::OUTPUT };
+            let is_bound = conduct.intersects(Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO);
+            let is_bound = marked.and_then(|marked| marked.on_caller.get(number).copied()).unwrap_or(is_bound);
+            let prefers = conduct.intersects(streams | Conduct::STOPS) && marked.is_none_or(|marked| marked.locks_streams);
             let flags = flag(job.partition.replicated[number], abi::REPLICATED)
-                | flag(
-                    conduct.intersects(Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO),
-                    abi::ON_CALLER,
-                )
-                | flag(conduct.intersects(streams | Conduct::STOPS), abi::PREFERS_CALLER);
+                | flag(is_bound, abi::ON_CALLER)
+                | flag(prefers, abi::PREFERS_CALLER);
             let at = offset_of!(Invocation, stages) + number * size_of::<Stage>();
             fields.extend([
                 (at + offset_of!(Stage, run), stage),

@@ -192,7 +192,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
 }
 
 /// These functions now use threads and the runtime's memory, and so do all that call them.
-fn withdraw_promises(mut pending: Vec<Value>) {
+pub fn withdraw_promises(mut pending: Vec<Value>) {
     let withdraw = |holder: Value| {
         ["memory", "nosync", "nofree", "speculatable"]
             .iter()

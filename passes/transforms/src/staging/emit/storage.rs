@@ -13,6 +13,8 @@ const _: () = assert!(ALIGNMENT >= Scratch::MOST_ALIGNMENT);
 pub enum Purpose {
     /// By position in the partition's list.
     Scratch(usize),
+    /// Its size is known only when the loop starts.
+    Version(usize),
     Channel {
         from: usize,
         to: usize,
@@ -25,7 +27,7 @@ pub struct Area {
     pub sizes: Vec<(u64, Repeats)>,
 }
 
-/// Scratch storage comes first, since it needs the most alignment.
+/// Scratch storage and versions come first, since they need the most alignment.
 pub struct Storage(pub Vec<Area>);
 
 pub fn copy_bytes(scratch: &Scratch) -> u64 {
@@ -42,6 +44,8 @@ impl Storage {
                 None => storage.add(Purpose::Scratch(at), copy_bytes(scratch), body.repeats(None)),
             }
         }
+        let versions = partition.marked.iter().flat_map(|marked| 0..marked.versions.len());
+        storage.0.extend(versions.map(|at| Area { purpose: Purpose::Version(at), sizes: Vec::new() }));
         for flow in layout.seeds.iter().chain(&layout.flows).filter(|_| partition.lanes.is_none()) {
             let node = &body.nodes[flow.node];
             storage.add(

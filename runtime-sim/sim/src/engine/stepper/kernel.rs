@@ -14,7 +14,10 @@ pub fn call(registers: &mut Registers) {
     registers.set_result(result as u64);
     if result != -i64::from(libc::EFAULT) {
         match Sysno::new(number as usize) {
-            Some(call) => report(call, arguments, u64::try_from(result).ok()),
+            Some(call) => {
+                report(call, arguments, u64::try_from(result).ok());
+                super::files::report(call, arguments, u64::try_from(result).ok());
+            }
             None => support::observe(|observer| observer.missed(&format!("system call {number}"))),
         }
     }

@@ -6,6 +6,7 @@
 //! exceptions, `longjmp` and backtraces work as ever. The registers are saved on the program's stack and
 //! no state is borrowed while foreign code runs, so callbacks and signal handlers may enter again.
 
+mod files;
 mod kernel;
 mod registers;
 mod routines;

@@ -78,6 +78,7 @@ impl<'a, 'c> Stage<'a, 'c> {
         let (job, body, builder) = (self.job, self.job.body, &self.job.builder);
         let done = self.function.append_block("done");
         self.open(next);
+        self.close_versions();
         let count = builder.binary(Opcode::LLVMAdd, self.index, job.word(1));
         let is_last = builder.compare(Predicate::Eq, count, self.turn_word(offset_of!(Turn, iterations)));
         builder.branch(is_last, done, self.firsts[0]);
@@ -108,7 +109,9 @@ impl<'a, 'c> Stage<'a, 'c> {
         let (job, body, builder) = (self.job, self.job.body, &self.job.builder);
         let block = self.function.append_block("exit");
         self.open(block);
-        if let Some(number) = body.exits.iter().position(|&other| other == exit).filter(|_| self.number == 0)
+        self.close_versions();
+        let closing = job.partition.leaves_late().then(|| job.partition.stages() - 1);
+        if let Some(number) = body.exits.iter().position(|&other| other == exit).filter(|_| self.number == closing.unwrap_or(0))
         {
             job.store(job.word(number as u64), self.frame, self.slot(Slot::Exit));
         }
@@ -117,7 +120,7 @@ impl<'a, 'c> Stage<'a, 'c> {
         outputs.sort_unstable();
         outputs.dedup();
         for (node, output) in
-            outputs.into_iter().filter(|output| job.partition.stage_of[output.0] == self.number)
+            outputs.into_iter().filter(|output| closing.unwrap_or(job.partition.stage_of[output.0]) == self.number)
         {
             let value = self.values.value(job.handle(node));
             match self.reduction(node) {

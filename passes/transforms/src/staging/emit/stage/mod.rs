@@ -5,13 +5,14 @@
 //! batch, leaving its state in the frame.
 
 mod ends;
+mod versions;
 
 use std::mem::offset_of;
 
 use kerf_ir::control::LoopId;
 use kerf_ir::llvm::{Block, Opcode, Position, Value, ValueMap};
 use kerf_ir::memory::Conduct;
-use kerf_ir::{BlockId, Operand, Predicate};
+use kerf_ir::{BlockId, InstId, Operand, Predicate};
 use kerf_runtime::pipeline::{ALIGNMENT, GOES_ON, Turn};
 
 use super::Job;
@@ -19,7 +20,8 @@ use super::channels::Channels;
 use super::frame::Slot;
 use super::storage::{Purpose, copy_bytes};
 use crate::runtime;
-use crate::staging::{Cargo, Flow};
+use crate::staging::redirect::Window;
+use crate::staging::{Cargo, Flow, library_function};
 
 struct Stage<'a, 'c> {
     job: &'a Job<'a, 'c>,
@@ -45,6 +47,13 @@ struct Stage<'a, 'c> {
     landmarks: Vec<usize>,
     /// For each block, the landmarks before the position that is stored when it ends.
     positions: Vec<Option<usize>>,
+    /// This iteration's version of each buffer, and those that the stage's accesses go to.
+    located: Vec<versions::Located<'c>>,
+    windows: Vec<Window<'c>>,
+    /// Where the windows are known, and the blocks up to there.
+    start: Option<Value<'c>>,
+    early: Vec<Block<'c>>,
+    clones: Vec<(InstId, Value<'c>)>,
 }
 
 pub fn emit<'c>(job: &Job<'_, 'c>, number: usize) -> Value<'c> {
@@ -79,9 +88,15 @@ pub fn emit<'c>(job: &Job<'_, 'c>, number: usize) -> Value<'c> {
         copies: Vec::new(),
         landmarks: landmarks.map(|node| node.place).collect(),
         positions: vec![None; body.blocks.len()],
+        located: Vec::new(),
+        windows: Vec::new(),
+        start: None,
+        early: Vec::new(),
+        clones: Vec::new(),
     };
     stage.landmarks.sort_unstable();
     stage.open(start);
+    stage.seed_versions();
     let initial = stage.begin_batch();
     let preheader = builder.block();
     builder.jump(stage.firsts[0]);
@@ -89,6 +104,7 @@ pub fn emit<'c>(job: &Job<'_, 'c>, number: usize) -> Value<'c> {
     (0..body.blocks.len()).for_each(|block| stage.block(block, next));
     stage.connect_phis();
     stage.end_iteration(next, preheader, &initial);
+    stage.redirect();
     function
 }
 
@@ -113,7 +129,9 @@ impl<'c> Stage<'_, 'c> {
     /// A value from before the loop, as it is there.
     fn input(&self, value: Operand) -> Value<'c> {
         let original = self.job.handles.value(value);
+        let is_own = |local| self.job.partition.marked.as_ref().is_some_and(|marked| marked.locals.contains(&local));
         match value {
+            Operand::Inst(local) if is_own(local) => self.channels.at_entry(|| self.job.builder.copy(original)),
             Operand::Inst(_) | Operand::Param(_) => self
                 .channels
                 .at_entry(|| self.job.load(original.ty(), self.frame, self.slot(Slot::Input(value)))),
@@ -177,6 +195,7 @@ impl<'c> Stage<'_, 'c> {
         if block == 0 {
             self.bind_inputs();
             self.keep_position(nodes.start);
+            self.open_versions();
         } else if let Some(above) = body.memory.control.dominators.parent(body.blocks[block]) {
             self.positions[block] = self.positions[body.iteration.positions[&above]];
         }
@@ -214,6 +233,7 @@ impl<'c> Stage<'_, 'c> {
     fn instruction(&mut self, node: usize) {
         let job = self.job;
         let copy = job.builder.clone_instruction(job.handle(node), &mut self.values);
+        self.clones.push((job.body.nodes[node].inst, copy));
         // The declarations of the scopes are left out, and an iteration's would seem to hold across iterations.
         ["alias.scope", "noalias"].iter().for_each(|kind| copy.remove_metadata(kind));
         if copy.is_call() {
@@ -253,17 +273,12 @@ impl<'c> Stage<'_, 'c> {
     }
 
     fn note_errno(&mut self, node: usize) {
-        const LOCATE: &str = "__errno_location";
         let (job, builder) = (self.job, &self.job.builder);
-        let locate = job.module.function(LOCATE).unwrap_or_else(|| {
-            let function = job.module.add_function(LOCATE, job.pointer_type().function(&[]));
-            function.add_attribute(Position::Function, "nounwind");
-            function
-        });
+        let locate = library_function(job.module, "__errno_location", job.pointer_type().function(&[]));
         let errno = self.channels.at_entry(|| builder.call(locate, &[]));
         // LLVM believes that `malloc` leaves errno alone.
-        let is_set =
-            builder.compare(Predicate::Ne, builder.load(job.int(32), errno).volatile(), job.int(32).zero());
+        let value = builder.load(job.int(32), errno).volatile();
+        let is_set = builder.compare(Predicate::Ne, value, job.int(32).zero());
         self.when(is_set, "errno", |stage| {
             let iterations = builder.binary(
                 Opcode::LLVMAdd,
@@ -275,6 +290,9 @@ impl<'c> Stage<'_, 'c> {
                 job.body.nodes[node].nest.map_or(node, |nest| job.body.branch(job.body.header_of(nest)));
             let time = stage.time(iterations, job.body.nodes.len(), job.body.nodes[first].place);
             builder.call(runtime::declare(job.module, "kerf_v1_pipeline_note_errno"), &[time]);
+            if job.partition.marked.as_ref().is_some_and(|marked| marked.keeps_errno) {
+                builder.store(value, errno);
+            }
             None
         });
     }
@@ -315,7 +333,7 @@ impl<'c> Stage<'_, 'c> {
         }
         if !self.runs(branch) {
             let target =
-                body.iteration.post_dominator[block].expect("every stage follows what may end an iteration");
+                job.layout.view(body, self.number).post_dominator[block].expect("every stage follows what may end an iteration");
             job.builder.jump(self.firsts[target]);
             return;
         }

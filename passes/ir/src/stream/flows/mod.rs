@@ -1,0 +1,205 @@
+//! What training runs have seen of a program's marked loops. This is the content of a flows file.
+
+mod file;
+mod missed;
+mod parts;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::Kind;
+pub use file::FORMAT;
+pub use missed::Missed;
+pub use parts::Part;
+
+/// So many of the latest blocks from one chain of calls are told apart.
+pub const MOST_AGES: u32 = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flows {
+    pub format: u32,
+    pub runs: u64,
+    /// By key: the code that the loops run, that leads to them, or that allocates their buffers.
+    pub functions: BTreeMap<String, Role>,
+    pub loops: Vec<LoopFlows>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Role {
+    /// A marked loop may call it.
+    pub inside: bool,
+    /// Any file may have a copy of it.
+    pub inline: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoopFlows {
+    pub function: String,
+    /// Among the function's marked loops.
+    pub ordinal: u32,
+    pub place: String,
+    /// Those that reached the last marker: in all, and the most at one go.
+    pub iterations: u64,
+    pub longest: u64,
+    /// It ran within a marked loop, where it cannot be followed.
+    pub nested: bool,
+    pub uses_errno: bool,
+    pub stages: Vec<StageFlows>,
+    pub buffers: Vec<Buffer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StageFlows {
+    pub parallel: bool,
+    pub cycles: u64,
+    pub reads: bool,
+    /// The place of some output, of an ending of the program, and of an exit from the loop.
+    pub writes: Option<String>,
+    pub ends: Option<String>,
+    pub leaves: Option<String>,
+}
+
+/// Memory that the loop touches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Buffer {
+    pub name: Name,
+    /// For people.
+    pub label: String,
+    pub bytes: u64,
+    /// Why it can have no versions.
+    pub fixed: Option<String>,
+    /// The stages in which a library reaches it other than through an argument, or keeps its address; with where.
+    pub pinned: BTreeMap<usize, String>,
+    /// The stages in which a library writes bytes of it that cannot be told from the call; with where.
+    pub untracked: BTreeMap<usize, String>,
+    /// The functions whose accesses have to be redirected, and those that must have been built with the pass.
+    pub redirected: BTreeSet<String>,
+    pub required: BTreeSet<String>,
+    pub dependences: Vec<Dependence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+pub enum Name {
+    Global { name: String, bytes: u64 },
+    /// Of the loop's function, or of one that calls it.
+    Local { function: String, ordinal: u32 },
+    /// When the loop began, `age` later blocks had come from the same chain of calls.
+    Heap { calls: Vec<Call>, age: u32 },
+    /// A local that is declared in the body, of which each iteration has its own.
+    Scoped { ordinal: u32 },
+    /// Blocks that the loop allocates.
+    Allocated(String),
+    ThreadLocal(String),
+    Errno,
+    /// A library's state, a file, or memory with no better name.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Call {
+    pub function: String,
+    pub callee: String,
+    pub ordinal: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Point {
+    Before,
+    Stage(usize),
+    /// Code that ends the program from within a stage.
+    Ending(usize),
+    After,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dependence {
+    pub kind: Kind,
+    pub from: Point,
+    pub to: Point,
+    /// From one iteration to a later one.
+    pub carried: bool,
+    /// It only ever came from the first iteration, as when a table is made on first use.
+    pub first_only: bool,
+    /// The first offset in the buffer, and the end.
+    pub span: [u64; 2],
+    /// In all iterations together.
+    pub bytes: u64,
+    /// One pair of accesses that made it.
+    pub places: [String; 2],
+}
+
+impl Point {
+    pub fn stage(self) -> Option<usize> {
+        if let Self::Stage(stage) = self { Some(stage) } else { None }
+    }
+}
+
+impl Buffer {
+    pub fn new(name: Name, label: String, bytes: u64) -> Self {
+        let (pinned, untracked, redirected, required, dependences) = Default::default();
+        Self { name, label, bytes, fixed: None, pinned, untracked, redirected, required, dependences }
+    }
+
+    /// Whether it may get versions: it can have them, and the stages as marked would otherwise collide in it.
+    pub fn is_candidate(&self, parallel: &[bool]) -> bool {
+        matches!(self.name, Name::Global { .. } | Name::Local { .. } | Name::Heap { .. })
+            && self.fixed.is_none()
+            && self.dependences.iter().any(|each| each.collides(parallel) && !self.is_warming(each, parallel))
+    }
+
+    /// Whether a dependence goes away if the first iteration runs alone. That is granted only to what a parallel
+    /// stage or a library sets up for itself: feedback that happened to come early must not be forgotten.
+    pub fn is_warming(&self, dependence: &Dependence, parallel: &[bool]) -> bool {
+        dependence.first_only
+            && dependence.kind == Kind::Flow
+            && dependence.collides(parallel)
+            && (dependence.from == dependence.to || matches!(self.name, Name::Other(_)))
+    }
+}
+
+impl Dependence {
+    /// Whether a pipeline of such stages would not keep it by itself.
+    pub fn collides(&self, parallel: &[bool]) -> bool {
+        match (self.from, self.to) {
+            (Point::Stage(from), Point::Stage(to)) => from > to || self.carried && !parallel[from..=to].contains(&false),
+            // What the ending reads, an earlier stage or another replica may have overwritten.
+            (Point::Stage(from), Point::Ending(to)) => from < to || from == to && parallel[to],
+            _ => false,
+        }
+    }
+
+    fn route(&self) -> (Kind, Point, Point, bool) {
+        (self.kind, self.from, self.to, self.carried)
+    }
+}
+
+impl LoopFlows {
+    pub fn parallel(&self) -> Vec<bool> {
+        self.stages.iter().map(|stage| stage.parallel).collect()
+    }
+
+    /// Why it says too little to be trusted.
+    pub fn doubt(&self) -> Option<&'static str> {
+        match self.longest {
+            _ if self.nested => Some("it ran within a marked loop"),
+            0 => Some("no training run went through it"),
+            1 => Some("no training run went through it twice"),
+            _ => None,
+        }
+    }
+
+    /// A stage whose output would be ahead of the ending of the program in `stage`.
+    pub fn output_ahead_of(&self, stage: usize) -> Option<usize> {
+        (0..stage + usize::from(self.stages[stage].parallel)).find(|&earlier| self.stages[earlier].writes.is_some())
+    }
+}

@@ -1,0 +1,44 @@
+//! What an observer of flows needs beyond events: a byte beside each of the program's, and a look at its memory.
+
+use std::io;
+use std::ops::Range;
+
+use super::memory;
+use crate::layout;
+
+/// [`layout::FILTER`], all zero at first. A child inherits it.
+pub struct Filter(());
+
+impl Filter {
+    pub fn map() -> io::Result<Self> {
+        memory::map(layout::FILTER).map(|()| Self(()))
+    }
+
+    /// The bytes that stand for a range of the program's. `None` if it has none.
+    pub fn of(&mut self, range: Range<u64>) -> Option<&mut [u8]> {
+        let (start, bytes) = (layout::FILTER.start.wrapping_add(range.start), range.end.checked_sub(range.start)?);
+        (range.end <= layout::FILTERED_BELOW)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(start as *mut u8, bytes as usize) })
+    }
+}
+
+impl Drop for Filter {
+    fn drop(&mut self) {
+        unsafe { libc::munmap(layout::FILTER.start as *mut _, (layout::FILTER.end - layout::FILTER.start) as usize) };
+    }
+}
+
+/// The word at an address that a library has just written, and that has not been freed since.
+pub fn word_at(address: u64) -> u64 {
+    unsafe { (address as *const u64).read_unaligned() }
+}
+
+/// The C library's record of standard output.
+pub fn standard_output() -> Range<u64> {
+    const FILE_BYTES: u64 = 216;
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    let start = unsafe { stdout } as u64;
+    start..start + FILE_BYTES
+}
