@@ -31,6 +31,7 @@ mod task_summary;
 mod text;
 mod timeline;
 mod tracing;
+mod training;
 mod transform;
 mod views;
 

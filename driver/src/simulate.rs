@@ -7,6 +7,7 @@ use anyhow::Result;
 use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
 use kerf_sim::trace::Traced;
+use kerf_sim::trace::flows::Trainer;
 use kerf_sim::{Error, Launch, Options, Prepared};
 use serde::Serialize;
 
@@ -63,6 +64,15 @@ impl RunArgs {
     /// Compiles a module for the tracer.
     pub fn prepare_traced(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Traced> {
         self.compile(module, program, machine, Traced::new)
+    }
+
+    pub fn prepare_training(
+        &self,
+        module: Module,
+        program: &ProgramArgs,
+        machine: &Machine,
+    ) -> Result<Trainer> {
+        self.compile(module, program, machine, Trainer::new)
     }
 
     fn compile<T>(

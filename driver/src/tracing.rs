@@ -109,7 +109,7 @@ fn counted(count: usize, noun: &str) -> String {
 }
 
 /// `None` when there are no findings.
-fn listed(lead: &str, noun: &str, findings: &[impl Display]) -> Option<String> {
+pub fn listed(lead: &str, noun: &str, findings: &[impl Display]) -> Option<String> {
     let mut lines = vec![format!("{lead} {}:", counted(findings.len(), noun))];
     lines.extend(findings.iter().take(MOST_FINDINGS_SHOWN).map(|finding| format!("  {finding}")));
     if findings.len() > MOST_FINDINGS_SHOWN {

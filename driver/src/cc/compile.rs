@@ -53,6 +53,7 @@ impl Build<'_> {
             true => job.front_end(&stages.to_kerf),
             false => job.clone().writing(&stages.to_kerf),
         };
+        let opening = if self.pipeline.needs_lifetimes() { opening.marking_lifetimes() } else { opening };
         let status = self.launcher.run_stage(&opening)?;
         // An action given with -Xclang, such as -ast-dump, takes the place of compiling.
         if status != SUCCESS || !stages.to_kerf.exists() {

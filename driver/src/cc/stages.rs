@@ -10,7 +10,7 @@ use kerf_transforms::Round;
 
 use super::jobs::{ACTIONS, Job};
 use super::words::starts_with_any;
-use crate::input::{CLANG, NO_FORTRAN_PASSES};
+use crate::input::{CLANG, MARK_LIFETIMES, NO_FORTRAN_PASSES};
 
 const PROFILING: [&str; 10] = [
     "-coverage-",
@@ -113,6 +113,11 @@ impl Job {
         let job = job.without(&PROFILING).without(&FINISHING);
         let job = if optimises { job } else { job.without(&["-O"]).with(["-O2"]) };
         job.with(NO_FORTRAN_PASSES)
+    }
+
+    pub fn marking_lifetimes(self) -> Self {
+        let flag = (!self.is_fortran()).then_some(MARK_LIFETIMES);
+        self.with(flag)
     }
 
     /// `-ffast-math` has the front end itself choose other formulas for complex numbers, which no pass can undo.

@@ -17,6 +17,7 @@ use crate::records::Records;
 use crate::report::Report;
 use crate::views::{
     Figure, Format, Selection, What, analyse, read_graphs, render_pipelines, render_schedules,
+    render_streams, to_svg,
 };
 
 const VLIW_MACHINE: &str = "vliw4";
@@ -26,7 +27,7 @@ pub struct Args {
     /// The analysis
     what: What,
 
-    /// [default: json or dot if the output's name ends so, otherwise text]
+    /// [default: json, dot or svg if the output's name ends so, otherwise text]
     #[arg(long)]
     format: Option<Format>,
 
@@ -40,6 +41,10 @@ pub struct Args {
     /// Run these passes first
     #[arg(short, long, value_name = "PIPELINE")]
     passes: Vec<String>,
+
+    /// For `stream`, the training to go by; the same as -passes='stages<flows=FILE>'
+    #[arg(long, value_name = "FILE")]
+    flows: Option<PathBuf>,
 
     /// Take it that nothing outside the inputs calls into them, except at the entry
     #[arg(long)]
@@ -61,15 +66,25 @@ pub fn run(mut args: Args) -> Result<u8> {
     if schedules {
         ensure!(machine.is_vliw(), "'{}' is not a VLIW; give a machine such as {VLIW_MACHINE}", machine.name);
     }
-    let explaining =
-        if schedules { Some("modsched") } else { (args.what == What::Pipeline).then_some("dswp") };
-    if let Some(needed) = explaining.filter(|&needed| !pipeline.kerf_passes().any(|pass| pass == needed)) {
+    let explaining = match args.what {
+        What::Pipeline => Some("dswp"),
+        What::Stream => Some("stages"),
+        _ => schedules.then_some("modsched"),
+    };
+    let needed = explaining.filter(|&needed| !pipeline.kerf_passes().any(|pass| pass == needed));
+    if let Some(flows) = &args.flows {
+        ensure!(
+            needed == Some("stages"),
+            "--flows is for `stream`, when -passes does not name stages itself"
+        );
+        pipeline = pipeline.trusting(flows);
+    } else if let Some(needed) = needed {
         pipeline = Pipeline::parse(format!("{pipeline},{needed}").trim_start_matches(','))?;
     }
     if args.program.has_source() {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
     }
-    let inputs = args.shared.machine.files_with(&args.program.inputs);
+    let inputs = [args.shared.machine.files_with(&args.program.inputs), pipeline.files()].concat();
     let output = Output::for_report(&args.output, &inputs)?;
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let is_audit = args.what == What::Audit;
@@ -91,7 +106,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         records.report.remarks = Settings::of(&pipeline)?.schedule_graphs(&machine, graphs?.concat())?;
         records.mark_compiled();
         let text = render_schedules(&records.report.remarks, args.what, &args.selection, format)?;
-        return finish(&records, &output, &text);
+        return finish(&records, &output, text, format);
     }
 
     let llvm = Context::default();
@@ -107,21 +122,23 @@ pub fn run(mut args: Args) -> Result<u8> {
         PassContext { whole_program, explains: explaining.is_some(), ..compiled.context(&machine) },
     )?;
     if explaining.is_some() {
-        let text = match schedules {
-            true => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
-            false => render_pipelines(&records.report.remarks, &args.selection, format)?,
+        let text = match args.what {
+            What::Pipeline => render_pipelines(&records.report.remarks, &args.selection, format)?,
+            What::Stream => render_streams(&records.report.remarks, &args.selection, format)?,
+            _ => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
         };
-        return finish(&records, &output, &text);
+        return finish(&records, &output, text, format);
     }
     let program = module.read().0;
     let view = analyse(&Analysis::new(&program), args.what, &args.selection)?;
     if records.report.exhibits.wanted {
         records.report.exhibits.figures = view.figures();
     }
-    finish(&records, &output, &view.print(format)?)
+    finish(&records, &output, view.print(format)?, format)
 }
 
-fn finish(records: &Records, output: &Output, text: &str) -> Result<u8> {
+fn finish(records: &Records, output: &Output, text: String, format: Format) -> Result<u8> {
+    let text = if matches!(format, Format::Svg) { to_svg(&[text])?.concat() + "\n" } else { text };
     records.write()?;
     output.write(text.as_bytes())?;
     Ok(SUCCESS)
@@ -139,7 +156,7 @@ fn audit(
     let text = match format {
         Format::Text => audit.to_string(),
         Format::Json => serde_json::to_string_pretty(&audit)? + "\n",
-        Format::Dot => bail!("an audit cannot be drawn; use --format text or json"),
+        Format::Dot | Format::Svg => bail!("an audit cannot be drawn; use --format text or json"),
     };
     let (failure, exhibits) =
         (audit.failure().filter(|_| required.has_kerf_pass()), &mut records.report.exhibits);
@@ -147,7 +164,7 @@ fn audit(
     exhibits.problems.extend(failure.clone());
     exhibits.figures.push(Figure { title: "audit".into(), text: audit.to_string(), ..Figure::default() });
     records.report.remarks = audit.remarks;
-    finish(&records, output, &text)?;
+    finish(&records, output, text, format)?;
     match failure {
         Some(failure) => Err(Error::CheckFailed(failure).into()),
         None => Ok(SUCCESS),

@@ -21,10 +21,12 @@ pub struct Args {
 }
 
 pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
-    comparison.pipelines()?;
+    let pipelines = comparison.pipelines()?;
+    let inputs =
+        Vec::from_iter(comparison.files().into_iter().chain(pipelines.iter().flat_map(|each| each.files())));
     let machines = comparison.machines()?;
     let blank = Report::new("compare", &comparison.machine, &machines[0]);
-    let mut records = Records::open(blank, &report, &remarks, &comparison.files(), None)?;
+    let mut records = Records::open(blank, &report, &remarks, &inputs, None)?;
     let outcome =
         comparison.run(&machines, &mut records.report, |new, sources| remarks.print(new, sources))?;
 

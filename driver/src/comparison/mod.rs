@@ -201,6 +201,11 @@ impl Trial<'_> {
         remarks: &mut Vec<Remark>,
     ) -> Result<Verdict> {
         let (Self { judge, original, name, machine }, plain) = (self, Pipeline::default());
+        if let Some(missed) =
+            pipeline.map(|pipeline| runner.check_flows(pipeline, machine)).transpose()?.flatten()
+        {
+            return Ok(Verdict::Failure(format!("cannot be trusted on this input: {missed}")));
+        }
         let baseline = match pipeline {
             None => (*original).clone(),
             Some(pipeline) => {

@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
+use crate::training::{Follower, describe_missed};
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Prepared, Run};
+use kerf_transforms::stages::read_flows;
 use kerf_transforms::{Pipeline, Remark};
 use tempfile::TempDir;
 
@@ -68,6 +70,8 @@ pub struct Runner<'a> {
     versions: Vec<(Machine, Version)>,
     /// The latest compilation of each code, while there are machines to come.
     compilations: HashMap<u64, Prepared>,
+    /// What each pipeline's training has missed.
+    missed: HashMap<String, Option<String>>,
     timing: &'a mut Timing,
     pub exhibits: &'a mut Exhibits,
     /// Known once the original has run.
@@ -85,13 +89,14 @@ impl<'a> Runner<'a> {
         timing.compile += start.elapsed();
         let input = SharedInput::open(comparison.stdin.as_deref())?;
         let workspace = Workspace::new().context("cannot make a folder for the program's files")?;
-        let (versions, compilations) = Default::default();
+        let (versions, compilations, missed) = Default::default();
         Ok(Self {
             comparison,
             programs,
             input,
             versions,
             compilations,
+            missed,
             timing,
             exhibits,
             limits: None,
@@ -151,6 +156,25 @@ impl<'a> Runner<'a> {
         }
         self.versions.push((machine.clone(), Version { code, seen: seen.clone() }));
         Ok(Version { code, seen })
+    }
+
+    /// What the training that a pipeline trusts has missed of this input, if anything.
+    pub fn check_flows(&mut self, pipeline: &Pipeline, machine: &Machine) -> Result<Option<String>> {
+        let Some(path) = pipeline.trusted_flows() else { return Ok(None) };
+        if let Some(known) = self.missed.get(&pipeline.to_string()) {
+            return Ok(known.clone());
+        }
+        self.workspace.start(&format!("the check of {}", path.display()));
+        let (Comparison { program, run, .. }, flows, start) =
+            (self.comparison, read_flows(path)?, Instant::now());
+        let follower =
+            Follower::new((&self.programs[0].1, program, run), machine, pipeline, Some((path, &flows)))?;
+        let (_, seen) =
+            follower.rehearse(&self.input, &self.workspace, || run.launch(self.comparison.machine.seed))?;
+        let mut missed = seen.map(|seen| flows.missed(&seen)).unwrap_or_default();
+        missed.retain(|each| each.trusted);
+        self.timing.run += start.elapsed();
+        Ok(self.missed.entry(pipeline.to_string()).or_insert(describe_missed(path, &missed)).clone())
     }
 
     fn run_original(&mut self, prepared: &Prepared, machine: &Machine) -> Result<Observation> {

@@ -26,6 +26,9 @@ pub const FLANG: &str = "flang-22";
 /// Tells `kerf.h` that its marks will be read.
 pub const KERF_MACRO: &str = "-D__KERF__";
 
+/// With no sanitizer, all that this does is have the front end mark lifetimes at `-O0` too.
+pub const MARK_LIFETIMES: &str = "-fsanitize-address-use-after-scope";
+
 /// With these an iteration in the IR is one in the source.
 pub const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
 
@@ -126,7 +129,7 @@ impl CompilerArgs {
         source: &Path,
         own: &[OsString],
         folder: Option<&Path>,
-        Translation { machine, front_end_only, warnings, files }: Translation,
+        Translation { machine, front_end_only, lifetimes, warnings, files }: Translation,
     ) -> Result<Command> {
         let mut command = Command::new(compiler);
         command.args(TO_BITCODE).arg(format!("-O{DEFAULT_LEVEL}"));
@@ -154,6 +157,7 @@ impl CompilerArgs {
             (true, FLANG) => command.arg("-O2").args(NO_FORTRAN_PASSES),
             (true, _) => command.args(["-Xclang", "-disable-llvm-passes"]),
         };
+        command.args(["-Xclang", MARK_LIFETIMES].iter().filter(|_| lifetimes && compiler != FLANG));
         command.args((!warnings).then_some("-w")).args(&self.flags).args(["-o", "-"]);
         let is_like_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
         command.arg(if is_like_option { Path::new(".").join(source) } else { source.to_owned() });
@@ -190,6 +194,7 @@ pub(super) struct Translation<'a> {
     pub machine: &'a Machine,
     /// LLVM does not touch the IR.
     pub front_end_only: bool,
+    pub lifetimes: bool,
     pub warnings: bool,
     pub files: &'a SharedFiles,
 }

@@ -15,8 +15,8 @@ use super::selection::{Part, Role, Symbols, choose};
 use super::source::{SharedFiles, Translation, compiler_for};
 use super::{ProgramArgs, archive, ir};
 
-/// Something for the optimised IR, and for what the front end wrote.
-type ByForm<T> = [OnceLock<T>; 2];
+/// Something for the optimised IR, for what the front end wrote, and for that with every lifetime marked.
+type ByForm<T> = [OnceLock<T>; 3];
 
 #[derive(Default)]
 pub struct Units {
@@ -110,12 +110,13 @@ impl Units {
         args: &ProgramArgs,
         machine: &Machine,
         front_end_only: bool,
+        lifetimes: bool,
     ) -> Result<Vec<(&Path, &[u8])>> {
-        let form = usize::from(front_end_only);
+        let form = usize::from(front_end_only) + usize::from(lifetimes);
         if self.chosen[form].get().is_none() {
             if let Some(files) = &self.files {
                 let warnings = self.chosen.iter().all(|form| form.get().is_none());
-                self.compile(args, Translation { machine, front_end_only, warnings, files })?;
+                self.compile(args, Translation { machine, front_end_only, lifetimes, warnings, files })?;
             }
             let chosen = self.choose(form, &args.entry)?;
             self.chosen[form].get_or_init(|| chosen);
@@ -126,7 +127,7 @@ impl Units {
 
     /// Compiles a project's sources on all the host's cores, and then the named ones in their order.
     fn compile(&self, args: &ProgramArgs, how: Translation) -> Result<()> {
-        let form = usize::from(how.front_end_only);
+        let form = usize::from(how.front_end_only) + usize::from(how.lifetimes);
         let keep = |unit: &Unit, bitcode| drop(unit.compiled[form].set(bitcode));
         let entries = self.units.iter().filter_map(|unit| Some((unit, unit.entry()?)));
         let mut waiting = entries.collect_vec();

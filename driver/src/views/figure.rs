@@ -9,7 +9,7 @@ use kerf_sim::Run;
 use kerf_transforms::{Remark, SourceLocation};
 
 use super::picture::escaped;
-use super::{Document, What, deps, pipeline, schedule};
+use super::{Document, What, deps, pipeline, schedule, stream};
 use crate::summary::demangled;
 use crate::text::base_name;
 
@@ -29,13 +29,11 @@ pub struct Figure {
 }
 
 impl Figure {
-    /// What a remark's details describe. A pass may bring its own `text` and `dot` there.
+    /// What a remark's details describe.
     pub fn of(remark: &Remark) -> Option<Self> {
-        let own = || {
-            let part = |key| Some(remark.details.as_ref()?.get(key)?.as_str()?.to_owned());
-            part("text").map(|text| (text, part("dot").unwrap_or_default()))
-        };
-        let (text, dot) = own().or_else(|| pipeline::figure(remark)).or_else(|| schedule::figure(remark))?;
+        let (text, dot) = stream::figure(remark)
+            .or_else(|| pipeline::figure(remark))
+            .or_else(|| schedule::figure(remark))?;
         Some(Self {
             title: loop_title(remark),
             location: remark.location.clone(),

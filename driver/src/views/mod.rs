@@ -13,6 +13,7 @@ mod regions;
 mod sccs;
 mod schedule;
 mod selection;
+mod stream;
 
 use std::path::Path;
 
@@ -32,6 +33,7 @@ use places::LoopName;
 pub use places::counted;
 pub use schedule::{read_graphs, render_schedules};
 pub use selection::Selection;
+pub use stream::render_streams;
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -54,6 +56,9 @@ pub enum What {
     Graph,
     /// What dswp makes of each loop: its components, their weights and stages, or why it is refused
     Pipeline,
+    /// Each marked loop's stream graph: its stages' shares of the time, what flows between them, and what stages makes of it
+    #[value(alias = "stages")]
+    Stream,
     /// How a linked program, a library or an object was built, and its code that lacks one of -passes
     Audit,
 }
@@ -64,6 +69,8 @@ pub enum Format {
     Json,
     #[value(alias = "graphviz")]
     Dot,
+    /// Laid out by Graphviz
+    Svg,
 }
 
 impl Format {
@@ -71,6 +78,7 @@ impl Format {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("json") => Self::Json,
             Some("dot" | "gv") => Self::Dot,
+            Some("svg") => Self::Svg,
             _ => Self::Text,
         }
     }
@@ -214,7 +222,7 @@ impl<V: View> Analysed for Document<V> {
         Ok(match format {
             Format::Text => self.text(),
             Format::Json => serde_json::to_string_pretty(self)? + "\n",
-            Format::Dot => self.dot(),
+            Format::Dot | Format::Svg => self.dot(),
         })
     }
 
@@ -237,7 +245,7 @@ pub fn analyse(analysis: &Analysis, what: What, selection: &Selection) -> Result
     let chosen = &selection.find(analysis)?;
     Ok(match what {
         What::Audit => unreachable!("an audit reads no IR"),
-        What::Schedule | What::Graph | What::Pipeline => unreachable!("these are shown from their remarks"),
+        What::Schedule | What::Graph | What::Pipeline | What::Stream => unreachable!("these are shown from their remarks"),
         What::Cfg => Box::new(Document::new(analysis, what, chosen, cfg::Blocks::new)),
         What::Loops => Box::new(Document::new(analysis, what, chosen, loops::Loops::new)),
         What::Alias => Box::new(Document::new(analysis, what, chosen, alias::Accesses::new)),

@@ -42,7 +42,7 @@ pub fn render_pipelines(remarks: &[Remark], selection: &Selection, format: Forma
         }
         Format::Text if loops.is_empty() => "no loops\n".into(),
         Format::Text => Vec::from_iter(loops.iter().map(text)).join("\n"),
-        Format::Dot => {
+        Format::Dot | Format::Svg => {
             let mut picture = Picture::new("");
             loops.iter().for_each(|each| picture.group(&title(each), |picture| draw(each, picture)));
             picture.finish()

@@ -190,7 +190,7 @@ pub fn render_schedules(
             let document = json!({ "schema": 1, "analysis": what, "loops": loops.iter().map(entry).collect::<Vec<_>>() });
             serde_json::to_string_pretty(&document)? + "\n"
         }
-        Format::Dot => {
+        Format::Dot | Format::Svg => {
             let mut picture = Picture::new("");
             for remark in loops {
                 let kernel = remark.details.as_ref().map(|details| &details["kernel"]);

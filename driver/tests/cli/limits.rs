@@ -23,6 +23,7 @@ fn each_limit_is_named() {
         ("opt main.ll -passes=$(yes 'function(' | head -5000 | tr -d '\\n')", "more than 32 levels"),
         ("opt main.ll --machine /dev/zero", "at most 65536 bytes"),
         ("opt main.ll --machine deep.toml", "deep.toml:2"),
+        ("opt main.ll -passes=stages:flows=/dev/zero", "larger than 16 MiB"),
         ("check /dev/zero", "larger than 4 MiB"),
         ("check deep.toml", "cannot read deep.toml"),
         ("profile zero.json", "larger than 64 MiB"),

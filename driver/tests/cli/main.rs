@@ -34,6 +34,7 @@ mod runtime;
 mod shards;
 mod sim;
 mod sim_command;
+mod stages;
 mod support;
 mod sweep;
 mod threads;

@@ -10,6 +10,7 @@ mod reduce;
 mod redundancy;
 mod remark;
 pub mod runtime;
+pub mod stages;
 mod staging;
 mod suggest;
 mod undo_log;
@@ -23,6 +24,7 @@ pub use remark::{Remark, RemarkKind, SourceLocation};
 /// Every pass that a pipeline can name, besides LLVM's own.
 pub const PASSES: &[PassInfo] = &[
     reduce::REDUCE,
+    stages::STAGES,
     dswp::DSWP,
     modsched::MODSCHED,
     idem::IDEM,

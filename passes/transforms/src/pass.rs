@@ -47,6 +47,11 @@ pub trait Pass {
         Vec::new()
     }
 
+    /// The training that the pass takes on trust, which a run can be checked against.
+    fn trusted_flows(&self) -> Option<&Path> {
+        None
+    }
+
     fn sees(&self) -> Sees {
         Sees::Optimised
     }

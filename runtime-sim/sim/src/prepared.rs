@@ -68,8 +68,8 @@ pub fn prepare_with<'c>(
     if filters {
         module.run_passes("always-inline", Default::default())?;
     }
-    let quickly =
-        watches_libraries && !filters || plan.detail.is_some() && program.insts.len() > MOST_OPTIMISED_INSTRUCTIONS;
+    let quickly = watches_libraries && !filters
+        || plan.detail.is_some() && program.insts.len() > MOST_OPTIMISED_INSTRUCTIONS;
     let image = Image {
         object: host.compile(&mut module, quickly)?,
         slots: plan.slots,

@@ -48,7 +48,8 @@ impl<'c> Builder<'c> {
 impl<'c> Module<'c> {
     /// Puts unused bytes on both sides of a global that is defined here. Returns the alias that takes its place.
     pub fn pad_global(&self, global: Value<'c>) -> Value<'c> {
-        let (raw, name, byte) = (global.checked(LLVMIsAGlobalVariable), global.name(), self.context.int_type(8));
+        let (raw, name, byte) =
+            (global.checked(LLVMIsAGlobalVariable), global.name(), self.context.int_type(8));
         unsafe {
             let alignment = u64::from(LLVMPreferredAlignmentOfGlobal(LLVMGetModuleDataLayout(self.raw), raw));
             let mut fields = [byte.array(alignment).zero().raw, LLVMGetInitializer(raw), byte.zero().raw];

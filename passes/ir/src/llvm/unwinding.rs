@@ -25,7 +25,12 @@ impl Value<'_> {
 
 impl<'c> Builder<'c> {
     /// Calls a function of C's convention, and goes on to one of two blocks.
-    pub fn invoke(&self, function: Value<'c>, arguments: &[Value<'c>], [normal, unwind]: [Block<'c>; 2]) -> Value<'c> {
+    pub fn invoke(
+        &self,
+        function: Value<'c>,
+        arguments: &[Value<'c>],
+        [normal, unwind]: [Block<'c>; 2],
+    ) -> Value<'c> {
         let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.raw).collect();
         let (start, count, ty) = (arguments.as_mut_ptr(), arguments.len() as u32, function.symbol_type().raw);
         Value::of(unsafe {

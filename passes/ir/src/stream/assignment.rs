@@ -44,7 +44,9 @@ impl Assignment {
         let (loops, links) = (&control.loops, links(program, control, marked));
         let is_pinned = |inst: InstId| {
             let block = program[inst].block;
-            let is_inner = |&block: &_| loops.innermost(block).is_some_and(|id| id != marked.id && loops.encloses(marked.id, id));
+            let is_inner = |&block: &_| {
+                loops.innermost(block).is_some_and(|id| id != marked.id && loops.encloses(marked.id, id))
+            };
             let is_result = program[inst].is_phi() && control.cfg.predecessors[block].iter().any(is_inner);
             is_inner(&block) || is_result || !is_pure(program, inst)
         };
@@ -53,16 +55,20 @@ impl Assignment {
         for at in 0..groups.len() {
             let members = || groups[at].members.iter().copied();
             let pinned = members().filter(|&inst| is_pinned(inst)).map(position).max();
-            let standing = members().filter(|&inst| !program[inst].is_phi() && !matches!(program[inst].op, Op::Br));
-            let earliest = groups[at].sources.iter().map(|&source| groups[source].earliest).max().unwrap_or(0);
+            let standing =
+                members().filter(|&inst| !program[inst].is_phi() && !matches!(program[inst].op, Op::Br));
+            let earliest =
+                groups[at].sources.iter().map(|&source| groups[source].earliest).max().unwrap_or(0);
             let leaves = |inst: InstId| {
                 let block = program[inst].block;
-                inst == program.terminator(block) && program[block].successors.iter().any(|&to| !loops.contains(marked.id, to))
+                inst == program.terminator(block)
+                    && program[block].successors.iter().any(|&to| !loops.contains(marked.id, to))
             };
             let ends_first = earliest == 0 && members().any(leaves);
             let wanted = standing.map(position).max().unwrap_or(0).max(earliest);
             let group = &mut groups[at];
-            (group.pinned, group.earliest, group.wanted) = (pinned, pinned.unwrap_or(earliest), pinned.unwrap_or(wanted));
+            (group.pinned, group.earliest, group.wanted) =
+                (pinned, pinned.unwrap_or(earliest), pinned.unwrap_or(wanted));
             group.latest = pinned.unwrap_or(if ends_first { 0 } else { marked.parallel.len() - 1 });
         }
         for at in (0..groups.len()).rev() {
@@ -75,7 +81,12 @@ impl Assignment {
         for group in &groups {
             let after = group.sources.iter().map(|&source| stages[source]).max().unwrap_or(0);
             let stage = group.pinned.unwrap_or(group.wanted.min(group.latest).max(after));
-            stage_of.extend(group.members.iter().map(|&inst| (inst, if is_pinned(inst) { position(inst) } else { stage })));
+            stage_of.extend(
+                group
+                    .members
+                    .iter()
+                    .map(|&inst| (inst, if is_pinned(inst) { position(inst) } else { stage })),
+            );
             stages.push(stage);
         }
         Self { stage_of, links }
@@ -111,7 +122,8 @@ fn groups(insts: Vec<InstId>, links: &[Link]) -> Vec<Group> {
     };
     let mut groups: Vec<_> = kosaraju_scc(&graph).into_iter().rev().map(group).collect();
     let numbered = groups.iter().enumerate();
-    let group_of: FxHashMap<_, _> = numbered.flat_map(|(at, group)| group.members.iter().map(move |&inst| (inst, at))).collect();
+    let group_of: FxHashMap<_, _> =
+        numbered.flat_map(|(at, group)| group.members.iter().map(move |&inst| (inst, at))).collect();
     for link in links {
         let (from, to) = (group_of[&link.from], group_of[&link.to]);
         groups[to].carried |= link.carried;
@@ -133,16 +145,23 @@ fn links(program: &Program, control: &Control, marked: &MarkedLoop) -> Vec<Link>
         });
         // A header's phi is state even if its next value does not depend on it.
         links.extend(values.chain(carried.then_some(to)).map(|from| Link { from, to, carried }));
-        let controllers = iteration.controllers[iteration.positions[&inst.block]].iter().map(|&at| blocks[at]);
+        let controllers =
+            iteration.controllers[iteration.positions[&inst.block]].iter().map(|&at| blocks[at]);
         let choices = inst.incoming().filter(|_| !carried).map(|entry| entry.1);
-        links.extend(controllers.chain(choices).map(|block| Link { from: program.terminator(block), to, carried: false }));
+        links.extend(controllers.chain(choices).map(|block| Link {
+            from: program.terminator(block),
+            to,
+            carried: false,
+        }));
     }
     links
 }
 
 fn only_informs(program: &Program, inst: InstId) -> bool {
     let families = ["lifetime", "assume", "experimental.noalias.scope.decl", "fake.use"];
-    program.callee(inst).is_some_and(|callee| families.iter().any(|family| program[callee].is_intrinsic(family)))
+    program
+        .callee(inst)
+        .is_some_and(|callee| families.iter().any(|family| program[callee].is_intrinsic(family)))
 }
 
 /// Whether it may run at any time, and in an iteration that the program would not have reached.
@@ -153,10 +172,17 @@ pub fn is_pure(program: &Program, id: InstId) -> bool {
             program.int(inst.operands[1]).is_some_and(|divisor| divisor > 0)
         }
         Op::Call(call) => {
-            program.callee(id).is_some_and(|callee| program[callee].intrinsic().is_some() && !program[callee].is_intrinsic("threadlocal"))
-                && !call.attributes.memory.all().any()
+            program.callee(id).is_some_and(|callee| {
+                program[callee].intrinsic().is_some() && !program[callee].is_intrinsic("threadlocal")
+            }) && !call.attributes.memory.all().any()
         }
-        Op::Load(_) | Op::Store(_) | Op::AtomicRmw | Op::CmpXchg | Op::Fence | Op::VaArg | Op::Alloca { .. } => false,
+        Op::Load(_)
+        | Op::Store(_)
+        | Op::AtomicRmw
+        | Op::CmpXchg
+        | Op::Fence
+        | Op::VaArg
+        | Op::Alloca { .. } => false,
         _ => true,
     }
 }

@@ -50,7 +50,10 @@ impl<'a> Keys<'a> {
     }
 
     pub fn global(&self, global: GlobalId) -> Name {
-        Name::Global { name: stem(&self.program[global].name), bytes: self.program[global].bytes.unwrap_or(0) }
+        Name::Global {
+            name: stem(&self.program[global].name),
+            bytes: self.program[global].bytes.unwrap_or(0),
+        }
     }
 
     /// The locals that are more than a register, each with its name. Those of a marked loop's body count apart.
@@ -60,7 +63,8 @@ impl<'a> Keys<'a> {
         let scoped: Vec<_> = marked.iter().flat_map(|each| each.scoped_locals(program, &control)).collect();
         let mut in_memory = FxHashSet::default();
         for inst in program[function].insts.iter().filter(|&inst| !is_hint(program, inst)) {
-            let is_access = matches!(program[inst].op, Op::Load(_) | Op::Store(_)) && !program[inst].flags.volatile;
+            let is_access =
+                matches!(program[inst].op, Op::Load(_) | Op::Store(_)) && !program[inst].flags.volatile;
             in_memory.extend(program[inst].operands.iter().rev().skip(is_access.into()).copied());
         }
         let is_local = |&inst: &InstId| {
@@ -70,8 +74,13 @@ impl<'a> Keys<'a> {
         let (inner, outer): (Vec<_>, Vec<_>) =
             program[function].insts.iter().filter(is_local).partition(|local| scoped.contains(local));
         let key = || self.function(function).to_owned();
-        let outer = outer.into_iter().zip(0..).map(|(local, ordinal)| (local, Name::Local { function: key(), ordinal }));
-        outer.chain(inner.into_iter().zip(0..).map(|(local, ordinal)| (local, Name::Scoped { ordinal }))).collect()
+        let outer = outer
+            .into_iter()
+            .zip(0..)
+            .map(|(local, ordinal)| (local, Name::Local { function: key(), ordinal }));
+        outer
+            .chain(inner.into_iter().zip(0..).map(|(local, ordinal)| (local, Name::Scoped { ordinal })))
+            .collect()
     }
 
     /// Each call, by its callee and its place among the calls of that. One through a pointer has the callee `*`.
@@ -89,14 +98,18 @@ impl<'a> Keys<'a> {
 }
 
 fn is_assembly(program: &Program, inst: InstId) -> bool {
-    matches!(program[inst].called().and_then(|called| program.constant(called)), Some(ConstantKind::InlineAsm { .. }))
+    matches!(
+        program[inst].called().and_then(|called| program.constant(called)),
+        Some(ConstantKind::InlineAsm { .. })
+    )
 }
 
 /// Whether the front end writes this call only at some levels, or the pass removes it.
 fn is_hint(program: &Program, inst: InstId) -> bool {
     let families = ["assume", "expect", "fake.use", "invariant", "lifetime", "trap"];
     program.callee(inst).is_some_and(|callee| {
-        families.iter().any(|family| program[callee].is_intrinsic(family)) || program[callee].name.contains(PIN)
+        families.iter().any(|family| program[callee].is_intrinsic(family))
+            || program[callee].name.contains(PIN)
     })
 }
 
@@ -128,7 +141,9 @@ fn outline(program: &Program, function: FuncId) -> String {
             Op::Gep(gep) => format!("{gep:?}"),
             Op::ICmp(predicate) => format!("{predicate:?}"),
             Op::Switch(cases) => cases.iter().map(|&case| program.show_operand(case) + ",").collect(),
-            _ => Marker::at(program, id).map_or_else(|| inst.mnemonic(), |marker| marker.parallel.to_string()),
+            _ => {
+                Marker::at(program, id).map_or_else(|| inst.mnemonic(), |marker| marker.parallel.to_string())
+            }
         });
         words.push(format!("{:?}={}", program[inst.ty].bytes, number(Operand::Inst(id))));
         // Its arguments hold the line.
@@ -154,7 +169,9 @@ fn show_constant(program: &Program, value: Operand) -> String {
         (Operand::Function(function), _) => stem(&program[function].name),
         (Operand::Global(global), _) => stem(&program[global].name),
         (_, Some(&ConstantKind::Offset { base, bytes: 0 })) => show_constant(program, base),
-        (_, Some(&ConstantKind::Offset { base, bytes })) => format!("{}+{bytes}", show_constant(program, base)),
+        (_, Some(&ConstantKind::Offset { base, bytes })) => {
+            format!("{}+{bytes}", show_constant(program, base))
+        }
         (_, Some(ConstantKind::Int(number))) => number.to_string(),
         (_, Some(ConstantKind::Float(number))) => number.to_string(),
         _ => String::new(),

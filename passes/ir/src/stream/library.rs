@@ -25,7 +25,9 @@ pub fn allocator(name: &str) -> Option<Allocator> {
 
 /// Whether it releases the block that its first argument points to.
 pub fn frees(name: &str) -> bool {
-    ["free", "realloc", "reallocarray"].contains(&name) || name.starts_with("_ZdlPv") || name.starts_with("_ZdaPv")
+    ["free", "realloc", "reallocarray"].contains(&name)
+        || name.starts_with("_ZdlPv")
+        || name.starts_with("_ZdaPv")
 }
 
 /// How many bytes a call has written.
@@ -60,5 +62,6 @@ pub fn reports_end(name: &str) -> bool {
 
 /// Whether it can only end the program.
 pub fn ends(name: &str) -> bool {
-    ["exit", "_exit", "_Exit", "quick_exit", "abort", "__assert_fail", "err", "errx", "verr", "verrx"].contains(&name)
+    ["exit", "_exit", "_Exit", "quick_exit", "abort", "__assert_fail", "err", "errx", "verr", "verrx"]
+        .contains(&name)
 }

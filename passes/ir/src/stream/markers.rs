@@ -85,9 +85,11 @@ impl MarkedLoop {
     }
 
     fn new(program: &Program, control: &Control, function: FuncId, id: LoopId, markers: Vec<Marker>) -> Self {
-        let mut marked = Self { function, id, markers, parallel: Vec::new(), first: 0, passed: FxHashMap::default() };
+        let mut marked =
+            Self { function, id, markers, parallel: Vec::new(), first: 0, passed: FxHashMap::default() };
         for &block in &control.loops[id].blocks {
-            let earlier = control.cfg.predecessors[block].iter().filter(|from| marked.passed.contains_key(from));
+            let earlier =
+                control.cfg.predecessors[block].iter().filter(|from| marked.passed.contains_key(from));
             let most = earlier.map(|&from| marked.passed(program, program.terminator(from))).max();
             marked.passed.insert(block, most.unwrap_or(0));
         }
@@ -100,7 +102,11 @@ impl MarkedLoop {
         marked
     }
 
-    pub fn insts<'a>(&self, program: &'a Program, control: &'a Control) -> impl Iterator<Item = InstId> + use<'a> {
+    pub fn insts<'a>(
+        &self,
+        program: &'a Program,
+        control: &'a Control,
+    ) -> impl Iterator<Item = InstId> + use<'a> {
         control.loops[self.id].blocks.iter().flat_map(|&block| program[block].insts)
     }
 
@@ -123,19 +129,24 @@ impl MarkedLoop {
 
     /// Finds a marker of the function that cannot work.
     pub fn validate(program: &Program, function: FuncId, control: &Control) -> Result<(), Misplaced> {
-        let mut reachable = Marker::all(program, function).filter(|one| control.cfg.is_reachable(program[one.inst].block));
-        if let Some(marker) = reachable.find(|one| control.loops.innermost(program[one.inst].block).is_none()) {
+        let mut reachable =
+            Marker::all(program, function).filter(|one| control.cfg.is_reachable(program[one.inst].block));
+        if let Some(marker) = reachable.find(|one| control.loops.innermost(program[one.inst].block).is_none())
+        {
             return Err(marker.misplaced("is not in the body of a loop, or the loop never goes on after it"));
         }
         let all = Self::all(program, function, control);
         for each in &all {
             let is_outer = |outer: &&Self| outer.id != each.id && control.loops.encloses(outer.id, each.id);
             if let Some(outer) = all.iter().find(is_outer) {
-                let cause = format!("is in an inner loop of the one marked on line {}", outer.markers[0].line);
+                let cause =
+                    format!("is in an inner loop of the one marked on line {}", outer.markers[0].line);
                 return Err(each.markers[0].misplaced(cause));
             }
             if let Some(marker) = each.markers.get(MOST_MARKERS) {
-                return Err(marker.misplaced(format!("is one too many: a loop may have {MOST_MARKERS} markers")));
+                return Err(
+                    marker.misplaced(format!("is one too many: a loop may have {MOST_MARKERS} markers"))
+                );
             }
             each.validate_paths(program, control)?;
         }
@@ -147,34 +158,49 @@ impl MarkedLoop {
         let is_passed = |marker: Marker, inst: InstId| {
             control.dominators.dominates(program[marker.inst].block, program[inst].block)
         };
-        let skipped = self.markers.windows(2).find(|pair| !is_passed(pair[0], pair[1].inst)).map(|pair| pair[0]);
-        let bypassed = self.insts(program, control).filter(|&inst| has_effect(program, inst)).find_map(|inst| {
-            let marker = self.markers[self.passed(program, inst).checked_sub(1)?];
-            let (own, other) = (program[marker.inst].location?, program[inst].location?);
-            let destroys = program.callee(inst).is_some_and(|callee| is_destructor(&program[callee].name));
-            let is_later = own.file == other.file && other.line > own.line;
-            (!is_passed(marker, inst) && is_later && !destroys && !is_test(program, control, self.id, inst))
+        let skipped =
+            self.markers.windows(2).find(|pair| !is_passed(pair[0], pair[1].inst)).map(|pair| pair[0]);
+        let bypassed =
+            self.insts(program, control).filter(|&inst| has_effect(program, inst)).find_map(|inst| {
+                let marker = self.markers[self.passed(program, inst).checked_sub(1)?];
+                let (own, other) = (program[marker.inst].location?, program[inst].location?);
+                let destroys =
+                    program.callee(inst).is_some_and(|callee| is_destructor(&program[callee].name));
+                let is_later = own.file == other.file && other.line > own.line;
+                (!is_passed(marker, inst)
+                    && is_later
+                    && !destroys
+                    && !is_test(program, control, self.id, inst))
                 .then_some(marker)
-        });
-        let cause = "is under a condition; every iteration must pass it, or end before it by `continue` or a way out";
+            });
+        let cause =
+            "is under a condition; every iteration must pass it, or end before it by `continue` or a way out";
         skipped.or(bypassed).map_or(Ok(()), |marker| Err(marker.misplaced(cause)))
     }
 
     /// The locals that are declared in the body: each begins its life there, and ends it before the next iteration.
     pub fn scoped_locals(&self, program: &Program, control: &Control) -> Vec<InstId> {
         let marks = |family| {
-            program[self.function].insts.iter().filter_map(move |inst| Some((lifetime_of(program, inst, family)?, inst)))
+            program[self.function]
+                .insts
+                .iter()
+                .filter_map(move |inst| Some((lifetime_of(program, inst, family)?, inst)))
         };
-        let (starts, ends): (Vec<_>, Vec<_>) = (marks("lifetime.start").collect(), marks("lifetime.end").collect());
+        let (starts, ends): (Vec<_>, Vec<_>) =
+            (marks("lifetime.start").collect(), marks("lifetime.end").collect());
         let dies = |local: InstId, start: InstId| {
             let (mut seen, mut pending) = (FxHashSet::default(), vec![(program[start].block, Some(start))]);
             while let Some((block, after)) = pending.pop() {
-                let ends_here = |end: &(InstId, InstId)| end.0 == local && program[end.1].block == block && Some(end.1) > after;
+                let ends_here = |end: &(InstId, InstId)| {
+                    end.0 == local && program[end.1].block == block && Some(end.1) > after
+                };
                 for &to in control.cfg.successors[block].iter().filter(|_| !ends.iter().any(ends_here)) {
                     if to == control.loops[self.id].header {
                         return false;
                     }
-                    pending.extend((control.loops.contains(self.id, to) && seen.insert(to)).then_some((to, None)));
+                    pending.extend(
+                        (control.loops.contains(self.id, to) && seen.insert(to)).then_some((to, None)),
+                    );
                 }
             }
             true
@@ -192,8 +218,13 @@ impl MarkedLoop {
 
     /// Whether a scoped local lives and dies within one stage.
     pub fn is_within_a_stage(&self, program: &Program, control: &Control, local: InstId) -> bool {
-        let marks = program[self.function].insts.iter().filter(|&inst| lifetime_of(program, inst, "lifetime") == Some(local));
-        let stage = |inst: InstId| control.loops.contains(self.id, program[inst].block).then(|| self.position(program, inst));
+        let marks = program[self.function]
+            .insts
+            .iter()
+            .filter(|&inst| lifetime_of(program, inst, "lifetime") == Some(local));
+        let stage = |inst: InstId| {
+            control.loops.contains(self.id, program[inst].block).then(|| self.position(program, inst))
+        };
         let stages: FxHashSet<_> = marks.map(stage).collect();
         let is_reachable = |inst: &InstId| control.cfg.is_reachable(program[*inst].block);
         let mut users = program[self.function].insts.iter().filter(is_reachable);
@@ -206,7 +237,8 @@ impl MarkedLoop {
 
 fn lifetime_of(program: &Program, inst: InstId, family: &str) -> Option<InstId> {
     let Operand::Inst(local) = *program[inst].arguments().last()? else { return None };
-    (program[program.callee(inst)?].is_intrinsic(family) && matches!(program[local].op, Op::Alloca { .. })).then_some(local)
+    (program[program.callee(inst)?].is_intrinsic(family) && matches!(program[local].op, Op::Alloca { .. }))
+        .then_some(local)
 }
 
 /// Whether it is a store, or a call of more than an intrinsic or a marker.

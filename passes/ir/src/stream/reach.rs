@@ -20,7 +20,9 @@ pub fn functions_within(analysis: &Analysis, insts: impl Iterator<Item = InstId>
             Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.clone(),
             _ => Vec::from_iter(program.callee(inst)),
         };
-        if analysis.may_run_no_body(inst) && analysis.conduct(inst).intersects(Conduct::UNKNOWN | Conduct::STOPS) {
+        if analysis.may_run_no_body(inst)
+            && analysis.conduct(inst).intersects(Conduct::UNKNOWN | Conduct::STOPS)
+        {
             bodies.extend(analysis.points_to.callbacks.iter().chain(&analysis.calls.outside_main));
         }
         for body in bodies.into_iter().filter(|&body| program[body].has_body() && found.insert(body)) {
@@ -46,8 +48,10 @@ pub fn doomed_blocks(program: &Program, function: FuncId, cfg: &Cfg, returns: bo
     let ends = |inst: InstId| {
         let (Some(call), Some(callee)) = (program[inst].call(), program.callee(inst)) else { return false };
         let name = &program[callee].name;
-        let stays = program[function].attributes.no_unwind && !name.contains("longjmp") && !name.contains("_exit");
-        library::ends(name) || call.attributes.no_return && stays && !name.starts_with("_Z") && !name.starts_with("__c")
+        let stays =
+            program[function].attributes.no_unwind && !name.contains("longjmp") && !name.contains("_exit");
+        library::ends(name)
+            || call.attributes.no_return && stays && !name.starts_with("_Z") && !name.starts_with("__c")
     };
     let mut doomed = FxHashSet::default();
     for &block in cfg.order.iter().rev() {

@@ -60,7 +60,7 @@ pub const DSWP: PassInfo = PassInfo {
 };
 
 #[derive(Clone, Copy)]
-struct Method {
+pub struct Method {
     paper: bool,
     force: bool,
     seed: Option<u64>,

@@ -6,7 +6,7 @@
 
 use kerf_ir::llvm::{Module, PassOptions, Position};
 use kerf_ir::memory::{Analysis, Behaviour, Callee};
-use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program};
+use kerf_ir::{BlockId, FuncId, InstId, Op, Program};
 use rustc_hash::FxHashMap;
 
 use super::division::{Divider, Form};

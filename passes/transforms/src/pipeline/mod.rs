@@ -13,7 +13,7 @@ use std::rc::Rc;
 use kerf_ir::annotation::DEFAULT_HOOK;
 use kerf_ir::llvm::Module;
 
-use crate::{Error, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Sees, modsched};
+use crate::{Error, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Sees, modsched, stages};
 use placement::Action;
 pub use placement::{Compiler, Round};
 
@@ -83,6 +83,34 @@ impl Pipeline {
     /// The files that the passes read.
     pub fn files(&self) -> Vec<&Path> {
         self.steps.iter().filter_map(|step| step.pass.as_ref()).flat_map(|pass| pass.files()).collect()
+    }
+
+    /// With `stages<flows=FILE>` at its end, for a path that may hold any character.
+    pub fn trusting(mut self, flows: &Path) -> Self {
+        let (text, pass) =
+            (format!("{}<flows={}>", stages::STAGES.name, flows.display()), Some(stages::trusting(flows)));
+        self.steps.push(Step { text, pass, undone_by_llvm: None, is_check: false });
+        self
+    }
+
+    pub fn trusted_flows(&self) -> Option<&Path> {
+        self.steps.iter().find_map(|step| step.pass.as_ref()?.trusted_flows())
+    }
+
+    /// Whether the front end must mark the lifetimes of locals at every level, as it otherwise does only above `-O0`.
+    pub fn needs_lifetimes(&self) -> bool {
+        self.kerf_passes().any(|pass| pass == stages::STAGES.name)
+    }
+
+    /// Takes what the front end wrote to what `stages` would be given here, and on to the shape that is trained.
+    pub fn prepare_for_training(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
+        let before =
+            self.steps.iter().position(|step| step.text.split('<').next() == Some(stages::STAGES.name));
+        self.steps[..before.unwrap_or(0)].iter().try_for_each(|step| self.run_step(step, module, context))?;
+        stages::prepare_for_training(module, context)?;
+        module
+            .verify()
+            .map_err(|error| Error::Bug(format!("preparing for training left invalid IR: {error}")))
     }
 
     /// What the most demanding pass is given.

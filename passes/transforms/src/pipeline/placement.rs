@@ -1,7 +1,7 @@
 //! Where kerf's passes stand among the compiler's own optimisations, when a source is compiled.
 //!
 //! ```text
-//! front end -> reduce -> round (plain loops) -> dswp -> round -> modsched, idem -> code generation
+//! front end -> reduce, stages -> round (plain loops) -> dswp -> round -> modsched, idem -> code generation
 //! ```
 //!
 //! A round is the compiler's whole pipeline at the user's level. The first exists only for a pass that sees

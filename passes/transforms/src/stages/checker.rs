@@ -16,7 +16,9 @@ struct Whereabouts {
 
 pub fn check(problem: &Problem, plan: &Plan) -> Result<(), String> {
     let (of, replicated) = (&plan.groups.of, &plan.groups.replicated);
-    if let Some(tie) = problem.ties.iter().find(|tie| of[tie.first] != of[tie.last] || replicated[of[tie.first]]) {
+    if let Some(tie) =
+        problem.ties.iter().find(|tie| of[tie.first] != of[tie.last] || replicated[of[tie.first]])
+    {
         return Err(format!("it ignores {}", tie.cause));
     }
     for (at, buffer) in problem.buffers.iter().enumerate() {
@@ -25,12 +27,20 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), String> {
             Some(_) if buffer.fixed.is_some() => buffer.dependences.first(),
             Some(versioned) => buffer.parts().into_iter().find_map(|part| {
                 let byte = Byte { plan, versioned, buffer, offset: part.span[0] };
-                part.dependences.into_iter().find(|each| !byte.is_alone() || !byte.keeps(each, is_warmed(each)))
+                part.dependences
+                    .into_iter()
+                    .find(|each| !byte.is_alone() || !byte.keeps(each, is_warmed(each)))
             }),
-            None => buffer.dependences.iter().filter(|each| !is_warmed(each)).find(|each| match (each.from, each.to) {
-                (Point::Stage(from), Point::Stage(to)) => of[from] > of[to] || each.carried && of[from] == of[to] && replicated[of[to]],
-                (Point::Stage(from), Point::Ending(to)) => of[from] < of[to] || of[from] == of[to] && replicated[of[to]],
-                _ => false,
+            None => buffer.dependences.iter().filter(|each| !is_warmed(each)).find(|each| {
+                match (each.from, each.to) {
+                    (Point::Stage(from), Point::Stage(to)) => {
+                        of[from] > of[to] || each.carried && of[from] == of[to] && replicated[of[to]]
+                    }
+                    (Point::Stage(from), Point::Ending(to)) => {
+                        of[from] < of[to] || of[from] == of[to] && replicated[of[to]]
+                    }
+                    _ => false,
+                }
             }),
         };
         fault.map_or(Ok(()), |each| Err(format!("it breaks the {}", each.describe(&buffer.label))))?;
@@ -54,19 +64,30 @@ impl Byte<'_> {
     /// Whether at most one stage, a sequential one, uses the original, and libraries find it where they look.
     fn is_alone(&self) -> bool {
         let (groups, uses) = (&self.plan.groups, &self.versioned.uses);
-        let points = self.buffer.dependences.iter().flat_map(|each| [each.from, each.to]).filter_map(Point::stage);
-        let direct: Vec<_> = points.map(|stage| groups.of[stage]).filter(|&group| !uses[group].redirected).collect();
+        let points =
+            self.buffer.dependences.iter().flat_map(|each| [each.from, each.to]).filter_map(Point::stage);
+        let direct: Vec<_> =
+            points.map(|stage| groups.of[stage]).filter(|&group| !uses[group].redirected).collect();
         let copies = |group: usize| {
-            [&uses[group].before, &uses[group].after].iter().flat_map(|steps| self.moves(steps)).any(|what| what != Move::ClearMarks)
+            [&uses[group].before, &uses[group].after]
+                .iter()
+                .flat_map(|steps| self.moves(steps))
+                .any(|what| what != Move::ClearMarks)
         };
-        let users: Vec<_> = (0..uses.len()).filter(|&group| direct.contains(&group) || copies(group)).collect();
+        let users: Vec<_> =
+            (0..uses.len()).filter(|&group| direct.contains(&group) || copies(group)).collect();
         users.len() <= 1
             && users.iter().all(|&group| !groups.replicated[group])
             && self.buffer.pinned.keys().all(|&stage| !uses[groups.of[stage]].redirected)
     }
 
     /// Takes a value through an iteration. `writer` makes it; returns where it ends up, and if `reader` finds it.
-    fn follow(&self, mut at: Whereabouts, writer: Option<usize>, reader: Option<usize>) -> (Whereabouts, bool) {
+    fn follow(
+        &self,
+        mut at: Whereabouts,
+        writer: Option<usize>,
+        reader: Option<usize>,
+    ) -> (Whereabouts, bool) {
         let mut is_found = false;
         for (group, used) in self.versioned.uses.iter().enumerate() {
             let apply = |at: &mut Whereabouts, steps| {
@@ -82,8 +103,13 @@ impl Byte<'_> {
             apply(&mut at, &used.before);
             is_found |= reader == Some(group) && if used.redirected { at.version } else { at.original };
             if writer == Some(group) {
-                let is_noted = used.marks && !self.buffer.untracked.keys().any(|&stage| self.plan.groups.of[stage] == group);
-                at = Whereabouts { version: used.redirected, marked: used.redirected && is_noted, original: !used.redirected };
+                let is_noted = used.marks
+                    && !self.buffer.untracked.keys().any(|&stage| self.plan.groups.of[stage] == group);
+                at = Whereabouts {
+                    version: used.redirected,
+                    marked: used.redirected && is_noted,
+                    original: !used.redirected,
+                };
             }
             apply(&mut at, &used.after);
         }
@@ -94,7 +120,8 @@ impl Byte<'_> {
         let group = |point: Point| point.stage().map(|stage| self.plan.groups.of[stage]);
         let (writer, reader) = (group(dependence.from).filter(|_| !is_warmed), group(dependence.to));
         let is_seeded = self.versioned.seeds.iter().any(|span| (span[0]..span[1]).contains(&self.offset));
-        let from_original = |version| self.follow(Whereabouts { version, marked: false, original: true }, None, reader).1;
+        let from_original =
+            |version| self.follow(Whereabouts { version, marked: false, original: true }, None, reader).1;
         let (left, is_found) = self.follow(Whereabouts::default(), writer, reader);
         match dependence.to {
             _ if dependence.kind != Kind::Flow => true,

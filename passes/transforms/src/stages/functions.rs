@@ -26,7 +26,8 @@ pub struct Duties {
 
 impl Duties {
     pub fn redirect(&mut self, function: &str, table: &str, entry: &Entry) {
-        let (known, new) = (self.redirects.entry(function.to_owned()).or_default(), (table.to_owned(), entry.clone()));
+        let (known, new) =
+            (self.redirects.entry(function.to_owned()).or_default(), (table.to_owned(), entry.clone()));
         known.extend((!known.contains(&new)).then_some(new));
     }
 
@@ -44,13 +45,21 @@ impl Duties {
             }
             let Some(entries) = self.redirects.get(name) else { continue };
             let mut first = handle.blocks()[0].instructions().into_iter();
-            let start = first.find(|inst| inst.opcode() != Opcode::LLVMAlloca).expect("a block has a terminator");
+            let start =
+                first.find(|inst| inst.opcode() != Opcode::LLVMAlloca).expect("a block has a terminator");
             builder.position_before(start);
             let window = |(table, entry): &(String, Entry)| {
-                let (context, table) = (module.context(), address_of(module, &builder, module.global(table)?));
+                let (context, table) =
+                    (module.context(), address_of(module, &builder, module.global(table)?));
                 let [base, span, copy, to_marks] = std::array::from_fn(|word| {
-                    let place = builder.moved(table, context.int_type(64).int(8 * (ENTRY_WORDS * entry.number + word) as u64));
-                    let value = builder.load(if word % 2 == 0 { context.pointer_type() } else { context.int_type(64) }, place);
+                    let place = builder.moved(
+                        table,
+                        context.int_type(64).int(8 * (ENTRY_WORDS * entry.number + word) as u64),
+                    );
+                    let value = builder.load(
+                        if word % 2 == 0 { context.pointer_type() } else { context.int_type(64) },
+                        place,
+                    );
                     // Once the function is inlined in a loop, no store of the program's keeps this there.
                     root.into_iter().for_each(|root| value.set_own_type(root, "kerf versions"));
                     value
@@ -59,12 +68,19 @@ impl Duties {
             };
             let windows: Vec<_> = entries.iter().filter_map(window).collect();
             let reachable = kerf_ir::control::Cfg::new(&program, function).order;
-            let insts: Vec<_> = reachable.iter().flat_map(|&block| program[block].insts).map(|inst| (inst, handles.insts[inst])).collect();
+            let insts: Vec<_> = reachable
+                .iter()
+                .flat_map(|&block| program[block].insts)
+                .map(|inst| (inst, handles.insts[inst]))
+                .collect();
             let is_runtime = |callee: FuncId| program[callee].name.starts_with("kerf_v1_");
-            Redirector::new(module, &program, &windows, start, &[]).redirect(&insts, |callee| !is_runtime(callee) && is_library(&program, callee));
+            Redirector::new(module, &program, &windows, start, &[])
+                .redirect(&insts, |callee| !is_runtime(callee) && is_library(&program, callee));
             // What it was given is no longer all that it touches, nor sure to be touched.
             for at in 0..program[function].params.len() {
-                ["initializes", "noalias"].iter().for_each(|name| handle.remove_attribute(Position::Param(at), name));
+                ["initializes", "noalias"]
+                    .iter()
+                    .for_each(|name| handle.remove_attribute(Position::Param(at), name));
             }
             changed.push(handle);
         }

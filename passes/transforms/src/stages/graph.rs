@@ -68,7 +68,8 @@ impl StreamGraph {
             cycles: rounded(problem.cycles[at]),
             share: (problem.cycles[at] / total * 1000.0).round() / 1000.0,
         };
-        let sequential = groups.cycles(&problem.cycles).into_iter().zip(&groups.replicated).filter(|group| !group.1);
+        let sequential =
+            groups.cycles(&problem.cycles).into_iter().zip(&groups.replicated).filter(|group| !group.1);
         let pace = sequential.map(|group| group.0).fold(total / f64::from(cores), f64::max);
         let mut assumptions = Vec::new();
         for assumption in problem.ties.iter().chain(&plan.ties).filter_map(|tie| tie.assumption.clone()) {
@@ -80,7 +81,11 @@ impl StreamGraph {
             edges: Vec::new(),
             cores,
             speedup: rounded(total / pace),
-            obstacles: plan.ties.iter().map(|tie| format!("{}, because of {}", stages_in(tie), tie.cause)).collect(),
+            obstacles: plan
+                .ties
+                .iter()
+                .map(|tie| format!("{}, because of {}", stages_in(tie), tie.cause))
+                .collect(),
             assumptions,
         }
     }
@@ -89,7 +94,9 @@ impl StreamGraph {
     pub(super) fn add(&mut self, new: Edge) {
         let is_like = |edge: &&mut Edge| Edge { bytes: new.bytes, ..(*edge).clone() } == new;
         match self.edges.iter_mut().find(is_like) {
-            Some(edge) if self.trained && new.by != "queue" => edge.bytes = edge.bytes.zip(new.bytes).map(|(old, new)| rounded(old + new)),
+            Some(edge) if self.trained && new.by != "queue" => {
+                edge.bytes = edge.bytes.zip(new.bytes).map(|(old, new)| rounded(old + new))
+            }
             Some(_) => {}
             None => self.edges.push(new),
         }
@@ -105,13 +112,28 @@ impl StreamGraph {
             let Some((from, to)) = each.from.stage().zip(each.to.stage()) else { continue };
             let bytes = rounded(each.bytes as f64 / iterations.max(1) as f64);
             let (variable, proved) = (buffer.label.clone(), proved || by == "private");
-            self.add(Edge { from, to, carried: each.carried, variable, bytes: Some(bytes), proved, by: by.into() });
+            self.add(Edge {
+                from,
+                to,
+                carried: each.carried,
+                variable,
+                bytes: Some(bytes),
+                proved,
+                by: by.into(),
+            });
         }
     }
 
     /// Orders the edges, and drops a last stage that only closes the loop.
     pub(super) fn finish(&mut self, closes: bool) {
-        self.edges.sort_by(|left, right| (left.from, left.to, left.carried, &left.variable).cmp(&(right.from, right.to, right.carried, &right.variable)));
+        self.edges.sort_by(|left, right| {
+            (left.from, left.to, left.carried, &left.variable).cmp(&(
+                right.from,
+                right.to,
+                right.carried,
+                &right.variable,
+            ))
+        });
         let last = self.stages.len() - 1;
         if closes && self.edges.iter().all(|edge| edge.from != last && edge.to != last) {
             self.stages.pop();

@@ -29,28 +29,51 @@ pub fn move_to_heap(module: &Module) -> Result<(), Error> {
         let control = Control::new(&program, function);
         for marked in MarkedLoop::all(&program, function, &control) {
             let header = control.loops[marked.id].header;
-            let early: Vec<_> = control.dominators.chain(header).skip(1).map(|block| handles.blocks[block]).collect();
-            for local in marked.scoped_locals(&program, &control).into_iter().filter(|&local| !marked.is_within_a_stage(&program, &control, local)) {
-                let (Op::Alloca { element_bytes: Some(each) }, Some(count)) = (&program[local].op, program.int(program[local].operands[0])) else {
+            let early: Vec<_> =
+                control.dominators.chain(header).skip(1).map(|block| handles.blocks[block]).collect();
+            for local in marked
+                .scoped_locals(&program, &control)
+                .into_iter()
+                .filter(|&local| !marked.is_within_a_stage(&program, &control, local))
+            {
+                let (Op::Alloca { element_bytes: Some(each) }, Some(count)) =
+                    (&program[local].op, program.int(program[local].operands[0]))
+                else {
                     continue;
                 };
                 let is_early = |inst: Value| early.contains(&inst.block());
-                move_local(module, handles.insts[local], each * count as u64, 1 << program[local].flags.alignment_log2, &is_early);
+                move_local(
+                    module,
+                    handles.insts[local],
+                    each * count as u64,
+                    1 << program[local].flags.alignment_log2,
+                    &is_early,
+                );
             }
         }
-        module.run_function_passes(handles.functions[function], "mem2reg,dce,lcssa").map_err(|error| Error::Bug(error.0))?;
+        module
+            .run_function_passes(handles.functions[function], "mem2reg,dce,lcssa")
+            .map_err(|error| Error::Bug(error.0))?;
     }
     Ok(())
 }
 
-fn move_local<'c>(module: &Module<'c>, local: Value<'c>, bytes: u64, alignment: u64, is_early: &dyn Fn(Value<'c>) -> bool) {
+fn move_local<'c>(
+    module: &Module<'c>,
+    local: Value<'c>,
+    bytes: u64,
+    alignment: u64,
+    is_early: &dyn Fn(Value<'c>) -> bool,
+) {
     let (context, builder) = (module.context(), module.context().builder());
     let (pointer, word) = (context.pointer_type(), context.int_type(64));
     // The optimiser may have hoisted offsets out of the loop. Each user gets them anew.
     let (mut derived, mut next) = (vec![local], 0);
     while let Some(&value) = derived.get(next) {
         for user in value.used_by().into_iter().filter(|&user| is_early(user)) {
-            if user.is_call() || matches!(user.opcode(), Opcode::LLVMLoad | Opcode::LLVMStore | Opcode::LLVMPHI) {
+            if user.is_call()
+                || matches!(user.opcode(), Opcode::LLVMLoad | Opcode::LLVMStore | Opcode::LLVMPHI)
+            {
                 return;
             }
             derived.extend((!derived.contains(&user)).then_some(user));
@@ -61,11 +84,19 @@ fn move_local<'c>(module: &Module<'c>, local: Value<'c>, bytes: u64, alignment: 
     let slot = builder.alloca(pointer);
     builder.store(pointer.zero(), slot);
     let all = local.block().function().blocks().into_iter().flat_map(|block| block.instructions());
-    for user in Vec::from_iter(all.filter(|&inst| !is_early(inst) && inst.operands().iter().any(|value| derived.contains(value)))) {
+    for user in Vec::from_iter(
+        all.filter(|&inst| !is_early(inst) && inst.operands().iter().any(|value| derived.contains(value))),
+    ) {
         builder.position_before(user);
         if !user.is_lifetime_marker() {
-            for (at, value) in user.operands().into_iter().enumerate().filter(|(_, value)| derived.contains(value)) {
-                builder.position_before(if user.opcode() == Opcode::LLVMPHI { user.incoming()[at].1.terminator() } else { user });
+            for (at, value) in
+                user.operands().into_iter().enumerate().filter(|(_, value)| derived.contains(value))
+            {
+                builder.position_before(if user.opcode() == Opcode::LLVMPHI {
+                    user.incoming()[at].1.terminator()
+                } else {
+                    user
+                });
                 user.set_operand(at, again(&builder, value, &derived, slot));
             }
             continue;
@@ -73,14 +104,22 @@ fn move_local<'c>(module: &Module<'c>, local: Value<'c>, bytes: u64, alignment: 
         let address = if user.named_callee().is_some_and(|callee| callee.name().contains(".start")) {
             let size = word.int(bytes.max(1).next_multiple_of(alignment));
             let block = match alignment {
-                ..=USUAL_ALIGNMENT => builder.call(library_function(module, "malloc", pointer.function(&[word])), &[size]),
-                _ => builder.call(library_function(module, "aligned_alloc", pointer.function(&[word; 2])), &[word.int(alignment), size]),
+                ..=USUAL_ALIGNMENT => {
+                    builder.call(library_function(module, "malloc", pointer.function(&[word])), &[size])
+                }
+                _ => builder.call(
+                    library_function(module, "aligned_alloc", pointer.function(&[word; 2])),
+                    &[word.int(alignment), size],
+                ),
             };
             block.set_name(&format!("{PREFIX}{}", local.name()));
             block.add_attribute(kerf_ir::llvm::Position::Function, "nounwind");
             block
         } else {
-            let free = builder.call(library_function(module, "free", context.void_type().function(&[pointer])), &[builder.load(pointer, slot)]);
+            let free = builder.call(
+                library_function(module, "free", context.void_type().function(&[pointer])),
+                &[builder.load(pointer, slot)],
+            );
             free.add_attribute(kerf_ir::llvm::Position::Function, "nounwind");
             pointer.zero()
         };
@@ -95,7 +134,8 @@ fn again<'c>(builder: &Builder<'c>, value: Value<'c>, derived: &[Value<'c>], slo
         return builder.load(value.ty(), slot);
     }
     let operands = value.operands().into_iter().enumerate().filter(|(_, operand)| derived.contains(operand));
-    let operands: Vec<_> = operands.map(|(at, operand)| (at, again(builder, operand, derived, slot))).collect();
+    let operands: Vec<_> =
+        operands.map(|(at, operand)| (at, again(builder, operand, derived, slot))).collect();
     let copy = builder.copy(value);
     operands.into_iter().for_each(|(at, operand)| copy.set_operand(at, operand));
     copy

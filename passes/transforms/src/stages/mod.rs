@@ -19,6 +19,8 @@ mod staged;
 mod tests;
 mod trust;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -32,6 +34,8 @@ use staged::Staged;
 
 /// Function attribute: the flows were held against it, and it may have changed since.
 const TRUSTED: &str = "kerf-flows";
+
+const MOST_FLOWS_BYTES: u64 = 16 << 20;
 
 pub const STAGES: PassInfo = PassInfo {
     name: remarks::PASS,
@@ -57,9 +61,17 @@ struct Stages {
     force: bool,
 }
 
+pub(crate) fn trusting(flows: &Path) -> Rc<dyn Pass> {
+    Rc::new(Stages { flows: Some(flows.to_owned()), force: false })
+}
+
 /// Reads a flows file.
 pub fn read_flows(path: &Path) -> Result<Flows, Error> {
-    let bytes = std::fs::read(path).map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MOST_FLOWS_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))? as u64 > MOST_FLOWS_BYTES {
+        return Err(unusable_flows(path, &format!("it is larger than {} MiB", MOST_FLOWS_BYTES >> 20)));
+    }
     Flows::parse(&bytes).map_err(|fault| unusable_flows(path, &fault))
 }
 
@@ -70,7 +82,9 @@ pub fn unusable_flows(path: &Path, fault: &str) -> Error {
 /// Puts a module in the shape in which it is trained, and in which its flows are held against it.
 pub fn prepare_for_training(module: &mut Module, context: &PassContext) -> Result<(), Error> {
     if !shape::has_markers(module) {
-        return Err(Error::Input("the program has no KERF_STAGE() or KERF_PARALLEL_STAGE() from <kerf.h>".into()));
+        return Err(Error::Input(
+            "the program has no KERF_STAGE() or KERF_PARALLEL_STAGE() from <kerf.h>".into(),
+        ));
     }
     shape::shape(module, context, false)
 }
@@ -82,17 +96,27 @@ fn is_library(flows: Option<&Flows>, program: &Program, function: FuncId) -> boo
 
 impl Stages {
     fn build(options: &Options) -> Result<Rc<dyn Pass>, String> {
-        Ok(Rc::new(Self { flows: options.has("flows").then(|| options.text("flows").into()), force: options.has("force") }))
+        Ok(Rc::new(Self {
+            flows: options.has("flows").then(|| options.text("flows").into()),
+            force: options.has("force"),
+        }))
     }
 
     /// Fails if the flows are not of this code.
-    fn take_part(&self, module: &Module, context: &PassContext) -> Result<Option<(Flows, trust::Share)>, Error> {
+    fn take_part(
+        &self,
+        module: &Module,
+        context: &PassContext,
+    ) -> Result<Option<(Flows, trust::Share)>, Error> {
         let Some(path) = &self.flows else { return Ok(None) };
         let flows = read_flows(path)?;
-        if module.functions().iter().any(|function| function.has_attribute(Position::Function, TRUSTED)) && !shape::has_markers(module) {
+        if module.functions().iter().any(|function| function.has_attribute(Position::Function, TRUSTED))
+            && !shape::has_markers(module)
+        {
             return Ok(None);
         }
-        let share = trust::take_part(module, &flows, !context.whole_program).map_err(|fault| unusable_flows(path, &fault))?;
+        let share = trust::take_part(module, &flows, !context.whole_program)
+            .map_err(|fault| unusable_flows(path, &fault))?;
         for function in share.keys.keys().filter_map(|name| module.function(name)) {
             function.add_string_attribute(Position::Function, TRUSTED, kerf_ir::annotation::VERSION);
         }
@@ -117,7 +141,8 @@ impl Pass for Stages {
             let untouched = module.clone();
             locals::move_to_heap(module)?;
             let (remarks, proved) = Default::default();
-            let mut pipeliner = Pipeliner { module, flows, share: &mut share, force: self.force, context, remarks, proved };
+            let mut pipeliner =
+                Pipeliner { module, flows, share: &mut share, force: self.force, context, remarks, proved };
             let (any, remarks) = (pipeliner.run()?, pipeliner.remarks);
             context.remarks.extend(remarks);
             if !any {

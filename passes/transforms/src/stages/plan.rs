@@ -90,8 +90,13 @@ impl Groups {
             Point::Ending(stage) => Point::Ending(self.of[stage]),
             other => other,
         };
-        Dependence { from: group(dependence.from), to: group(dependence.to), places: Default::default(), ..*dependence }
-            .collides(&self.replicated)
+        Dependence {
+            from: group(dependence.from),
+            to: group(dependence.to),
+            places: Default::default(),
+            ..*dependence
+        }
+        .collides(&self.replicated)
     }
 
     pub fn cycles(&self, stages: &[f64]) -> Vec<f64> {
@@ -104,7 +109,8 @@ impl Groups {
 impl Problem<'_> {
     fn tie(&self, buffer: &Buffer, dependence: &Dependence, why: &str) -> Option<Tie> {
         let text = dependence.describe(&buffer.label);
-        let (cause, assumption) = (format!("the {text}{why}"), (self.iterations == 0).then(|| format!("there is no {text}")));
+        let assumption = (self.iterations == 0).then(|| format!("there is no {text}"));
+        let cause = format!("{} {text}{why}", if assumption.is_some() { "a possible" } else { "the" });
         match (dependence.from, dependence.to) {
             (Point::Stage(from), Point::Stage(to)) => Some(Tie::keeping(from, to, cause, assumption)),
             (Point::Stage(first), Point::Ending(last)) => Some(Tie { first, last, cause, assumption }),
@@ -115,10 +121,16 @@ impl Problem<'_> {
     /// Adds a tie for each dependence that `wanted` takes and the stages do not keep yet.
     fn keep(&self, ties: &mut Vec<Tie>, buffer: &Buffer, why: &str, wanted: impl Fn(&Dependence) -> bool) {
         // Flows say most about the cause, and the widest tie makes the others needless.
-        let mut all: Vec<_> = buffer.dependences.iter().filter(|each| wanted(each) && !buffer.is_warming(each, &self.parallel)).collect();
+        let mut all: Vec<_> = buffer
+            .dependences
+            .iter()
+            .filter(|each| wanted(each) && !buffer.is_warming(each, &self.parallel))
+            .collect();
         all.sort_by_key(|each| (each.kind, each.to, std::cmp::Reverse(each.from)));
         for each in all {
-            ties.extend(self.tie(buffer, each, why).filter(|_| Groups::new(&self.parallel, ties).collide(each)));
+            ties.extend(
+                self.tie(buffer, each, why).filter(|_| Groups::new(&self.parallel, ties).collide(each)),
+            );
         }
     }
 
@@ -137,18 +149,34 @@ impl Problem<'_> {
                 false => self.keep(&mut ties, buffer, &why_fixed(buffer), |_| true),
             }
         }
-        let is_warming = |buffer: &Buffer| buffer.dependences.iter().any(|each| buffer.is_warming(each, &self.parallel));
+        let is_warming =
+            |buffer: &Buffer| buffer.dependences.iter().any(|each| buffer.is_warming(each, &self.parallel));
         loop {
             let groups = Groups::new(&self.parallel, &ties);
             if groups.count() > MOST_STAGES {
                 ties.push(self.lightest_pair(&groups));
                 continue;
             }
-            let collides = |buffer: &Buffer| buffer.dependences.iter().any(|each| groups.collide(each) && !buffer.is_warming(each, &self.parallel));
+            let collides = |buffer: &Buffer| {
+                buffer
+                    .dependences
+                    .iter()
+                    .any(|each| groups.collide(each) && !buffer.is_warming(each, &self.parallel))
+            };
             let wanted = self.buffers.iter().enumerate().filter(|(_, buffer)| collides(buffer));
-            match wanted.map(|(at, buffer)| self.version(at, &groups).map_err(|cause| (buffer, cause))).collect() {
-                Ok(versions) => return Plan { groups, ties, versions, warms_up: self.buffers.iter().any(is_warming) },
-                Err((buffer, cause)) => self.keep(&mut ties, buffer, &format!(", which can have no versions since {cause}"), |_| true),
+            match wanted
+                .map(|(at, buffer)| self.version(at, &groups).map_err(|cause| (buffer, cause)))
+                .collect()
+            {
+                Ok(versions) => {
+                    return Plan { groups, ties, versions, warms_up: self.buffers.iter().any(is_warming) };
+                }
+                Err((buffer, cause)) => self.keep(
+                    &mut ties,
+                    buffer,
+                    &format!(", which can have no versions since {cause}"),
+                    |_| true,
+                ),
             }
         }
     }
@@ -156,30 +184,45 @@ impl Problem<'_> {
     fn lightest_pair(&self, groups: &Groups) -> Tie {
         let cycles = groups.cycles(&self.cycles);
         let weight = |group: &usize| cycles[*group] + cycles[group + 1];
-        let group = (0..groups.count() - 1).min_by(|left, right| weight(left).total_cmp(&weight(right))).unwrap_or(0);
-        let (first, end) = (groups.of.partition_point(|&of| of < group), groups.of.partition_point(|&of| of <= group + 1));
+        let group =
+            (0..groups.count() - 1).min_by(|left, right| weight(left).total_cmp(&weight(right))).unwrap_or(0);
+        let (first, end) =
+            (groups.of.partition_point(|&of| of < group), groups.of.partition_point(|&of| of <= group + 1));
         Tie { first, last: end - 1, cause: format!("the limit of {MOST_STAGES} stages"), assumption: None }
     }
 
     fn version(&self, at: usize, groups: &Groups) -> Result<Versioned, String> {
         let buffer = &self.buffers[at];
-        let pinned: BTreeMap<_, _> = buffer.pinned.iter().map(|(&stage, place)| (groups.of[stage], place)).collect();
+        let pinned: BTreeMap<_, _> =
+            buffer.pinned.iter().map(|(&stage, place)| (groups.of[stage], place)).collect();
         let cause = |place: &&String| format!("the {place} keeps its address or finds it in memory");
-        if let Some((_, place)) = pinned.iter().find(|(group, _)| pinned.len() > 1 || groups.replicated[**group]) {
+        if let Some((_, place)) =
+            pinned.iter().find(|(group, _)| pinned.len() > 1 || groups.replicated[**group])
+        {
             return Err(cause(place));
         }
         let parts = buffer.parts();
-        let layouts = parts.iter().map(|part| self.lay_out(buffer, part, groups, pinned.keys().next().copied()));
-        let layouts: Vec<_> = layouts.collect::<Result<_, _>>().map_err(|own| pinned.values().next().map_or(own, cause))?;
-        let in_place = layouts[0].home.filter(|_| layouts.iter().all(|layout| layout.home == layouts[0].home));
-        let mut versioned = Versioned { buffer: at, seeds: Vec::new(), uses: vec![Use::default(); groups.count()] };
+        let layouts =
+            parts.iter().map(|part| self.lay_out(buffer, part, groups, pinned.keys().next().copied()));
+        let layouts: Vec<_> =
+            layouts.collect::<Result<_, _>>().map_err(|own| pinned.values().next().map_or(own, cause))?;
+        let in_place =
+            layouts[0].home.filter(|_| layouts.iter().all(|layout| layout.home == layouts[0].home));
+        let mut versioned =
+            Versioned { buffer: at, seeds: Vec::new(), uses: vec![Use::default(); groups.count()] };
         for (part, layout) in parts.iter().zip(&layouts) {
             layout.add_to(&mut versioned, part.span, in_place);
         }
         Ok(versioned)
     }
 
-    fn lay_out(&self, buffer: &Buffer, part: &Part, groups: &Groups, forced: Option<usize>) -> Result<Layout, String> {
+    fn lay_out(
+        &self,
+        buffer: &Buffer,
+        part: &Part,
+        groups: &Groups,
+        forced: Option<usize>,
+    ) -> Result<Layout, String> {
         let writers: BTreeSet<_> = part.writers.iter().map(|&stage| groups.of[stage]).collect();
         let ends = part.dependences.iter().flat_map(|each| [each.from, each.to]);
         let users: BTreeSet<_> = ends.filter_map(Point::stage).map(|stage| groups.of[stage]).collect();
@@ -187,7 +230,9 @@ impl Problem<'_> {
         for each in part.dependences.iter().filter(|each| each.kind == Kind::Flow) {
             let reader = each.to.stage().map_or(groups.count() - 1, |stage| groups.of[stage]);
             match each.from.stage().filter(|_| !buffer.is_warming(each, &self.parallel)) {
-                _ if matches!(each.to, Point::Ending(_)) => return Err(format!("the {} reads it as the program ends", each.places[1])),
+                _ if matches!(each.to, Point::Ending(_)) => {
+                    return Err(format!("the {} reads it as the program ends", each.places[1]));
+                }
                 None => _ = first_readers.insert(reader),
                 Some(writer) if each.carried || each.to == Point::After => {
                     let [least, most] = lasting.unwrap_or([0, usize::MAX]);
@@ -198,18 +243,30 @@ impl Problem<'_> {
         }
         let home = match (lasting, forced) {
             (Some([least, most]), _) => {
-                let fits = |group: &usize| !groups.replicated[*group] && forced.is_none_or(|forced| forced == *group);
-                Some((least..=most).find(fits).ok_or("a stage reads what it or a later one left in an earlier iteration")?)
+                let fits = |group: &usize| {
+                    !groups.replicated[*group] && forced.is_none_or(|forced| forced == *group)
+                };
+                Some(
+                    (least..=most)
+                        .find(fits)
+                        .ok_or("a stage reads what it or a later one left in an earlier iteration")?,
+                )
             }
             (None, Some(forced)) => Some(forced),
             (None, None) => users.first().copied().filter(|&first| {
-                writers.iter().eq([&first]) && !groups.replicated[first] && self.is_cheap_to_copy(buffer, part)
+                writers.iter().eq([&first])
+                    && !groups.replicated[first]
+                    && self.is_cheap_to_copy(buffer, part)
             }),
         };
         let is_early = |group: usize| home.is_some_and(|home| group < home);
         let marks: Vec<_> = writers.iter().copied().filter(|&group| is_early(group)).collect();
-        if let Some((_, place)) = buffer.untracked.iter().find(|(stage, _)| marks.contains(&groups.of[**stage])) {
-            return Err(format!("its bytes outlast their iteration, and it is not known which of them the {place} writes"));
+        if let Some((_, place)) =
+            buffer.untracked.iter().find(|(stage, _)| marks.contains(&groups.of[**stage]))
+        {
+            return Err(format!(
+                "its bytes outlast their iteration, and it is not known which of them the {place} writes"
+            ));
         }
         if !marks.is_empty() && !buffer.may_need_marks(&self.parallel) {
             return Err("its bytes outlast their iteration".into());
@@ -219,7 +276,8 @@ impl Problem<'_> {
     }
 
     fn is_cheap_to_copy(&self, buffer: &Buffer, part: &Part) -> bool {
-        let written: u64 = part.dependences.iter().filter(|each| each.kind == Kind::Output).map(|each| each.bytes).sum();
+        let written: u64 =
+            part.dependences.iter().filter(|each| each.kind == Kind::Output).map(|each| each.bytes).sum();
         let bytes = part.span[1].min(buffer.bytes).saturating_sub(part.span[0]);
         bytes <= CHEAP_COPY_BYTES.max((written / self.iterations.max(1)).saturating_mul(CHEAP_COPY_FACTOR))
     }
@@ -229,7 +287,9 @@ fn why_fixed(buffer: &Buffer) -> String {
     use kerf_ir::stream::flows::Name;
     match (&buffer.fixed, &buffer.name) {
         (Some(cause), _) => format!(", which can have no versions since {cause}"),
-        (_, Name::Allocated(_)) => ", which the loop allocates and keeps; allocate it before the loop, or for each iteration".into(),
+        (_, Name::Allocated(_)) => {
+            ", which the loop allocates and keeps; allocate it before the loop, or for each iteration".into()
+        }
         _ => String::new(),
     }
 }

@@ -22,7 +22,13 @@ pub struct Registry<'a, 'c> {
 }
 
 /// A variable of zeros, which every file that needs it defines.
-pub fn variable<'c>(module: &Module<'c>, name: &str, bytes: u64, shared: bool, per_thread: bool) -> Value<'c> {
+pub fn variable<'c>(
+    module: &Module<'c>,
+    name: &str,
+    bytes: u64,
+    shared: bool,
+    per_thread: bool,
+) -> Value<'c> {
     module.global(name).unwrap_or_else(|| {
         let variable = module.add_variable(name, module.context().int_type(64).array(bytes / 8)).aligned(8);
         per_thread.then(|| variable.make_thread_local());
@@ -51,7 +57,8 @@ impl<'c> Registry<'_, 'c> {
 
     /// Kills the global's handle. Its record is a constant, which overrides the other files' zeros.
     pub fn global(&self, global: GlobalId, record: Value<'c>) {
-        let (address, bytes) = (self.module.pad_global(self.handles.globals[global]), self.program[global].bytes.unwrap_or(0));
+        let (address, bytes) =
+            (self.module.pad_global(self.handles.globals[global]), self.program[global].bytes.unwrap_or(0));
         let contents = self.module.context().constant_struct(&[address, self.word(bytes)]);
         let (name, filled) = (record.name(), self.module.add_variable("", contents.ty()).aligned(8));
         filled.set_initializer(contents);
@@ -85,7 +92,10 @@ impl<'c> Registry<'_, 'c> {
     /// A call on the way to an allocation.
     pub fn leading_call(&self, call: InstId, flag: &str) {
         let (call, builder) = (self.handles.insts[call], self.module.context().builder());
-        let after = call.next().map_or_else(|| call.block().successors().into_iter().map(|to| to.first_insertion_point()).collect(), |next| vec![next]);
+        let after = call.next().map_or_else(
+            || call.block().successors().into_iter().map(|to| to.first_insertion_point()).collect(),
+            |next| vec![next],
+        );
         for (anchor, value) in [(call, 1)].into_iter().chain(after.into_iter().map(|anchor| (anchor, 0))) {
             builder.position_before(anchor);
             builder.store(self.word(value), self.flag(&builder, flag));
@@ -94,23 +104,49 @@ impl<'c> Registry<'_, 'c> {
 
     /// If all the `flags` are up, the block becomes the first in the record, and the others each get one older.
     pub fn allocation(&self, site: InstId, flags: &[String], record: Value<'c>) {
-        let (call, builder, word) = (self.handles.insts[site], self.module.context().builder(), self.word(0).ty());
-        let Some(allocator) = self.program.callee(site).and_then(|callee| library::allocator(&self.program[callee].name)) else { return };
-        let anchor = call.next().unwrap_or_else(|| call.block().split_edge(call.block().successors()[0], "allocated", &builder).terminator());
+        let (call, builder, word) =
+            (self.handles.insts[site], self.module.context().builder(), self.word(0).ty());
+        let Some(allocator) =
+            self.program.callee(site).and_then(|callee| library::allocator(&self.program[callee].name))
+        else {
+            return;
+        };
+        let anchor = call.next().unwrap_or_else(|| {
+            call.block().split_edge(call.block().successors()[0], "allocated", &builder).terminator()
+        });
         builder.position_before(anchor);
-        let succeeded = builder.compare(if allocator.stores { Predicate::Eq } else { Predicate::Ne }, call, call.ty().zero());
+        let succeeded = builder.compare(
+            if allocator.stores { Predicate::Eq } else { Predicate::Ne },
+            call,
+            call.ty().zero(),
+        );
         let is_wanted = flags.iter().fold(succeeded, |all, flag| {
-            let is_up = builder.compare(Predicate::Ne, builder.load(word, self.flag(&builder, flag)), self.word(0));
+            let is_up =
+                builder.compare(Predicate::Ne, builder.load(word, self.flag(&builder, flag)), self.word(0));
             builder.binary(Opcode::LLVMAnd, all, is_up)
         });
         builder.only_if(is_wanted, anchor, |_| {
             let (pointer, arguments) = (self.module.context().pointer_type(), call.operands());
             let older = self.word(RECORD_BYTES * u64::from(MOST_AGES - 1));
             let shift = self.module.intrinsic("llvm.memmove", &[pointer, pointer, word]);
-            builder.call(shift, &[builder.moved(record, self.word(RECORD_BYTES)), record, older, self.module.context().int_type(1).zero()]);
+            builder.call(
+                shift,
+                &[
+                    builder.moved(record, self.word(RECORD_BYTES)),
+                    record,
+                    older,
+                    self.module.context().int_type(1).zero(),
+                ],
+            );
             let factors = allocator.factors.iter().map(|&at| builder.resize(arguments[at], word));
-            let bytes = factors.fold(self.word(1), |product, factor| builder.binary(Opcode::LLVMMul, product, factor));
-            self.write(&builder, record, if allocator.stores { builder.load(pointer, arguments[0]) } else { call }, bytes);
+            let bytes = factors
+                .fold(self.word(1), |product, factor| builder.binary(Opcode::LLVMMul, product, factor));
+            self.write(
+                &builder,
+                record,
+                if allocator.stores { builder.load(pointer, arguments[0]) } else { call },
+                bytes,
+            );
         });
     }
 }

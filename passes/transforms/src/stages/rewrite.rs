@@ -22,7 +22,15 @@ use crate::{Error, PassContext, Remark};
 const SURE_GAIN: f64 = 1.2;
 /// They change the state of their thread, where no training sees it.
 const OF_THE_THREAD: [&str; 9] = [
-    "feclearexcept", "feholdexcept", "fesetenv", "fesetround", "fetestexcept", "feupdateenv", "pthread_exit", "pthread_setspecific", "uselocale",
+    "feclearexcept",
+    "feholdexcept",
+    "fesetenv",
+    "fesetround",
+    "fetestexcept",
+    "feupdateenv",
+    "pthread_exit",
+    "pthread_setspecific",
+    "uselocale",
 ];
 
 pub struct Pipeliner<'a, 'c> {
@@ -55,16 +63,28 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
             let all = MarkedLoop::all(&program, function, memory.control);
             for (marked, ordinal) in all.iter().zip(0..) {
                 let voice = Voice { program: &program, control: memory.control, marked };
-                let is_outer = |outer: &MarkedLoop| outer.id != marked.id && memory.control.loops.encloses(outer.id, marked.id);
+                let is_outer = |outer: &MarkedLoop| {
+                    outer.id != marked.id && memory.control.loops.encloses(outer.id, marked.id)
+                };
                 let Outcome { mut verdict, graph } = match all.iter().any(is_outer) {
-                    true => Outcome { verdict: voice.refusal("Nested", "it has been inlined into another marked loop"), graph: None },
+                    true => Outcome {
+                        verdict: voice.refusal("Nested", "it has been inlined into another marked loop"),
+                        graph: None,
+                    },
                     false => {
                         let trained = self.training(&voice, ordinal);
-                        self.pipeline(&memory, &voice, trained, &|body| Load::new(body, &weights).cycles, &mut rewriter)?
+                        self.pipeline(
+                            &memory,
+                            &voice,
+                            trained,
+                            &|body| Load::new(body, &weights).cycles,
+                            &mut rewriter,
+                        )?
                     }
                 };
                 let is_pipelined = verdict.name == "Pipelined";
-                let details = graph.iter().flat_map(|graph| voice.details(graph, is_pipelined)).collect::<Vec<_>>();
+                let details =
+                    graph.iter().flat_map(|graph| voice.details(graph, is_pipelined)).collect::<Vec<_>>();
                 if self.context.explains {
                     verdict.details = Some(serde_json::json!({ "stream": graph.unwrap_or_default() }));
                 }
@@ -87,9 +107,13 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
 
     fn training(&mut self, voice: &Voice, ordinal: u32) -> Option<&'a LoopFlows> {
         let key = self.share.keys.get(&voice.program[voice.marked.function].name);
-        let trained = key.and_then(|key| self.flows?.find(key, ordinal)).filter(|trained| trained.parallel() == voice.marked.parallel);
+        let trained = key
+            .and_then(|key| self.flows?.find(key, ordinal))
+            .filter(|trained| trained.parallel() == voice.marked.parallel);
         let doubt = self.flows.and(trained.map_or(Some("the flows do not have it"), LoopFlows::doubt));
-        self.remarks.extend(doubt.map(|doubt| voice.warning("Untrained", format!("only what is proved is used, because {doubt}"))));
+        self.remarks.extend(doubt.map(|doubt| {
+            voice.warning("Untrained", format!("only what is proved is used, because {doubt}"))
+        }));
         trained.filter(|_| doubt.is_none())
     }
 
@@ -102,22 +126,37 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
         rewriter: &mut Rewriter<'_, 'c>,
     ) -> Result<Outcome, Error> {
         let (program, marked, machine) = (memory.program, voice.marked, self.context.machine);
-        let refuse = |refusal: Refusal, advice: &str| Outcome { verdict: voice.refusal(refusal.name(), &(refusal.message() + advice)), graph: None };
+        let refuse = |refusal: Refusal, advice: &str| Outcome {
+            verdict: voice.refusal(refusal.name(), &(refusal.message() + advice)),
+            graph: None,
+        };
         if !crate::runtime::supports(&program.triple) {
             return Ok(refuse(Refusal::Target, ""));
         }
         let by_proof = match Body::new(memory, marked.id) {
-            Ok(body) => Ok(Staged::new(&body, marked).by_proof(&body, &weigh(&body), machine).map(|decided| (body, decided))?),
+            Ok(body) => Ok(Staged::new(&body, marked)
+                .by_proof(&body, &weigh(&body), machine)
+                .map(|decided| (body, decided))?),
             Err(obstacle) => Err(obstacle),
         };
         let (body, mut decision, versions) = match (trained, by_proof) {
             (None, Err(obstacle)) => {
-                let is_doubt = matches!(obstacle, crate::staging::Obstacle::Conduct(_, Conduct::UNKNOWN | Conduct::SYNCHRONISES));
-                let mut outcome = refuse(Refusal::obstacle(memory, obstacle), if is_doubt { "; or trust a training, with `stages<flows=FILE>`" } else { "" });
-                if let crate::staging::Obstacle::Conduct(inst, _) = obstacle && is_doubt {
-                    let assumption = format!("the {} touches only what a training has seen", program.describe(inst));
+                let is_doubt = matches!(
+                    obstacle,
+                    crate::staging::Obstacle::Conduct(_, Conduct::UNKNOWN | Conduct::SYNCHRONISES)
+                );
+                let mut outcome = refuse(
+                    Refusal::obstacle(memory, obstacle),
+                    if is_doubt { "; or trust a training, with `stages<flows=FILE>`" } else { "" },
+                );
+                if let crate::staging::Obstacle::Conduct(inst, _) = obstacle
+                    && is_doubt
+                {
+                    let assumption =
+                        format!("the {} touches only what a training has seen", program.describe(inst));
                     outcome.verdict = outcome.verdict.arg("assumptions", vec![assumption.clone()]);
-                    outcome.graph = Some(StreamGraph { assumptions: vec![assumption], ..StreamGraph::default() });
+                    outcome.graph =
+                        Some(StreamGraph { assumptions: vec![assumption], ..StreamGraph::default() });
                 }
                 return Ok(outcome);
             }
@@ -133,9 +172,16 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
                 if let Some(cause) = uses_its_thread(&body) {
                     return Ok(Outcome { verdict: voice.refusal("ThreadState", &cause), graph: None });
                 }
+                let staged = Staged::new(&body, marked);
+                if let Some(local) = staged.unmoved_local(&body) {
+                    let local = Object::Local(local).describe(program);
+                    let cause = format!("{local} cannot be made each iteration's own; declare it before the loop");
+                    return Ok(Outcome { verdict: voice.refusal("Immovable", &cause), graph: None });
+                }
                 let proved = by_proof.ok().map(|(_, (decision, _))| decision.graph);
                 let is_proved = |label: &str| proved.as_ref().is_some_and(|graph| graph.accounts_for(label));
-                let mut decision = Staged::new(&body, marked).by_trust(&mut body, trained, machine, is_proved)?;
+                let mut decision =
+                    staged.by_trust(&mut body, trained, machine, is_proved)?;
                 let versions = self.link_trusted(program, &mut decision, trained);
                 (body, decision, versions)
             }
@@ -145,7 +191,10 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
         }
         let launch = self.launch(&mut decision);
         rewriter.rewrite(&body, &decision.dependences, &decision.partition, launch)?;
-        Ok(Outcome { verdict: voice.success(&decision.graph, versions, decision.partition.reads_ahead), graph: Some(decision.graph) })
+        Ok(Outcome {
+            verdict: voice.success(&decision.graph, versions, decision.partition.reads_ahead),
+            graph: Some(decision.graph),
+        })
     }
 
     fn launch(&self, decision: &mut Decision) -> Launch {
@@ -161,7 +210,10 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
 
     /// Gives the partition its versions, and the module their table. Returns their labels.
     fn link_proved(&mut self, program: &Program, decision: &mut Decision, proof: &Proof) -> Vec<String> {
-        let Some(marked) = decision.partition.marked.as_mut().filter(|_| !decision.plan.versions.is_empty()) else { return Vec::new() };
+        let Some(marked) = decision.partition.marked.as_mut().filter(|_| !decision.plan.versions.is_empty())
+        else {
+            return Vec::new();
+        };
         marked.table = format!("kerf.versions.{}", self.module.globals().len());
         trust::declare_table(self.module, &marked.table, decision.plan.versions.len(), false);
         marked.libraries = self.libraries(program);
@@ -175,26 +227,55 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
                 self.proved.push((*object, record.name()));
                 record.name()
             });
-            functions.iter().for_each(|&function| self.share.duties.redirect(&program[function].name, &marked.table, &entry));
-            marked.versions.push(Version { entry, record: (record, 0), seeds: each.seeds.clone(), uses: each.uses.clone() });
+            functions.iter().for_each(|&function| {
+                self.share.duties.redirect(&program[function].name, &marked.table, &entry)
+            });
+            marked.versions.push(Version {
+                entry,
+                record: (record, 0),
+                seeds: each.seeds.clone(),
+                uses: each.uses.clone(),
+            });
         }
         decision.plan.versions.iter().map(|each| proof.buffers[each.buffer].label.clone()).collect()
     }
 
-    fn link_trusted(&mut self, program: &Program, decision: &mut Decision, trained: &LoopFlows) -> Vec<String> {
+    fn link_trusted(
+        &mut self,
+        program: &Program,
+        decision: &mut Decision,
+        trained: &LoopFlows,
+    ) -> Vec<String> {
         let (table, shares) = (Table::of(trained), !self.context.whole_program);
-        let is_used = |number: usize| decision.plan.versions.iter().any(|each| each.buffer == table.entries[number].0);
+        let is_used =
+            |number: usize| decision.plan.versions.iter().any(|each| each.buffer == table.entries[number].0);
         for entries in self.share.duties.redirects.values_mut() {
             entries.retain(|(symbol, entry)| *symbol != table.symbol || is_used(entry.number));
         }
-        let Some(marked) = decision.partition.marked.as_mut().filter(|_| !decision.plan.versions.is_empty()) else { return Vec::new() };
+        let Some(marked) = decision.partition.marked.as_mut().filter(|_| !decision.plan.versions.is_empty())
+        else {
+            return Vec::new();
+        };
         trust::declare_table(self.module, &table.symbol, table.entries.len(), shares);
         (marked.table, marked.libraries) = (table.symbol.clone(), self.libraries(program));
         for each in &decision.plan.versions {
-            let (_, buffer, entry) = table.entries.iter().find(|entry| entry.0 == each.buffer).expect("only candidates get versions");
+            let (_, buffer, entry) = table
+                .entries
+                .iter()
+                .find(|entry| entry.0 == each.buffer)
+                .expect("only candidates get versions");
             trust::declare_record(self.module, &buffer.name, shares);
-            marked.versions.push(Version { entry: entry.clone(), record: trust::record_of(&buffer.name), seeds: each.seeds.clone(), uses: each.uses.clone() });
-            for symbol in table.requirements(buffer).into_iter().filter(|symbol| shares && self.module.global(symbol).is_none()) {
+            marked.versions.push(Version {
+                entry: entry.clone(),
+                record: trust::record_of(&buffer.name),
+                seeds: each.seeds.clone(),
+                uses: each.uses.clone(),
+            });
+            for symbol in table
+                .requirements(buffer)
+                .into_iter()
+                .filter(|symbol| shares && self.module.global(symbol).is_none())
+            {
                 let declared = self.module.add_global(&symbol, self.module.context().int_type(8));
                 declared.set_linkage(Linkage::LLVMExternalWeakLinkage);
                 marked.required.push(symbol);
@@ -212,6 +293,9 @@ fn uses_its_thread(body: &Body) -> Option<String> {
     let (program, own) = (body.program, body.nodes.iter().map(|node| node.inst));
     let within = functions_within(body.memory.analysis, own.clone());
     let mut insts = own.chain(within.into_iter().flat_map(|function| program[function].insts));
-    let found = insts.find(|&inst| program.callee(inst).is_some_and(|callee| OF_THE_THREAD.contains(&program[callee].name.as_str())));
-    found.map(|inst| format!("the {} acts on its own thread; take it out of the loop", program.describe(inst)))
+    let found = insts.find(|&inst| {
+        program.callee(inst).is_some_and(|callee| OF_THE_THREAD.contains(&program[callee].name.as_str()))
+    });
+    found
+        .map(|inst| format!("the {} acts on its own thread; take it out of the loop", program.describe(inst)))
 }

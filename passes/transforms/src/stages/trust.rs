@@ -36,9 +36,20 @@ pub fn declare_table(module: &Module, symbol: &str, entries: usize, shared: bool
 impl<'a> Table<'a> {
     pub fn of(trained: &'a LoopFlows) -> Self {
         let parallel = trained.parallel();
-        let candidates = trained.buffers.iter().enumerate().filter(|(_, buffer)| trained.doubt().is_none() && buffer.is_candidate(&parallel));
-        let entries: Vec<_> = candidates.enumerate().map(|(number, (at, buffer))| (at, buffer, entry_for(number, buffer, buffer.may_need_marks(&parallel)))).collect();
-        let contents = entries.iter().map(|(_, buffer, entry)| format!("{:?}", (&buffer.name, &buffer.redirected, entry.has_marks)));
+        let candidates = trained
+            .buffers
+            .iter()
+            .enumerate()
+            .filter(|(_, buffer)| trained.doubt().is_none() && buffer.is_candidate(&parallel));
+        let entries: Vec<_> = candidates
+            .enumerate()
+            .map(|(number, (at, buffer))| {
+                (at, buffer, entry_for(number, buffer, buffer.may_need_marks(&parallel)))
+            })
+            .collect();
+        let contents = entries
+            .iter()
+            .map(|(_, buffer, entry)| format!("{:?}", (&buffer.name, &buffer.redirected, entry.has_marks)));
         let text = format!("{} {} {}", trained.function, trained.ordinal, contents.collect::<String>());
         Self { symbol: format!("kerf.versions.{}", digest(&text)), entries }
     }
@@ -57,14 +68,22 @@ impl<'a> Table<'a> {
 /// The name of a buffer's record, and its offset there.
 pub fn record_of(name: &Name) -> (String, u64) {
     match name {
-        Name::Heap { calls, age } => (format!("kerf.buffer.{}", digest(&format!("{calls:?}"))), RECORD_BYTES * u64::from(*age)),
+        Name::Heap { calls, age } => {
+            (format!("kerf.buffer.{}", digest(&format!("{calls:?}"))), RECORD_BYTES * u64::from(*age))
+        }
         _ => (format!("kerf.buffer.{}", digest(&format!("{name:?}"))), 0),
     }
 }
 
 pub fn declare_record<'c>(module: &Module<'c>, name: &Name, shared: bool) -> kerf_ir::llvm::Value<'c> {
     let ages = if matches!(name, Name::Heap { .. }) { MOST_AGES } else { 1 };
-    variable(module, &record_of(name).0, RECORD_BYTES * u64::from(ages), shared, matches!(name, Name::Local { .. }))
+    variable(
+        module,
+        &record_of(name).0,
+        RECORD_BYTES * u64::from(ages),
+        shared,
+        matches!(name, Name::Local { .. }),
+    )
 }
 
 /// Whether a function is none of the trained program's, or one whose body this file cannot count on.
@@ -86,13 +105,18 @@ pub fn take_part(module: &Module, flows: &Flows, shares: bool) -> Result<Share, 
     let (program, handles) = module.read();
     let keys = Keys::new(&program);
     flows.ensure_fresh(&program, &keys, !shares)?;
-    let listed: Vec<_> = program.bodies().filter(|&id| flows.functions.contains_key(keys.function(id))).collect();
+    let listed: Vec<_> =
+        program.bodies().filter(|&id| flows.functions.contains_key(keys.function(id))).collect();
     let mut share = Share::default();
     for &id in &listed {
         share.keys.insert(program[id].name.clone(), keys.function(id).to_owned());
-        share.duties.settles.extend(flows.functions[keys.function(id)].inside.then(|| program[id].name.clone()));
+        share
+            .duties
+            .settles
+            .extend(flows.functions[keys.function(id)].inside.then(|| program[id].name.clone()));
     }
-    let tables: Vec<_> = flows.loops.iter().map(Table::of).filter(|table| !table.entries.is_empty()).collect();
+    let tables: Vec<_> =
+        flows.loops.iter().map(Table::of).filter(|table| !table.entries.is_empty()).collect();
     let mut ready = BTreeSet::new();
     for table in &tables {
         for (_, buffer, entry) in &table.entries {
@@ -100,16 +124,28 @@ pub fn take_part(module: &Module, flows: &Flows, shares: bool) -> Result<Share, 
                 declare_table(module, &table.symbol, table.entries.len(), shares);
                 share.duties.redirect(&program[id].name, &table.symbol, entry);
             }
-            ready.extend(listed.iter().map(|&id| keys.function(id)).filter(|key| buffer.required.contains(*key)).map(|key| table.ready(key)));
-            let is_here = program.globals.iter().any(|(id, global)| global.definition == Definition::Exact && keys.global(id) == buffer.name);
+            ready.extend(
+                listed
+                    .iter()
+                    .map(|&id| keys.function(id))
+                    .filter(|key| buffer.required.contains(*key))
+                    .map(|key| table.ready(key)),
+            );
+            let is_here = program
+                .globals
+                .iter()
+                .any(|(id, global)| global.definition == Definition::Exact && keys.global(id) == buffer.name);
             ready.extend(is_here.then(|| table.ready(&format!("{:?}", buffer.name))));
         }
     }
     ready.iter().filter(|_| shares).for_each(|symbol| _ = variable(module, symbol, 8, true, false));
     // Another file's copy of an inline function may have been built without the pass.
     for function in listed.iter().filter(|_| !tables.is_empty()).map(|&id| handles.functions[id]) {
-        let is_changed = function.name().starts_with("_Z") || share.duties.redirects.contains_key(&function.name());
-        if function.linkage() == Linkage::LLVMLinkOnceODRLinkage || function.linkage() == Linkage::LLVMAvailableExternallyLinkage && is_changed {
+        let is_changed =
+            function.name().starts_with("_Z") || share.duties.redirects.contains_key(&function.name());
+        if function.linkage() == Linkage::LLVMLinkOnceODRLinkage
+            || function.linkage() == Linkage::LLVMAvailableExternallyLinkage && is_changed
+        {
             function.set_linkage(Linkage::LLVMInternalLinkage);
             module.set_group(function, None);
         }
@@ -118,14 +154,23 @@ pub fn take_part(module: &Module, flows: &Flows, shares: bool) -> Result<Share, 
         Name::Heap { calls, .. } => Name::Heap { calls: calls.clone(), age: 0 },
         name => name.clone(),
     });
-    register(&Registry { module, program: &program, handles: &handles, shares }, &keys, &listed, &names.collect());
+    register(
+        &Registry { module, program: &program, handles: &handles, shares },
+        &keys,
+        &listed,
+        &names.collect(),
+    );
     Ok(share)
 }
 
 fn register(registry: &Registry, keys: &Keys, listed: &[FuncId], names: &BTreeSet<Name>) {
     let record = |name: &Name| declare_record(registry.module, name, registry.shares);
     let flag = |call: &Call| format!("kerf.calling.{}", digest(&format!("{call:?}")));
-    let chains = || names.iter().filter_map(|name| if let Name::Heap { calls, .. } = name { Some((name, calls.split_last()?)) } else { None });
+    let chains = || {
+        names.iter().filter_map(|name| {
+            if let Name::Heap { calls, .. } = name { Some((name, calls.split_last()?)) } else { None }
+        })
+    };
     for &function in listed.iter().filter(|_| !names.is_empty()) {
         for (inst, call) in keys.calls(function) {
             if chains().any(|(_, (_, leading))| leading.contains(&call)) {
@@ -135,7 +180,8 @@ fn register(registry: &Registry, keys: &Keys, listed: &[FuncId], names: &BTreeSe
                 registry.allocation(inst, &Vec::from_iter(leading.iter().map(flag)), record(name));
             }
         }
-        let is_owner = |name: &Name| matches!(name, Name::Local { function: key, .. } if key == keys.function(function));
+        let is_owner =
+            |name: &Name| matches!(name, Name::Local { function: key, .. } if key == keys.function(function));
         for (local, name) in names.iter().any(is_owner).then(|| keys.locals(function)).into_iter().flatten() {
             names.contains(&name).then(|| registry.local(local, record(&name)));
         }
@@ -153,12 +199,16 @@ fn register(registry: &Registry, keys: &Keys, listed: &[FuncId], names: &BTreeSe
 pub fn thread_ties(trained: &LoopFlows) -> Vec<Tie> {
     let mut ties = Vec::new();
     for buffer in &trained.buffers {
-        let stages = || buffer.dependences.iter().flat_map(|each| [each.from, each.to]).filter_map(Point::stage);
+        let stages =
+            || buffer.dependences.iter().flat_map(|each| [each.from, each.to]).filter_map(Point::stage);
         // The errno that the loop leaves is kept anyway, if only libraries set it and in one stage.
-        let only_leaves = buffer.dependences.iter().all(|each| each.to == Point::After) && !trained.uses_errno;
-        let binds = matches!(buffer.name, Name::ThreadLocal(_)) || buffer.name == Name::Errno && !(only_leaves && stages().min() == stages().max());
+        let only_leaves =
+            buffer.dependences.iter().all(|each| each.to == Point::After) && !trained.uses_errno;
+        let binds = matches!(buffer.name, Name::ThreadLocal(_))
+            || buffer.name == Name::Errno && !(only_leaves && stages().min() == stages().max());
         if let Some((first, last)) = stages().min().zip(stages().max()).filter(|_| binds) {
-            let cause = format!("the {}, which belongs to one thread", buffer.dependences[0].describe(&buffer.label));
+            let cause =
+                format!("the {}, which belongs to one thread", buffer.dependences[0].describe(&buffer.label));
             ties.push(Tie { first, last, cause, assumption: None });
         }
     }
@@ -170,12 +220,19 @@ pub fn exit_ties(trained: &LoopFlows) -> Vec<Tie> {
     let mut ties = Vec::new();
     for (last, stage) in trained.stages.iter().enumerate().rev() {
         if let Some(place) = stage.leaves.as_ref().filter(|_| last > 0) {
-            let cause = format!("the exit at {place}, which is decided in stage {last}; decide it in the first stage");
+            let cause = format!(
+                "the exit at {place}, which is decided in stage {last}; decide it in the first stage"
+            );
             ties.push(Tie { first: 0, last, cause, assumption: None });
         }
         if let Some((place, first)) = stage.ends.as_ref().zip(trained.output_ahead_of(last)) {
             let output = trained.stages[first].writes.as_deref().unwrap_or_default();
-            ties.push(Tie { first, last, cause: format!("the end of the program at {place}, which the {output} would pass"), assumption: None });
+            ties.push(Tie {
+                first,
+                last,
+                cause: format!("the end of the program at {place}, which the {output} would pass"),
+                assumption: None,
+            });
         }
     }
     ties
@@ -186,10 +243,12 @@ pub fn exit_ties(trained: &LoopFlows) -> Vec<Tie> {
 pub fn adopt_conduct(body: &mut Body, trained: &LoopFlows, stage_of: &[usize]) {
     for (node, &stage) in body.nodes.iter_mut().zip(stage_of) {
         let program = body.program;
-        let is_call = program[node.inst].call().is_some() && !program.callee(node.inst).is_some_and(|callee| program[callee].intrinsic().is_some());
+        let is_call = program[node.inst].call().is_some()
+            && !program.callee(node.inst).is_some_and(|callee| program[callee].intrinsic().is_some());
         node.conduct &= Conduct::SETS_ERRNO | Conduct::INPUT;
         if is_call && !node.is_marker {
-            node.conduct |= Conduct::PRINTS | if trained.stages[stage].reads { Conduct::READS_FILE } else { Conduct::empty() };
+            node.conduct |= Conduct::PRINTS
+                | if trained.stages[stage].reads { Conduct::READS_FILE } else { Conduct::empty() };
         }
     }
     body.conduct = body.nodes.iter().map(|node| node.conduct).collect();

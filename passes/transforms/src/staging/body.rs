@@ -100,7 +100,11 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(memory: &'a FunctionMemory<'a>, id: LoopId) -> Result<Self, Obstacle> {
-        Self::refusing(memory, id, &[Conduct::JUMPS, Conduct::UNKNOWN, Conduct::THROWS, Conduct::SYNCHRONISES])
+        Self::refusing(
+            memory,
+            id,
+            &[Conduct::JUMPS, Conduct::UNKNOWN, Conduct::THROWS, Conduct::SYNCHRONISES],
+        )
     }
 
     /// For a client that knows by other means what the rest of the loop's conduct amounts to.

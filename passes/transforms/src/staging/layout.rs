@@ -64,7 +64,8 @@ impl Layout {
     pub fn new(body: &Body, dependences: &Dependences, partition: &Partition) -> Self {
         let tokens =
             if partition.lanes.is_some() { tokens(body, dependences, partition) } else { Vec::new() };
-        let mut layout = Self { runs: Vec::new(), flows: tokens.clone(), seeds: Vec::new(), views: Vec::new() };
+        let mut layout =
+            Self { runs: Vec::new(), flows: tokens.clone(), seeds: Vec::new(), views: Vec::new() };
         let view = |stage: usize| {
             let is_known = |block| partition.stage_of[body.branch(body.iteration.positions[&block])] <= stage;
             Iteration::with_exits(body.memory.control, body.id, is_known)
@@ -72,7 +73,8 @@ impl Layout {
         let views: Vec<_> = (0..partition.stages()).filter(|_| partition.leaves_late()).map(view).collect();
         let whole = whole_loops(body, partition);
         for stage in 0..partition.stages() {
-            let mut closure = Closure::new(body, partition, stage, views.get(stage).unwrap_or(&body.iteration), &whole);
+            let mut closure =
+                Closure::new(body, partition, stage, views.get(stage).unwrap_or(&body.iteration), &whole);
             let own = tokens.iter().filter(|token| token.from == stage || token.to == stage);
             own.for_each(|token| closure.reach(body.nodes[token.node].block));
             closure.close();
@@ -117,13 +119,21 @@ impl Layout {
 }
 
 impl<'a> Closure<'a> {
-    fn new(body: &'a Body, partition: &'a Partition, stage: usize, view: &'a Iteration, whole: &'a [Option<LoopId>]) -> Self {
+    fn new(
+        body: &'a Body,
+        partition: &'a Partition,
+        stage: usize,
+        view: &'a Iteration,
+        whole: &'a [Option<LoopId>],
+    ) -> Self {
         let nodes = || FixedBitSet::with_capacity(body.nodes.len());
         let reaches = FixedBitSet::with_capacity(body.blocks.len());
         let own = (0..body.nodes.len()).filter(|&node| {
             partition.stage_of[node] == stage && !body.is_branch(node) && !body.nodes[node].is_marker
         });
-        let exits = body.exit_branches().filter(|&exit| !partition.leaves_late() || partition.stage_of[exit] <= stage);
+        let exits = body
+            .exit_branches()
+            .filter(|&exit| !partition.leaves_late() || partition.stage_of[exit] <= stage);
         let pending = own.chain(exits).chain([body.branch(body.latch)]).collect();
         Self {
             body,
@@ -141,9 +151,7 @@ impl<'a> Closure<'a> {
 
     fn reach(&mut self, block: usize) {
         if !self.reaches.put(block) {
-            self.pending.extend(
-                self.view.controllers[block].iter().map(|&branch| self.body.branch(branch)),
-            );
+            self.pending.extend(self.view.controllers[block].iter().map(|&branch| self.body.branch(branch)));
         }
     }
 

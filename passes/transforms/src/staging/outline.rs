@@ -16,7 +16,13 @@ pub fn library_function<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Va
 
 /// Replaces the edge to a doomed block with a call of a copy of it, after which the loop seems to go on.
 /// Where it returns from `main`, the copy calls `exit`.
-pub fn outline<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, from: BlockId, to: BlockId) {
+pub fn outline<'c>(
+    module: &Module<'c>,
+    program: &Program,
+    handles: &Handles<'c>,
+    from: BlockId,
+    to: BlockId,
+) {
     let (context, builder, parent) =
         (module.context(), module.context().builder(), handles.blocks[from].function());
     let (mut region, mut next) = (vec![to], 0);
@@ -73,7 +79,10 @@ pub fn outline<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>
         } else if inst.opcode() == Opcode::LLVMRet {
             let status = inst.operands()[0];
             builder.position_before(inst);
-            let exit = builder.call(library_function(module, "exit", context.void_type().function(&[status.ty()])), &[status]);
+            let exit = builder.call(
+                library_function(module, "exit", context.void_type().function(&[status.ty()])),
+                &[status],
+            );
             exit.add_attribute(Position::Function, "noreturn");
             builder.unreachable();
             inst.erase();

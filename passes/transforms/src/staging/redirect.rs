@@ -59,7 +59,15 @@ impl<'a, 'c> Redirector<'a, 'c> {
         start: Value<'c>,
         early: &'a [Block<'c>],
     ) -> Self {
-        Self { module, program, builder: module.context().builder(), windows, start, early, twins: FxHashMap::default() }
+        Self {
+            module,
+            program,
+            builder: module.context().builder(),
+            windows,
+            start,
+            early,
+            twins: FxHashMap::default(),
+        }
     }
 
     /// Each of `insts` is an instruction of the program, with itself or the copy to change.
@@ -67,7 +75,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
         let program = self.program;
         let calls_library = |id: InstId| {
             let touches = |callee: FuncId| match program[callee].intrinsic() {
-                Some(name) => !name.starts_with("lifetime") && program[callee].attributes.memory.arguments().any(),
+                Some(name) => {
+                    !name.starts_with("lifetime") && program[callee].attributes.memory.arguments().any()
+                }
                 None => is_library(callee),
             };
             program.callee(id).is_some_and(touches)
@@ -84,7 +94,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
                 Op::Call(call) => {
                     let given = calls_library(id);
                     for at in self.pointers(id).filter(|&at| given || call.arguments[at].byval.is_some()) {
-                        self.replace(inst, at).into_iter().for_each(|twin| self.mark_call(id, inst, at, twin));
+                        self.replace(inst, at)
+                            .into_iter()
+                            .for_each(|twin| self.mark_call(id, inst, at, twin));
                     }
                 }
                 _ => {}
@@ -120,7 +132,11 @@ impl<'a, 'c> Redirector<'a, 'c> {
     }
 
     fn mark(&self, twin: Twin<'c>, bytes: Value<'c>) {
-        self.builder.memset(self.builder.moved(twin.pointer, twin.to_marks), self.module.context().int_type(8).int(1), bytes);
+        self.builder.memset(
+            self.builder.moved(twin.pointer, twin.to_marks),
+            self.module.context().int_type(8).int(1),
+            bytes,
+        );
     }
 
     fn mark_if_wanted(&self, twin: Twin<'c>, anchor: Value<'c>, bytes: impl FnOnce() -> Value<'c>) {
@@ -130,19 +146,25 @@ impl<'a, 'c> Redirector<'a, 'c> {
     }
 
     fn mark_call(&self, id: InstId, call: Value<'c>, at: usize, twin: Twin<'c>) {
-        let written = self.program.callee(id).and_then(|callee| library::exact_write(&self.program[callee].name));
+        let written =
+            self.program.callee(id).and_then(|callee| library::exact_write(&self.program[callee].name));
         let Some((_, extent)) = written.filter(|written| written.0 == at) else { return };
         let (builder, word) = (&self.builder, self.word(0).ty());
         let argument = |at: usize| builder.resize(call.operands()[at], word);
-        let extreme = |name: &str, values: [Value<'c>; 2]| builder.call(self.module.intrinsic(name, &[word]), &values);
+        let extreme =
+            |name: &str, values: [Value<'c>; 2]| builder.call(self.module.intrinsic(name, &[word]), &values);
         let result = |more: u64| {
             let count = builder.binary(Opcode::LLVMAdd, builder.resize_signed(call, word), self.word(more));
             extreme("llvm.smax", [count, self.word(0)])
         };
         self.mark_if_wanted(twin, self.after(call), || match extent {
             Extent::Argument(at) => argument(at),
-            Extent::Count(size) => builder.binary(Opcode::LLVMMul, result(0), size.map_or(self.word(1), argument)),
-            Extent::Printed(limit) => extreme("llvm.umin", [result(1), limit.map_or(self.word(u64::MAX), argument)]),
+            Extent::Count(size) => {
+                builder.binary(Opcode::LLVMMul, result(0), size.map_or(self.word(1), argument))
+            }
+            Extent::Printed(limit) => {
+                extreme("llvm.umin", [result(1), limit.map_or(self.word(u64::MAX), argument)])
+            }
         });
     }
 
@@ -153,7 +175,11 @@ impl<'a, 'c> Redirector<'a, 'c> {
             (_, Some(next)) => next,
             (_, None) => {
                 let (block, normal) = (inst.block(), inst.block().successors()[0]);
-                let own = if normal.name().starts_with("returned") { normal } else { block.split_edge(normal, "returned", &self.builder) };
+                let own = if normal.name().starts_with("returned") {
+                    normal
+                } else {
+                    block.split_edge(normal, "returned", &self.builder)
+                };
                 own.first_insertion_point()
             }
         }
@@ -162,7 +188,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
     /// A pointer that a library makes from its argument goes back to the original before the program sees it.
     fn restore_results(&mut self, id: InstId, call: Value<'c>) {
         let (program, operands) = (self.program, call.operands());
-        if !self.pointers(id).any(|at| self.may_move(operands[at])) || program[id].call().is_some_and(|call| call.must_tail) {
+        if !self.pointers(id).any(|at| self.may_move(operands[at]))
+            || program[id].call().is_some_and(|call| call.must_tail)
+        {
             return;
         }
         if program[program[id].ty].is_pointer() && call.is_used() {
@@ -176,11 +204,20 @@ impl<'a, 'c> Redirector<'a, 'c> {
             && !matches!(program[id].operands[1], Operand::Const(_) if operands[1] == operands[1].ty().zero())
         {
             let (anchor, place) = (self.after(call), operands[1]);
-            let moved = if self.may_move(place) { self.twin(place) } else { Twin { pointer: place, to_marks: self.word(0) } };
+            let moved = if self.may_move(place) {
+                self.twin(place)
+            } else {
+                Twin { pointer: place, to_marks: self.word(0) }
+            };
             self.builder.position_before(anchor);
-            self.builder.only_if(self.builder.compare(Predicate::Ne, place, place.ty().zero()), anchor, |_| {
-                self.builder.store(self.restored(self.builder.load(place.ty(), moved.pointer)), moved.pointer);
-            });
+            self.builder.only_if(
+                self.builder.compare(Predicate::Ne, place, place.ty().zero()),
+                anchor,
+                |_| {
+                    self.builder
+                        .store(self.restored(self.builder.load(place.ty(), moved.pointer)), moved.pointer);
+                },
+            );
         }
     }
 
@@ -192,9 +229,16 @@ impl<'a, 'c> Redirector<'a, 'c> {
     }
 
     /// Whether a pointer lies in the span at `from`, and the same place in that at `to`.
-    fn shifted(&self, pointer: Value<'c>, from: Value<'c>, to: Value<'c>, window: &Window<'c>) -> (Value<'c>, Value<'c>) {
+    fn shifted(
+        &self,
+        pointer: Value<'c>,
+        from: Value<'c>,
+        to: Value<'c>,
+        window: &Window<'c>,
+    ) -> (Value<'c>, Value<'c>) {
         let builder = &self.builder;
-        let [pointer, from] = [pointer, from].map(|value| builder.cast(Opcode::LLVMPtrToInt, value, self.word(0).ty()));
+        let [pointer, from] =
+            [pointer, from].map(|value| builder.cast(Opcode::LLVMPtrToInt, value, self.word(0).ty()));
         let offset = builder.binary(Opcode::LLVMSub, pointer, from);
         (builder.compare(Predicate::Ult, offset, window.span), builder.moved(to, offset))
     }
@@ -203,7 +247,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
     fn sources(&self, pointer: Value<'c>) -> Option<Vec<Value<'c>>> {
         (pointer.is_instruction() && !self.early.contains(&pointer.block())).then_some(())?;
         match pointer.opcode() {
-            Opcode::LLVMGetElementPtr => Some(vec![pointer.operands()[0]]).filter(|base| base[0] != pointer.ty().zero()),
+            Opcode::LLVMGetElementPtr => {
+                Some(vec![pointer.operands()[0]]).filter(|base| base[0] != pointer.ty().zero())
+            }
             Opcode::LLVMPHI => Some(pointer.operands()),
             Opcode::LLVMSelect => Some(pointer.operands()[1..].to_vec()),
             _ => None,
@@ -221,7 +267,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
             && (root.opcode() == Opcode::LLVMAlloca
                 || root.named_callee().is_some_and(|callee| library::allocator(&callee.name()).is_some()));
         let is_plain = root.ty() == self.module.context().pointer_type();
-        self.windows.iter().filter(move |window| is_plain && !is_new && (name.is_none() || window.entry.global == name))
+        self.windows
+            .iter()
+            .filter(move |window| is_plain && !is_new && (name.is_none() || window.entry.global == name))
     }
 
     fn may_move(&self, pointer: Value<'c>) -> bool {
@@ -267,7 +315,9 @@ impl<'a, 'c> Redirector<'a, 'c> {
                 let (copy, first) = (self.builder.copy(pointer), sources.len() - 1);
                 twins.iter().enumerate().for_each(|(at, twin)| copy.set_operand(first + at, twin.pointer));
                 let to_marks = match twins[..] {
-                    [then, otherwise] if has_marks => self.builder.select(pointer.operands()[0], then.to_marks, otherwise.to_marks),
+                    [then, otherwise] if has_marks => {
+                        self.builder.select(pointer.operands()[0], then.to_marks, otherwise.to_marks)
+                    }
                     _ => twins[0].to_marks,
                 };
                 Twin { pointer: copy, to_marks }

@@ -9,7 +9,9 @@ pub unsafe fn merge(original: *mut u8, version: *const u8, marks: *const u8, byt
             let place = marks.wrapping_add(at);
             let has_word = place.cast::<u64>().is_aligned() && bytes - at >= 8;
             // SAFETY: the bytes from `at` on are marks.
-            at += match unsafe { (has_word && place.cast::<u64>().read() == u64::from_ne_bytes([mark; 8]), place.read()) } {
+            at += match unsafe {
+                (has_word && place.cast::<u64>().read() == u64::from_ne_bytes([mark; 8]), place.read())
+            } {
                 (true, _) => 8,
                 (_, found) if found == mark => 1,
                 _ => break,

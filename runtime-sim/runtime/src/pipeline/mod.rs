@@ -179,7 +179,12 @@ pub extern "C" fn kerf_v1_pipeline_settle() {
 /// # Safety
 /// Each of the three must have so many bytes, and no two may overlap.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn kerf_v1_pipeline_merge(original: *mut u8, version: *const u8, marks: *const u8, bytes: usize) {
+pub unsafe extern "C" fn kerf_v1_pipeline_merge(
+    original: *mut u8,
+    version: *const u8,
+    marks: *const u8,
+    bytes: usize,
+) {
     // SAFETY: the caller's promise.
     unsafe { marks::merge(original, version, marks, bytes) }
 }

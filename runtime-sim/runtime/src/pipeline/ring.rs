@@ -12,7 +12,8 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::system::{self, Memory, Padded};
 use super::{
-    Episode, LEFT, MARKED, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED, SEEDS, Turn, pool,
+    Episode, LEFT, MARKED, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED, SEEDS, Turn,
+    pool,
 };
 
 /// More batches than this in flight for each worker gain nothing.
@@ -112,15 +113,18 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
     let mut is_whole = true;
     for batch in 0..slot_count {
         let offset = slot_count * size_of::<Slot>() as u64 + batch * episode.batch_bytes();
-        let block = if lends { Memory::new(episode.batch_bytes(), null_mut(), 0) } else { Some(Memory::default()) };
+        let block =
+            if lends { Memory::new(episode.batch_bytes(), null_mut(), 0) } else { Some(Memory::default()) };
         is_whole &= block.is_some();
         let block = block.unwrap_or_default();
-        let turn = episode.turn(batch, if lends { block.start } else { memory.start.wrapping_add(offset as usize) });
+        let turn =
+            episode.turn(batch, if lends { block.start } else { memory.start.wrapping_add(offset as usize) });
         if is_whole && invocation.has(SEEDS) {
             // SAFETY: the promise made to `kerf_v1_pipeline_run`.
             unsafe { (invocation.stages[0].run)(episode.invocation, &mut Turn { iterations: 0, ..turn }) };
         }
-        let (ticket, (runner, lent)) = (AtomicU64::new(Task { stage: 0, batch }.ticket()), Default::default());
+        let (ticket, (runner, lent)) =
+            (AtomicU64::new(Task { stage: 0, batch }.ticket()), Default::default());
         // SAFETY: the memory begins with room for the slots, aligned for them.
         unsafe { ring.slot(batch).write(Slot { ticket, runner, turn, lender: batch, block, lent }) };
     }
@@ -163,7 +167,10 @@ impl Ring<'_> {
         self.lent(lender).store(true, Relaxed);
         system::acquired(self.lent(lender));
         // SAFETY: the batch is this thread's, and a block does not change.
-        unsafe { ((*self.slot(batch)).lender, (*self.turn(batch)).memory) = (lender, (*self.slot(lender)).block.start) };
+        unsafe {
+            ((*self.slot(batch)).lender, (*self.turn(batch)).memory) =
+                (lender, (*self.slot(lender)).block.start)
+        };
     }
 
     fn cursor(&self, stage: usize) -> &AtomicU64 {
@@ -218,7 +225,8 @@ impl Ring<'_> {
             let is_urgent = |&stage: &usize| {
                 let is_own = self.flags(stage) & (ON_CALLER | PREFERS_CALLER) != 0;
                 // What only the caller can run must not wait for a long stage that a helper could take.
-                !may_block && self.flags(stage) & REPLICATED == 0 || is_own && self.episode.invocation().has(MARKED) && pool::has_helpers()
+                !may_block && self.flags(stage) & REPLICATED == 0
+                    || is_own && self.episode.invocation().has(MARKED) && pool::has_helpers()
             };
             let stages = (0..self.stage_count()).rev();
             let urgent = last.filter(|_| !may_block).into_iter().chain(stages.clone()).filter(is_urgent);
@@ -246,7 +254,9 @@ impl Ring<'_> {
             // SAFETY: the batch is this thread's.
             unsafe { (*turn).position = 0 };
         }
-        if self.episode.run_stage(task.stage, turn, errno) == LEFT && (task.stage == 0 || self.episode.invocation().has(MARKED)) {
+        if self.episode.run_stage(task.stage, turn, errno) == LEFT
+            && (task.stage == 0 || self.episode.invocation().has(MARKED))
+        {
             if task.stage > 0 {
                 self.left_late.store(true, SeqCst);
             }

@@ -16,7 +16,8 @@ impl Filter {
 
     /// The bytes that stand for a range of the program's. `None` if it has none.
     pub fn of(&mut self, range: Range<u64>) -> Option<&mut [u8]> {
-        let (start, bytes) = (layout::FILTER.start.wrapping_add(range.start), range.end.checked_sub(range.start)?);
+        let (start, bytes) =
+            (layout::FILTER.start.wrapping_add(range.start), range.end.checked_sub(range.start)?);
         (range.end <= layout::FILTERED_BELOW)
             .then(|| unsafe { std::slice::from_raw_parts_mut(start as *mut u8, bytes as usize) })
     }
@@ -24,13 +25,15 @@ impl Filter {
 
 impl Drop for Filter {
     fn drop(&mut self) {
-        unsafe { libc::munmap(layout::FILTER.start as *mut _, (layout::FILTER.end - layout::FILTER.start) as usize) };
+        unsafe {
+            libc::munmap(layout::FILTER.start as *mut _, (layout::FILTER.end - layout::FILTER.start) as usize)
+        };
     }
 }
 
-/// The word at an address that a library has just written, and that has not been freed since.
-pub fn word_at(address: u64) -> u64 {
-    unsafe { (address as *const u64).read_unaligned() }
+/// The program's bytes in a variable or a block that is still there.
+pub fn bytes_at(range: Range<u64>) -> Vec<u8> {
+    unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) }.to_vec()
 }
 
 /// The C library's record of standard output.

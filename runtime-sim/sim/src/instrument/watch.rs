@@ -15,7 +15,9 @@ impl<'c> Editor<'_, 'c> {
         let before_return = context.void_type().function(&[context.pointer_type()]);
         let before_return = declare(self.module, BEFORE_RETURN, before_return);
         for (id, inst) in program.insts.iter() {
-            if self.may_call_library(id) && !self.handles.insts[id].has_attribute(Position::Function, UNWATCHED) {
+            if self.may_call_library(id)
+                && !self.handles.insts[id].has_attribute(Position::Function, UNWATCHED)
+            {
                 let call = self.handles.insts[id];
                 let operands = call.operands();
                 self.before(id);

@@ -98,7 +98,9 @@ fn ensure_one_stack(module: &Module) -> Result<(), Error> {
 /// What an observer finished with, which is nothing if the run failed.
 fn collected<T: DeserializeOwned>(seen: Option<serde_json::Value>, run: &Run) -> Result<Option<T>, Error> {
     match (seen, &run.ending) {
-        (Some(seen), _) => serde_json::from_value(seen).map(Some).map_err(|error| Error::Trace(error.to_string())),
+        (Some(seen), _) => {
+            serde_json::from_value(seen).map(Some).map_err(|error| Error::Trace(error.to_string()))
+        }
         (None, crate::Ending::Failure(_)) => Ok(None),
         (None, _) => Err(Error::Trace("it ended without the trace being collected".into())),
     }

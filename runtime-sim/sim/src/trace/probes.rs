@@ -174,7 +174,9 @@ impl<'c> Prober<'_, 'c> {
     /// `None` if they are unknown.
     fn accesses(&mut self, inst: InstId) -> Option<()> {
         let Self { module, handles, program, .. } = *self;
-        for Touch { writes, pointer, bytes } in (Toucher { module, handles, program, builder: &self.builder }).touches(inst)? {
+        for Touch { writes, pointer, bytes } in
+            (Toucher { module, handles, program, builder: &self.builder }).touches(inst)?
+        {
             let continues = match self.probes.last() {
                 Some(Probe::Access(Access { inst: last, .. }) | Probe::Call(last)) => *last == inst,
                 _ => false,

@@ -42,20 +42,26 @@ impl<'c> Toucher<'_, 'c> {
         let (program, inst) = (self.program, &self.program[id]);
         let operands = || self.handles.insts[id].operands();
         let size = |value| self.word().int(program.type_of(value).bytes.unwrap_or(0));
-        let update = |pointer, bytes| vec![self.touch(false, pointer, bytes), self.touch(true, pointer, bytes)];
+        let update =
+            |pointer, bytes| vec![self.touch(false, pointer, bytes), self.touch(true, pointer, bytes)];
         Some(match &inst.op {
             Op::Load(_) => vec![self.touch(false, operands()[0], size(Operand::Inst(id)))],
             Op::Store(_) => vec![self.touch(true, operands()[1], size(inst.operands[0]))],
             Op::AtomicRmw | Op::CmpXchg => update(operands()[0], size(inst.operands[1])),
             Op::VaArg => update(operands()[0], self.word().int(VA_LIST_BYTES)),
-            Op::Call(call) => match program.callee(id).filter(|&callee| program[callee].intrinsic().is_some()) {
-                Some(callee) => return self.intrinsic(id, &program[callee]),
-                None => {
-                    let copied = call.arguments.iter().zip(operands());
-                    let copy = |(bytes, pointer)| self.touch(false, pointer, self.word().int(bytes));
-                    copied.filter_map(|(attributes, pointer)| Some((attributes.byval?, pointer))).map(copy).collect()
+            Op::Call(call) => {
+                match program.callee(id).filter(|&callee| program[callee].intrinsic().is_some()) {
+                    Some(callee) => return self.intrinsic(id, &program[callee]),
+                    None => {
+                        let copied = call.arguments.iter().zip(operands());
+                        let copy = |(bytes, pointer)| self.touch(false, pointer, self.word().int(bytes));
+                        copied
+                            .filter_map(|(attributes, pointer)| Some((attributes.byval?, pointer)))
+                            .map(copy)
+                            .collect()
+                    }
                 }
-            },
+            }
             _ => Vec::new(),
         })
     }

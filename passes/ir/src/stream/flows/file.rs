@@ -16,14 +16,18 @@ impl Flows {
         let malformed = |error: serde_json::Error| format!("it is not a flows file: {error}");
         match serde_json::from_slice::<serde_json::Value>(text).map_err(malformed)?.get("format") {
             Some(format) if *format == FORMAT => {}
-            Some(format) => return Err(format!("it has format {format}, and this kerf reads format {FORMAT}")),
+            Some(format) => {
+                return Err(format!("it has format {format}, and this kerf reads format {FORMAT}"));
+            }
             None => return Err("it is not a flows file: it has no `format`".into()),
         }
         let flows: Self = serde_json::from_slice(text).map_err(malformed)?;
         for (at, each) in flows.loops.iter().enumerate() {
             let is_repeated = flows.loops[..at].iter().any(|other| other.is(&each.function, each.ordinal));
             let fault = if is_repeated { Some("is there twice".into()) } else { flows.fault_of(each) };
-            fault.map_or(Ok(()), |fault| Err(format!("it is malformed: the loop at {} {fault}", each.place)))?;
+            fault.map_or(Ok(()), |fault| {
+                Err(format!("it is malformed: the loop at {} {fault}", each.place))
+            })?;
         }
         Ok(flows)
     }
@@ -34,7 +38,10 @@ impl Flows {
 
     fn fault_of(&self, each: &LoopFlows) -> Option<String> {
         let count = each.stages.len();
-        if !(1..=MOST_MARKERS + 2).contains(&count) || each.stages[0].parallel || each.stages[count - 1].parallel {
+        if !(1..=MOST_MARKERS + 2).contains(&count)
+            || each.stages[0].parallel
+            || each.stages[count - 1].parallel
+        {
             return Some("has stages that no markers give".into());
         }
         let mut keys = vec![&each.function];
@@ -50,7 +57,9 @@ impl Flows {
             }
             let points = buffer.dependences.iter().flat_map(|dependence| [dependence.from, dependence.to]);
             let mut stages = points
-                .filter_map(|point| if let Point::Stage(stage) | Point::Ending(stage) = point { Some(stage) } else { None })
+                .filter_map(|point| {
+                    if let Point::Stage(stage) | Point::Ending(stage) = point { Some(stage) } else { None }
+                })
                 .chain(buffer.pinned.keys().chain(buffer.untracked.keys()).copied());
             if let Some(stage) = stages.find(|&stage| stage >= count) {
                 return Some(format!("has no stage {stage}"));
@@ -59,7 +68,9 @@ impl Flows {
                 return Some(format!("has a dependence that is through no bytes of {}", buffer.label));
             }
         }
-        keys.into_iter().find(|key| !self.functions.contains_key(*key)).map(|key| format!("names the unknown function `{key}`"))
+        keys.into_iter()
+            .find(|key| !self.functions.contains_key(*key))
+            .map(|key| format!("names the unknown function `{key}`"))
     }
 
     pub fn find(&self, function: &str, ordinal: u32) -> Option<&LoopFlows> {
@@ -69,7 +80,11 @@ impl Flows {
     /// That of a function of this name.
     pub fn role_of(&self, name: &str) -> Option<Role> {
         let prefix = format!("{}:", stem(name));
-        self.functions.range(prefix.clone()..).next().filter(|(key, _)| key.starts_with(&prefix)).map(|found| *found.1)
+        self.functions
+            .range(prefix.clone()..)
+            .next()
+            .filter(|(key, _)| key.starts_with(&prefix))
+            .map(|found| *found.1)
     }
 
     pub fn knows(&self, name: &str) -> bool {
@@ -81,13 +96,17 @@ impl Flows {
         let is_marked = |&function: &FuncId| Marker::all(program, function).next().is_some();
         let is_changed = |function: &FuncId| {
             // A weak definition may be one that the linker replaced.
-            let is_used = program[*function].definition == Definition::Exact || program[*function].name.starts_with("_Z");
+            let is_used = program[*function].definition == Definition::Exact
+                || program[*function].name.starts_with("_Z");
             !self.functions.contains_key(keys.function(*function))
                 && (is_marked(function) || is_used && self.knows(&program[*function].name))
         };
-        let is_gone = |each: &&LoopFlows| whole && !program.bodies().any(|id| keys.function(id) == each.function);
+        let is_gone =
+            |each: &&LoopFlows| whole && !program.bodies().any(|id| keys.function(id) == each.function);
         let fault = match (program.bodies().find(is_changed), self.loops.iter().find(is_gone)) {
-            (Some(id), _) if self.knows(&program[id].name) => format!("`{}` has changed since the training", program[id].name),
+            (Some(id), _) if self.knows(&program[id].name) => {
+                format!("`{}` has changed since the training", program[id].name)
+            }
             (Some(id), _) => format!("the training had no marked function `{}`", program[id].name),
             (_, Some(each)) => format!("the program has no marked function `{}`", name_in(&each.function)),
             _ => return self.ensure_same_sizes(program),
@@ -100,9 +119,12 @@ impl Flows {
             let Name::Global { name, bytes } = &buffer.name else { continue };
             let is_used_here = program.bodies().any(|id| self.knows(&program[id].name));
             let is_namesake = |global: &&crate::Global| {
-                global.definition == Definition::Exact && stem(&global.name) == *name && (global.exported || is_used_here)
+                global.definition == Definition::Exact
+                    && stem(&global.name) == *name
+                    && (global.exported || is_used_here)
             };
-            let sizes: Vec<_> = program.globals.values().filter(is_namesake).map(|global| global.bytes).collect();
+            let sizes: Vec<_> =
+                program.globals.values().filter(is_namesake).map(|global| global.bytes).collect();
             if !sizes.is_empty() && !sizes.contains(&Some(*bytes)) && !self.has_global(name, &sizes) {
                 return Err(stale(&format!("the size of `{name}` has changed since the training")));
             }
@@ -149,7 +171,11 @@ impl LoopFlows {
         self.uses_errno |= new.uses_errno;
         for (known, new) in self.stages.iter_mut().zip(new.stages) {
             (known.cycles, known.reads) = (known.cycles.saturating_add(new.cycles), known.reads || new.reads);
-            for (known, new) in [(&mut known.writes, new.writes), (&mut known.ends, new.ends), (&mut known.leaves, new.leaves)] {
+            for (known, new) in [
+                (&mut known.writes, new.writes),
+                (&mut known.ends, new.ends),
+                (&mut known.leaves, new.leaves),
+            ] {
                 *known = known.take().or(new);
             }
         }

@@ -62,13 +62,18 @@ impl Flows {
 
 fn covers(trained: &LoopFlows, known: &Buffer, new: &Dependence) -> bool {
     let parallel = trained.parallel();
-    let is_like = |each: &Dependence| each.route() == new.route() && (new.first_only || !known.is_warming(each, &parallel));
+    let is_like = |each: &Dependence| {
+        each.route() == new.route() && (new.first_only || !known.is_warming(each, &parallel))
+    };
     let is_known = known.dependences.iter().any(is_like);
-    let crosses = new.kind == Kind::Flow && new.from.stage().zip(new.to.stage()).is_some_and(|(from, to)| from != to);
+    let crosses =
+        new.kind == Kind::Flow && new.from.stage().zip(new.to.stage()).is_some_and(|(from, to)| from != to);
     match known.name {
         Name::Scoped { .. } => true,
         Name::Allocated(_) if !new.carried => true,
-        Name::ThreadLocal(_) | Name::Errno => is_known || new.to == Point::After && !trained.uses_errno && known.name == Name::Errno,
+        Name::ThreadLocal(_) | Name::Errno => {
+            is_known || new.to == Point::After && !trained.uses_errno && known.name == Name::Errno
+        }
         _ if known.is_candidate(&parallel) => {
             let parts = known.parts();
             let is_within = |part: &super::Part| {
@@ -88,9 +93,14 @@ fn new_obstacles<'a>(known: &Buffer, seen: &'a Buffer, parallel: &[bool]) -> Vec
     }
     let label = &seen.label;
     let pinned = seen.pinned.iter().filter(|new| !known.pinned.contains_key(new.0));
-    let untracked = seen.untracked.iter().filter(|new| !known.untracked.contains_key(new.0) && known.may_need_marks(parallel));
+    let untracked = seen
+        .untracked
+        .iter()
+        .filter(|new| !known.untracked.contains_key(new.0) && known.may_need_marks(parallel));
     (seen.fixed.iter().map(|cause| (label, format!("{label} can have no versions, since {cause}"))))
-        .chain(pinned.map(|(stage, at)| (at, format!("in stage {stage}, the {at} keeps the address of {label}, or finds it in memory"))))
+        .chain(pinned.map(|(stage, at)| {
+            (at, format!("in stage {stage}, the {at} keeps the address of {label}, or finds it in memory"))
+        }))
         .chain(untracked.map(|(stage, at)| (at, format!("in stage {stage}, the {at} writes {label}"))))
         .collect()
 }
@@ -123,12 +133,13 @@ fn new_ways_out(trained: &LoopFlows, seen: &LoopFlows) -> Vec<(String, String)> 
 
 impl Dependence {
     pub fn describe(&self, label: &str) -> String {
-        let [from, to] = [(self.from, &self.places[0]), (self.to, &self.places[1])].map(|(point, place)| match point {
-            Point::Before => "before the loop".to_owned(),
-            Point::Stage(stage) => format!("the {place} in stage {stage}"),
-            Point::Ending(stage) => format!("the {place}, where stage {stage} ends the program"),
-            Point::After => format!("the {place} after the loop"),
-        });
+        let [from, to] =
+            [(self.from, &self.places[0]), (self.to, &self.places[1])].map(|(point, place)| match point {
+                Point::Before => "before the loop".to_owned(),
+                Point::Stage(stage) => format!("the {place} in stage {stage}"),
+                Point::Ending(stage) => format!("the {place}, where stage {stage} ends the program"),
+                Point::After => format!("the {place} after the loop"),
+            });
         let later = if self.carried && self.to.stage().is_some() { " of a later iteration" } else { "" };
         format!("{} dependence from {from} to {to}{later}, through {label}", self.kind.name())
     }

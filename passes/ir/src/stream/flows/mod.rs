@@ -87,13 +87,24 @@ pub struct Buffer {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
 pub enum Name {
-    Global { name: String, bytes: u64 },
+    Global {
+        name: String,
+        bytes: u64,
+    },
     /// Of the loop's function, or of one that calls it.
-    Local { function: String, ordinal: u32 },
+    Local {
+        function: String,
+        ordinal: u32,
+    },
     /// When the loop began, `age` later blocks had come from the same chain of calls.
-    Heap { calls: Vec<Call>, age: u32 },
+    Heap {
+        calls: Vec<Call>,
+        age: u32,
+    },
     /// A local that is declared in the body, of which each iteration has its own.
-    Scoped { ordinal: u32 },
+    Scoped {
+        ordinal: u32,
+    },
     /// Blocks that the loop allocates.
     Allocated(String),
     ThreadLocal(String),
@@ -171,7 +182,9 @@ impl Dependence {
     /// Whether a pipeline of such stages would not keep it by itself.
     pub fn collides(&self, parallel: &[bool]) -> bool {
         match (self.from, self.to) {
-            (Point::Stage(from), Point::Stage(to)) => from > to || self.carried && !parallel[from..=to].contains(&false),
+            (Point::Stage(from), Point::Stage(to)) => {
+                from > to || self.carried && !parallel[from..=to].contains(&false)
+            }
             // What the ending reads, an earlier stage or another replica may have overwritten.
             (Point::Stage(from), Point::Ending(to)) => from < to || from == to && parallel[to],
             _ => false,
@@ -200,6 +213,7 @@ impl LoopFlows {
 
     /// A stage whose output would be ahead of the ending of the program in `stage`.
     pub fn output_ahead_of(&self, stage: usize) -> Option<usize> {
-        (0..stage + usize::from(self.stages[stage].parallel)).find(|&earlier| self.stages[earlier].writes.is_some())
+        (0..stage + usize::from(self.stages[stage].parallel))
+            .find(|&earlier| self.stages[earlier].writes.is_some())
     }
 }

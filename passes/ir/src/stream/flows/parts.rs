@@ -67,9 +67,12 @@ impl Buffer {
     pub fn may_need_marks(&self, parallel: &[bool]) -> bool {
         self.parts().iter().any(|part| {
             let lasts = |each: &&Dependence| {
-                each.kind == Kind::Flow && (each.carried || each.to == Point::After) && !self.is_warming(each, parallel)
+                each.kind == Kind::Flow
+                    && (each.carried || each.to == Point::After)
+                    && !self.is_warming(each, parallel)
             };
-            let has_no_sole_home = part.writers.len() > 1 || part.writers.iter().any(|&stage| parallel[stage]);
+            let has_no_sole_home =
+                part.writers.len() > 1 || part.writers.iter().any(|&stage| parallel[stage]);
             part.dependences.iter().any(lasts) && has_no_sole_home
                 || self.pinned.keys().any(|stage| part.writers.first().is_some_and(|first| first < stage))
         })

@@ -18,12 +18,15 @@ const IN_FLIGHT_OFFSET: u64 = 8;
 
 pub fn catch_in_loops(subject: &Subject) {
     let (program, handles, loops) = (subject.program, subject.handles, &subject.control.loops);
-    let is_cxx = match handles.functions[subject.function].personality() {
-        Some(personality) => personality.name() == PERSONALITY,
-        None => program[subject.function].insts.iter().any(|inst| {
-            program.callee(inst).is_some_and(|callee| program[callee].name.starts_with("_Z"))
-        }) || subject.has_mangled_pin(),
-    };
+    let is_cxx =
+        match handles.functions[subject.function].personality() {
+            Some(personality) => personality.name() == PERSONALITY,
+            None => {
+                program[subject.function].insts.iter().any(|inst| {
+                    program.callee(inst).is_some_and(|callee| program[callee].name.starts_with("_Z"))
+                }) || subject.has_mangled_pin()
+            }
+        };
     for marked in subject.loops() {
         for inst in marked.insts(program, &subject.control).filter(|&inst| program[inst].call().is_some()) {
             let (call, block) = (handles.insts[inst], program[inst].block);
@@ -32,9 +35,13 @@ pub fn catch_in_loops(subject: &Subject) {
                 || program.callee(inst).is_some_and(|callee| program[callee].intrinsic().is_some());
             match call.opcode() {
                 _ if is_quiet => {}
-                Opcode::LLVMCall if program[subject.function].attributes.no_unwind => call.add_attribute(Position::Function, "nounwind"),
+                Opcode::LLVMCall if program[subject.function].attributes.no_unwind => {
+                    call.add_attribute(Position::Function, "nounwind")
+                }
                 Opcode::LLVMCall if is_cxx => subject.catch(inst),
-                Opcode::LLVMInvoke if is_cxx && !loops.contains(marked.id, program[block].successors[1]) => subject.catch(inst),
+                Opcode::LLVMInvoke if is_cxx && !loops.contains(marked.id, program[block].successors[1]) => {
+                    subject.catch(inst)
+                }
                 _ => {}
             }
         }
@@ -43,28 +50,44 @@ pub fn catch_in_loops(subject: &Subject) {
 
 fn count_in_flight<'c>(module: &Module<'c>, builder: &Builder<'c>, change: i64) {
     let (context, int) = (module.context(), module.context().int_type(32));
-    let globals = builder.call(library_function(module, "__cxa_get_globals", context.pointer_type().function(&[])), &[]);
+    let globals = builder
+        .call(library_function(module, "__cxa_get_globals", context.pointer_type().function(&[])), &[]);
     let count = builder.moved(globals, context.int_type(64).int(IN_FLIGHT_OFFSET));
     builder.store(builder.binary(Opcode::LLVMAdd, builder.load(int, count), int.int(change as u64)), count);
 }
 
 impl<'c> Subject<'_, 'c> {
     fn has_mangled_pin(&self) -> bool {
-        self.program.functions.values().any(|function| function.name.starts_with("_Z") && function.name.contains(kerf_ir::stream::PIN))
+        self.program
+            .functions
+            .values()
+            .any(|function| function.name.starts_with("_Z") && function.name.contains(kerf_ir::stream::PIN))
     }
 
     fn rethrower(&self) -> Value<'c> {
-        let (module, context, builder) = (self.module, self.module.context(), self.module.context().builder());
+        let (module, context, builder) =
+            (self.module, self.module.context(), self.module.context().builder());
         let (pointer, void) = (context.pointer_type(), context.void_type());
-        let function = module.add_function_like(self.handles.functions[self.function], RETHROW, void.function(&[pointer]));
-        ["cold", "noreturn", "noinline"].iter().for_each(|name| function.add_attribute(Position::Function, name));
+        let function = module.add_function_like(
+            self.handles.functions[self.function],
+            RETHROW,
+            void.function(&[pointer]),
+        );
+        ["cold", "noreturn", "noinline"]
+            .iter()
+            .for_each(|name| function.add_attribute(Position::Function, name));
         builder.position_at_end(function.append_block(""));
         count_in_flight(module, &builder, 1);
         let raise = "_Unwind_Resume_or_Rethrow";
-        let raise = module.function(raise).unwrap_or_else(|| module.add_function(raise, context.int_type(32).function(&[pointer])));
+        let raise = module
+            .function(raise)
+            .unwrap_or_else(|| module.add_function(raise, context.int_type(32).function(&[pointer])));
         builder.call(raise, &function.params());
         // Nothing catches it.
-        builder.call(library_function(module, "__cxa_begin_catch", pointer.function(&[pointer])), &function.params());
+        builder.call(
+            library_function(module, "__cxa_begin_catch", pointer.function(&[pointer])),
+            &function.params(),
+        );
         builder.call(library_function(module, "_ZSt9terminatev", void.function(&[])), &[]);
         builder.unreachable();
         function
@@ -72,14 +95,21 @@ impl<'c> Subject<'_, 'c> {
 
     /// A function of `arguments` that makes the call. It returns the exception or null, after the result if any.
     fn catcher(&self, inst: InstId, arguments: &[Value<'c>]) -> Value<'c> {
-        let (module, context, builder) = (self.module, self.module.context(), self.module.context().builder());
+        let (module, context, builder) =
+            (self.module, self.module.context(), self.module.context().builder());
         let (call, parent) = (self.handles.insts[inst], self.handles.functions[self.function]);
-        let (types, pointer): (Vec<_>, _) = (arguments.iter().map(|argument| argument.ty()).collect(), context.pointer_type());
+        let (types, pointer): (Vec<_>, _) =
+            (arguments.iter().map(|argument| argument.ty()).collect(), context.pointer_type());
         let has_result = call.ty() != context.void_type();
         let returned = if has_result { context.struct_type(&[call.ty(), pointer]) } else { pointer };
-        let add = |suffix: &str, ty| module.add_function_like(parent, &format!("{}.{suffix}", stem(&parent.name())), ty);
+        let add = |suffix: &str, ty| {
+            module.add_function_like(parent, &format!("{}.{suffix}", stem(&parent.name())), ty)
+        };
         let copy_into = |function: Value<'c>, mut map: ValueMap<'c>| {
-            arguments.iter().zip(function.params()).for_each(|(&argument, param)| map.insert(argument, param));
+            arguments
+                .iter()
+                .zip(function.params())
+                .for_each(|(&argument, param)| map.insert(argument, param));
             builder.clone_instruction(call, &mut map)
         };
         let function = add("catching", returned.function(&types));
@@ -89,7 +119,11 @@ impl<'c> Subject<'_, 'c> {
         let [entry, normal, thrown] = ["", "returned", "thrown"].map(|name| function.append_block(name));
         let result = if call.opcode() == Opcode::LLVMInvoke {
             let mut map = ValueMap::default();
-            call.block().successors().into_iter().zip([normal, thrown]).for_each(|(old, new)| map.insert_block(old, new));
+            call.block()
+                .successors()
+                .into_iter()
+                .zip([normal, thrown])
+                .for_each(|(old, new)| map.insert_block(old, new));
             builder.position_at_end(entry);
             copy_into(function, map)
         } else {
@@ -119,9 +153,11 @@ impl<'c> Subject<'_, 'c> {
     }
 
     fn catch(&self, inst: InstId) {
-        let (context, builder, call) = (self.module.context(), self.module.context().builder(), self.handles.insts[inst]);
+        let (context, builder, call) =
+            (self.module.context(), self.module.context().builder(), self.handles.insts[inst]);
         // An earlier call's result may have been replaced, so the operands are taken from the call as it is now.
-        let is_local = |at: &usize| matches!(self.program[inst].operands[*at], Operand::Inst(_) | Operand::Param(_));
+        let is_local =
+            |at: &usize| matches!(self.program[inst].operands[*at], Operand::Inst(_) | Operand::Param(_));
         let (mut operands, count) = (call.operands(), self.program[inst].operands.len());
         operands.drain(count - 1..operands.len() - 1);
         let mut arguments = Vec::new();
@@ -142,7 +178,9 @@ impl<'c> Subject<'_, 'c> {
         has_result.then(|| call.replace_uses_with(builder.part(outcome, 0)));
         let exception = if has_result { builder.part(outcome, 1) } else { outcome };
         let thrown = block.function().append_block("rethrow");
-        builder.branch(builder.compare(Predicate::Ne, exception, exception.ty().zero()), thrown, onwards).set_odds(1, 1 << 20);
+        builder
+            .branch(builder.compare(Predicate::Ne, exception, exception.ty().zero()), thrown, onwards)
+            .set_odds(1, 1 << 20);
         builder.position_at_end(thrown);
         builder.locate_like(call);
         match pad {

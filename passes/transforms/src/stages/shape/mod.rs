@@ -48,9 +48,17 @@ pub fn has_markers(module: &Module) -> bool {
 fn edit(module: &Module, passes: &str, change: impl Fn(&Subject)) -> Result<(), Error> {
     let (program, handles) = module.read();
     for function in marked_functions(&program) {
-        change(&Subject { module, program: &program, handles: &handles, function, control: Control::new(&program, function) });
+        change(&Subject {
+            module,
+            program: &program,
+            handles: &handles,
+            function,
+            control: Control::new(&program, function),
+        });
         if !passes.is_empty() {
-            module.run_function_passes(handles.functions[function], passes).map_err(|error| Error::Bug(error.0))?;
+            module
+                .run_function_passes(handles.functions[function], passes)
+                .map_err(|error| Error::Bug(error.0))?;
         }
     }
     Ok(())
@@ -72,8 +80,12 @@ pub fn shape(module: &mut Module, context: &PassContext, simplifies: bool) -> Re
     edit(module, "lcssa", |_| {})?;
     edit(module, TO_MEMORY, step::move_to_front)?;
     edit(module, "", exceptions::catch_in_loops)?;
-    edit(module, "", |subject| subject.loops().iter().for_each(|marked| subject.leave_inner_loops_first(marked)))?;
-    edit(module, CANONICAL, |subject| subject.loops().iter().for_each(|marked| subject.join_by_stage(marked)))?;
+    edit(module, "", |subject| {
+        subject.loops().iter().for_each(|marked| subject.leave_inner_loops_first(marked))
+    })?;
+    edit(module, CANONICAL, |subject| {
+        subject.loops().iter().for_each(|marked| subject.join_by_stage(marked))
+    })?;
     let ends_at_return = |subject: &Subject| simplifies && context.whole_program && subject.is_only_main();
     // Each outlining outdates the reading, and takes an exit away.
     loop {
@@ -97,11 +109,17 @@ fn inline_helpers(module: &mut Module) -> Result<(), Error> {
         let (program, handles) = module.read();
         let is_helper = |&function: &FuncId| {
             let loops = Control::new(&program, function).loops;
-            Marker::all(&program, function).all(|marker| loops.innermost(program[marker.inst].block).is_none())
+            Marker::all(&program, function)
+                .all(|marker| loops.innermost(program[marker.inst].block).is_none())
         };
         let helpers: Vec<_> = marked_functions(&program).filter(is_helper).collect();
-        let calls_helper = |inst| program.callee(inst).filter(|callee| helpers.contains(callee) && !helpers.contains(&program.function_of(inst)));
-        let mut calls: Vec<_> = program.insts.ids().iter().filter_map(|inst| Some((inst, calls_helper(inst)?))).collect();
+        let calls_helper = |inst| {
+            program
+                .callee(inst)
+                .filter(|callee| helpers.contains(callee) && !helpers.contains(&program.function_of(inst)))
+        };
+        let mut calls: Vec<_> =
+            program.insts.ids().iter().filter_map(|inst| Some((inst, calls_helper(inst)?))).collect();
         if calls.is_empty() {
             return Ok(());
         }
@@ -123,12 +141,15 @@ fn inline_helpers(module: &mut Module) -> Result<(), Error> {
 fn validate(module: &Module) -> Result<(), Error> {
     let program = module.read().0;
     let check = |function| MarkedLoop::validate(&program, function, &Control::new(&program, function));
-    marked_functions(&program).try_for_each(check).map_err(|misplaced| Error::Input(misplaced.describe(&program)))
+    marked_functions(&program)
+        .try_for_each(check)
+        .map_err(|misplaced| Error::Input(misplaced.describe(&program)))
 }
 
 pub fn erase_markers_in(module: &Module, is_wanted: impl Fn(&str) -> bool) {
     let (program, handles) = module.read();
-    let markers = program.bodies().filter(|&id| is_wanted(&program[id].name)).flat_map(|id| Marker::all(&program, id));
+    let markers =
+        program.bodies().filter(|&id| is_wanted(&program[id].name)).flat_map(|id| Marker::all(&program, id));
     markers.for_each(|marker| handles.insts[marker.inst].erase());
 }
 
@@ -147,13 +168,18 @@ impl Subject<'_, '_> {
         let mut all = MarkedLoop::all(self.program, self.function, &self.control);
         let loops = &self.control.loops;
         let ids: Vec<_> = all.iter().map(|marked| marked.id).collect();
-        all.retain(|marked| loops[marked.id].reducible && !ids.iter().any(|&id| id != marked.id && loops.encloses(id, marked.id)));
+        all.retain(|marked| {
+            loops[marked.id].reducible
+                && !ids.iter().any(|&id| id != marked.id && loops.encloses(id, marked.id))
+        });
         all
     }
 
     fn is_only_main(&self) -> bool {
         let function = &self.program[self.function];
-        function.name == "main" && self.program[function.returns].int_bits() == Some(32) && !self.handles.functions[self.function].is_used()
+        function.name == "main"
+            && self.program[function.returns].int_bits() == Some(32)
+            && !self.handles.functions[self.function].is_used()
     }
 
     fn is_plain_branch(&self, block: BlockId) -> bool {
@@ -165,9 +191,17 @@ impl Subject<'_, '_> {
     fn leave_inner_loops_first(&self, marked: &MarkedLoop) {
         let (loops, cfg, handles) = (&self.control.loops, &self.control.cfg, self.handles);
         let (context, builder) = (self.module.context(), self.module.context().builder());
-        for (from, to) in BTreeSet::from_iter(loops.exits(cfg, marked.id)).into_iter().filter(|exit| self.is_plain_branch(exit.0)) {
-            let Some(inner) = loops.outwards(loops.innermost(from)).take_while(|&id| id != marked.id).last() else { continue };
-            let stays = |&(from, to): &(BlockId, BlockId)| loops.contains(marked.id, to) && self.is_plain_branch(from);
+        for (from, to) in BTreeSet::from_iter(loops.exits(cfg, marked.id))
+            .into_iter()
+            .filter(|exit| self.is_plain_branch(exit.0))
+        {
+            let Some(inner) = loops.outwards(loops.innermost(from)).take_while(|&id| id != marked.id).last()
+            else {
+                continue;
+            };
+            let stays = |&(from, to): &(BlockId, BlockId)| {
+                loops.contains(marked.id, to) && self.is_plain_branch(from)
+            };
             let Some((_, onwards)) = loops.exits(cfg, inner).find(stays) else { continue };
             let block = handles.blocks[from].split_edge(handles.blocks[to], "leave", &builder);
             let jump = block.terminator();
@@ -184,11 +218,18 @@ impl Subject<'_, '_> {
         let builder = self.module.context().builder();
         for &block in &loops[marked.id].blocks {
             let mut arrivals = BTreeMap::<_, BTreeSet<BlockId>>::new();
-            for &from in self.control.cfg.predecessors[block].iter().filter(|&&from| loops.contains(marked.id, from)) {
-                arrivals.entry(Reverse(marked.passed(program, program.terminator(from)))).or_default().insert(from);
+            for &from in
+                self.control.cfg.predecessors[block].iter().filter(|&&from| loops.contains(marked.id, from))
+            {
+                arrivals
+                    .entry(Reverse(marked.passed(program, program.terminator(from))))
+                    .or_default()
+                    .insert(from);
             }
             let is_header = block == loops[marked.id].header;
-            if arrivals.len() < 2 && !is_header || matches!(program[program[block].insts.first()].op, Op::LandingPad) {
+            if arrivals.len() < 2 && !is_header
+                || matches!(program[program[block].insts.first()].op, Op::LandingPad)
+            {
                 continue;
             }
             let (target, mut joins) = (handles.blocks[block], Vec::new());
@@ -212,11 +253,18 @@ impl Subject<'_, '_> {
     /// registers. Says whether there was one.
     fn outline_ending(&self, marked: &MarkedLoop, at_return: bool) -> bool {
         let (program, loops, cfg) = (self.program, &self.control.loops, &self.control.cfg);
-        let (doomed, stage_of) = (doomed_blocks(program, self.function, cfg, at_return), Assignment::new(program, &self.control, marked).stage_of);
+        let (doomed, stage_of) = (
+            doomed_blocks(program, self.function, cfg, at_return),
+            Assignment::new(program, &self.control, marked).stage_of,
+        );
         let is_wanted = |&(from, to): &(BlockId, BlockId)| {
             let stage = stage_of[&program.terminator(from)];
             // Every value of the loop that it uses comes through a phi here.
-            let mut values = program[to].insts.iter().flat_map(|inst| program[inst].incoming()).filter(|entry| entry.1 == from);
+            let mut values = program[to]
+                .insts
+                .iter()
+                .flat_map(|inst| program[inst].incoming())
+                .filter(|entry| entry.1 == from);
             let is_known = |entry: (Operand, BlockId)| !matches!(entry.0, Operand::Inst(inst) if stage_of.get(&inst) > Some(&stage));
             let is_simple = matches!(program[program.terminator(from)].op, Op::Br);
             stage > 0 && doomed.contains(&to) && is_simple && values.all(is_known)

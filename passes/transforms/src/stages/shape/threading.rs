@@ -20,19 +20,31 @@ pub fn thread(subject: &Subject) {
             (Op::Store(_), [stored, _]) => *stored != local,
             _ => false,
         };
-        let mut users = program[subject.function].insts.iter().filter(|&inst| program[inst].operands.contains(&local));
-        matches!(local, Operand::Inst(inst) if matches!(program[inst].op, Op::Alloca { .. })) && users.all(only_holds)
+        let mut users =
+            program[subject.function].insts.iter().filter(|&inst| program[inst].operands.contains(&local));
+        matches!(local, Operand::Inst(inst) if matches!(program[inst].op, Op::Alloca { .. }))
+            && users.all(only_holds)
     };
     for &block in &subject.control.cfg.order {
         let [next] = program[block].successors[..] else { continue };
         let stores = program[block].insts.iter().filter(|&inst| matches!(program[inst].op, Op::Store(_)));
-        let stores: Vec<_> = stores.map(|inst| (program[inst].operands[1], program.int(program[inst].operands[0]))).collect();
-        let last_constants = (0..stores.len()).filter(|&at| stores[at + 1..].iter().all(|later| later.0 != stores[at].0));
-        let mut paths = last_constants.filter_map(|at| Some((stores[at].0, subject.path(next, stores[at].0, stores[at].1?)?)));
-        let Some((_, (blocks, target))) = paths.find(|path| subject.is_plain_branch(block) && is_register(path.0)) else { continue };
-        let (copy, mut map) = (handles.functions[subject.function].append_block("cleanup"), ValueMap::default());
+        let stores: Vec<_> =
+            stores.map(|inst| (program[inst].operands[1], program.int(program[inst].operands[0]))).collect();
+        let last_constants =
+            (0..stores.len()).filter(|&at| stores[at + 1..].iter().all(|later| later.0 != stores[at].0));
+        let mut paths = last_constants
+            .filter_map(|at| Some((stores[at].0, subject.path(next, stores[at].0, stores[at].1?)?)));
+        let Some((_, (blocks, target))) =
+            paths.find(|path| subject.is_plain_branch(block) && is_register(path.0))
+        else {
+            continue;
+        };
+        let (copy, mut map) =
+            (handles.functions[subject.function].append_block("cleanup"), ValueMap::default());
         builder.position_at_end(copy);
-        for inst in blocks.iter().flat_map(|&block| program[block].insts.iter().filter(move |&inst| inst != program.terminator(block))) {
+        for inst in blocks.iter().flat_map(|&block| {
+            program[block].insts.iter().filter(move |&inst| inst != program.terminator(block))
+        }) {
             builder.clone_instruction(handles.insts[inst], &mut map);
         }
         let jump = builder.jump(handles.blocks[target]);
@@ -50,11 +62,17 @@ impl Subject<'_, '_> {
         let (program, mut blocks, mut found, mut size) = (self.program, Vec::new(), None, 0);
         loop {
             let is_obstacle = |inst: InstId| {
-                let overwrites = matches!(program[inst].op, Op::Store(_)) && program[inst].operands[1] == local;
-                overwrites || Marker::at(program, inst).is_some() || matches!(program[inst].op, Op::Alloca { .. })
+                let overwrites =
+                    matches!(program[inst].op, Op::Store(_)) && program[inst].operands[1] == local;
+                overwrites
+                    || Marker::at(program, inst).is_some()
+                    || matches!(program[inst].op, Op::Alloca { .. })
             };
             size += program[block].insts.len();
-            if size > MOST_COPIED || self.control.loops.headed_by(block).is_some() || program[block].insts.iter().any(is_obstacle) {
+            if size > MOST_COPIED
+                || self.control.loops.headed_by(block).is_some()
+                || program[block].insts.iter().any(is_obstacle)
+            {
                 return found;
             }
             blocks.push(block);
@@ -65,7 +83,10 @@ impl Subject<'_, '_> {
                 Op::Br if end.operands.is_empty() => successors[0],
                 Op::Br if is_decided => successors[usize::from(value == 0)],
                 Op::Switch(cases) if is_decided => {
-                    successors[cases.iter().position(|&case| program.int(case) == Some(value)).map_or(0, |at| at + 1)]
+                    successors[cases
+                        .iter()
+                        .position(|&case| program.int(case) == Some(value))
+                        .map_or(0, |at| at + 1)]
                 }
                 _ => return found,
             };

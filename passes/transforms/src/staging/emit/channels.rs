@@ -98,7 +98,11 @@ impl<'a, 'c> Channels<'a, 'c> {
             job.store(word, self.advance(cursor, 1), 0);
             return;
         }
-        let send = library_function(job.module, QUEUE_SEND, job.module.context().void_type().function(&[job.int(32), job.int(64)]));
+        let send = library_function(
+            job.module,
+            QUEUE_SEND,
+            job.module.context().void_type().function(&[job.int(32), job.int(64)]),
+        );
         job.builder.call(send, &[self.end(from, to), word]);
     }
 

@@ -56,7 +56,11 @@ pub fn emit<'c>(job: &Job<'_, 'c>, stages: &[Value<'c>], launch: Launch) {
     let outputs = body.outputs().map(|node| Slot::Output(Operand::Inst(body.nodes[node].inst)));
     let areas = (0..job.storage.0.len()).map(Slot::Area);
     let buffers = (0..job.versions().len()).flat_map(|at| [Slot::Buffer(at), Slot::Bytes(at)]);
-    outputs.chain(areas).chain([Slot::Exit]).chain(buffers).for_each(|slot| _ = job.frame.offset(body.program, slot));
+    outputs
+        .chain(areas)
+        .chain([Slot::Exit])
+        .chain(buffers)
+        .for_each(|slot| _ = job.frame.offset(body.program, slot));
     builder.position_before(function.blocks()[0].first_insertion_point());
     let progress = builder.alloca(job.int(64).array(PROGRESS_BYTES / 8));
     progress.set_name("pipeline.progress");
@@ -135,7 +139,8 @@ impl<'c> Launcher<'_, 'c> {
         self.resume(check);
         let buffers = self.buffers();
         let (areas, fits) = self.areas(&mut emitter, &buffers);
-        let fits = self.links().into_iter().fold(fits, |all, each| builder.binary(Opcode::LLVMAnd, all, each));
+        let fits =
+            self.links().into_iter().fold(fits, |all, each| builder.binary(Opcode::LLVMAnd, all, each));
         let is_safe = builder.binary(Opcode::LLVMAnd, emitter.guard(&job.partition.guard), fits);
         let (begin, call) = (self.function.append_block("pipeline.begin"), self.call);
         builder.branch(is_safe, begin, versions.original_entry);
@@ -242,18 +247,31 @@ impl<'c> Launcher<'_, 'c> {
     /// Whether each symbol that the pipeline needs from other files has been linked in.
     fn links(&self) -> Vec<Value<'c>> {
         let job = self.job;
-        let symbols = job.partition.marked.iter().flat_map(|marked| &marked.required).filter_map(|name| job.module.global(name));
+        let symbols = job
+            .partition
+            .marked
+            .iter()
+            .flat_map(|marked| &marked.required)
+            .filter_map(|name| job.module.global(name));
         symbols.map(|symbol| job.builder.compare(Predicate::Ne, symbol, job.pointer_type().zero())).collect()
     }
 
     /// The bytes for one iteration before each area and in all, and whether the inner loops are short enough.
-    fn areas(&self, emitter: &mut Emitter<'_, 'c>, buffers: &[[Value<'c>; 2]]) -> (Vec<Value<'c>>, Value<'c>) {
+    fn areas(
+        &self,
+        emitter: &mut Emitter<'_, 'c>,
+        buffers: &[[Value<'c>; 2]],
+    ) -> (Vec<Value<'c>>, Value<'c>) {
         let (job, builder) = (self.job, &self.job.builder);
         let (mut starts, mut fits) = (vec![job.word(0)], job.int(1).int(1));
         for area in &job.storage.0 {
             let mut end = starts[starts.len() - 1];
             if let Purpose::Version(at) = area.purpose {
-                end = builder.binary(Opcode::LLVMAdd, end, job.version_bytes(&job.versions()[at], buffers[at][1])[1]);
+                end = builder.binary(
+                    Opcode::LLVMAdd,
+                    end,
+                    job.version_bytes(&job.versions()[at], buffers[at][1])[1],
+                );
             }
             for (bytes, repeats) in &area.sizes {
                 let mut size = job.word(bytes * repeats.constant);
@@ -338,9 +356,12 @@ impl<'c> Launcher<'_, 'c> {
             // A stream may be locked by the caller, and a closed pipe is for its signal mask to answer.
             let streams =
                 if job.partition.reads_ahead { Conduct::INPUT } else { Conduct::INPUT | Conduct::OUTPUT };
-            let is_bound = conduct.intersects(Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO);
-            let is_bound = marked.and_then(|marked| marked.on_caller.get(number).copied()).unwrap_or(is_bound);
-            let prefers = conduct.intersects(streams | Conduct::STOPS) && marked.is_none_or(|marked| marked.locks_streams);
+            let is_bound =
+                conduct.intersects(Conduct::THREAD_BOUND | Conduct::VOLATILE | Conduct::USES_ERRNO);
+            let is_bound =
+                marked.and_then(|marked| marked.on_caller.get(number).copied()).unwrap_or(is_bound);
+            let prefers = conduct.intersects(streams | Conduct::STOPS)
+                && marked.is_none_or(|marked| marked.locks_streams);
             let flags = flag(job.partition.replicated[number], abi::REPLICATED)
                 | flag(is_bound, abi::ON_CALLER)
                 | flag(prefers, abi::PREFERS_CALLER);

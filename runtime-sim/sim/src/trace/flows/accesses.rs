@@ -75,16 +75,21 @@ impl<'c> Watcher<'_, 'c> {
     /// Whether it is a load or a store of a constant, or of a local that no loop shares.
     fn is_private(&self, id: InstId) -> bool {
         let program = self.program;
-        let (Op::Load(_) | Op::Store(_), Some(mut pointer)) = (&program[id].op, program[id].operands.last().copied()) else {
+        let (Op::Load(_) | Op::Store(_), Some(mut pointer)) =
+            (&program[id].op, program[id].operands.last().copied())
+        else {
             return false;
         };
         loop {
             pointer = match (pointer, program.constant(pointer)) {
-                (Operand::Inst(inst), _) if matches!(program[inst].op, Op::Gep(_)) => program[inst].operands[0],
+                (Operand::Inst(inst), _) if matches!(program[inst].op, Op::Gep(_)) => {
+                    program[inst].operands[0]
+                }
                 (_, Some(&ConstantKind::Offset { base, .. })) => base,
                 (Operand::Global(global), _) => return program[global].constant,
                 (Operand::Inst(local), _) if matches!(program[local].op, Op::Alloca { .. }) => {
-                    let is_mark = |user: &Value| user.named_callee().is_some_and(|callee| callee.name() == MARK);
+                    let is_mark =
+                        |user: &Value| user.named_callee().is_some_and(|callee| callee.name() == MARK);
                     return !self.handles.insts[local].used_by().iter().any(is_mark);
                 }
                 _ => return false,
@@ -102,7 +107,8 @@ impl<'c> Watcher<'_, 'c> {
     }
 
     fn filter(&self, writes: bool, bytes: u64) -> Value<'c> {
-        let (module, context, name) = (self.module, self.module.context(), format!("{FILTERS}.{writes}.{bytes}"));
+        let (module, context, name) =
+            (self.module, self.module.context(), format!("{FILTERS}.{writes}.{bytes}"));
         module.function(&name).unwrap_or_else(|| {
             let (event, builder) = (event_function(module), context.builder());
             let function = module.add_function(&name, event.symbol_type());
@@ -114,10 +120,12 @@ impl<'c> Watcher<'_, 'c> {
             let index = builder.call(least, &[function.params()[1], self.word(layout::FILTERED_BELOW)]);
             let place = builder.binary(Opcode::LLVMAdd, index, self.word(layout::FILTER.start));
             let ty = context.int_type(8 * bytes as u32);
-            let notes = builder.load_unaligned(ty, builder.cast(Opcode::LLVMIntToPtr, place, context.pointer_type()));
+            let notes =
+                builder.load_unaligned(ty, builder.cast(Opcode::LLVMIntToPtr, place, context.pointer_type()));
             let wanted = i128::from_le_bytes([if writes { WRITTEN } else { READ }; 16]);
             let wanted = ty.wide_int(wanted & (u128::MAX >> (128 - 8 * bytes)) as i128);
-            let is_known = builder.compare(Predicate::Eq, builder.binary(Opcode::LLVMAnd, notes, wanted), wanted);
+            let is_known =
+                builder.compare(Predicate::Eq, builder.binary(Opcode::LLVMAnd, notes, wanted), wanted);
             builder.branch(is_known, done, first).set_odds(1000, 1);
             builder.position_at_end(first);
             builder.call(event, &function.params());
@@ -131,7 +139,10 @@ impl<'c> Watcher<'_, 'c> {
     fn library_call(&mut self, id: InstId) {
         let (program, handle) = (self.program, self.handles.insts[id]);
         let memory = program[id].call().map(|call| call.attributes.memory).unwrap_or_default();
-        let pointers: Vec<_> = (0..).zip(program[id].arguments()).filter(|(_, value)| program.type_of(**value).is_pointer()).collect();
+        let pointers: Vec<_> = (0..)
+            .zip(program[id].arguments())
+            .filter(|(_, value)| program.type_of(**value).is_pointer())
+            .collect();
         // Stepping through the mathematics would take most of the time, to see only errno.
         if pointers.is_empty() && !memory.other().any() && !memory.inaccessible().any() {
             return handle.add_string_attribute(Position::Function, UNWATCHED, "");

@@ -59,14 +59,17 @@ impl<'c> Names<'c> {
         for id in program.bodies() {
             let is_inline = program[id].definition != Definition::Exact;
             names.functions.insert(handles.functions[id], (keys.function(id).to_owned(), is_inline));
-            names.variables.extend(keys.locals(id).into_iter().map(|(local, name)| (handles.insts[local], (name, None))));
+            names.variables.extend(
+                keys.locals(id).into_iter().map(|(local, name)| (handles.insts[local], (name, None))),
+            );
             names.calls.extend(keys.calls(id).into_iter().map(|(inst, call)| (handles.insts[inst], call)));
         }
         let is_variable = |&id: &GlobalId| {
             let global = &program[id];
             !global.constant && global.definition != Definition::Absent && !global.name.starts_with("llvm.")
         };
-        let variables: Vec<_> = program.globals.ids().iter().filter(is_variable).map(|id| (id, keys.global(id))).collect();
+        let variables: Vec<_> =
+            program.globals.ids().iter().filter(is_variable).map(|id| (id, keys.global(id))).collect();
         let mut namesakes = FxHashMap::<&Name, usize>::default();
         variables.iter().for_each(|(_, name)| *namesakes.entry(name).or_default() += 1);
         for (id, name) in &variables {
@@ -76,7 +79,8 @@ impl<'c> Names<'c> {
                 _ if global.section.is_some() => Some("it must stay in its section"),
                 _ => (namesakes[name] > 1).then_some("another variable has the same name and size"),
             };
-            let name = if global.thread_local { Name::ThreadLocal(global.name.clone()) } else { name.clone() };
+            let name =
+                if global.thread_local { Name::ThreadLocal(global.name.clone()) } else { name.clone() };
             names.variables.insert(handles.globals[*id], (name, fixed));
         }
         names
@@ -87,11 +91,14 @@ pub fn add(module: &mut Module, entry: &str) -> Result<(Census, Vec<Probe>), Err
     let names = Names::read(module);
     module.close(|name| name == entry);
     for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
-        if function.linkage() == Linkage::LLVMAvailableExternallyLinkage && function.name().starts_with("_Z") {
+        if function.linkage() == Linkage::LLVMAvailableExternallyLinkage && function.name().starts_with("_Z")
+        {
             function.set_linkage(Linkage::LLVMInternalLinkage);
         }
         if function.has_attribute(Position::Function, "optnone") {
-            ["optnone", "noinline"].iter().for_each(|name| function.remove_attribute(Position::Function, name));
+            ["optnone", "noinline"]
+                .iter()
+                .for_each(|name| function.remove_attribute(Position::Function, name));
         }
         // With `restrict`, an access could pass a mark.
         (0..function.params().len()).for_each(|at| function.remove_attribute(Position::Param(at), "noalias"));
@@ -109,7 +116,8 @@ pub fn add(module: &mut Module, entry: &str) -> Result<(Census, Vec<Probe>), Err
         marker.at_start(handles.blocks[block], Probe::Ending(program.terminator(block)));
     }
     keep_library_calls(&program, &handles);
-    let functions = program.bodies().map(|id| (id, names.functions[&handles.functions[id]].clone())).collect();
+    let functions =
+        program.bodies().map(|id| (id, names.functions[&handles.functions[id]].clone())).collect();
     let Marker { probes, variables, calls, .. } = marker;
     drop(analysis);
     Ok((Census { program, functions, loops, above, variables, calls }, probes))
@@ -117,20 +125,26 @@ pub fn add(module: &mut Module, entry: &str) -> Result<(Census, Vec<Probe>), Err
 
 /// These functions, and all from which a call may lead to one.
 fn callers(analysis: &Analysis, start: impl Iterator<Item = FuncId>) -> BTreeSet<FuncId> {
-    let (mut seen, mut pending) = (rustc_hash::FxHashSet::default(), Vec::from_iter(start.map(Callee::Function)));
+    let (mut seen, mut pending) =
+        (rustc_hash::FxHashSet::default(), Vec::from_iter(start.map(Callee::Function)));
     while let Some(callee) = pending.pop() {
         if seen.insert(callee) {
             pending.extend(analysis.calls.callers(callee));
         }
     }
-    seen.into_iter().filter_map(|callee| if let Callee::Function(id) = callee { Some(id) } else { None }).collect()
+    seen.into_iter()
+        .filter_map(|callee| if let Callee::Function(id) = callee { Some(id) } else { None })
+        .collect()
 }
 
 /// The pass must find the calls that the training saw, so none that takes a pointer may become another.
 fn keep_library_calls(program: &Program, handles: &Handles) {
     for (id, inst) in program.insts.iter() {
-        let is_library = |callee: FuncId| !program[callee].has_body() && program[callee].intrinsic().is_none();
-        if program.callee(id).is_some_and(is_library) && inst.arguments().iter().any(|&value| program.type_of(value).is_pointer()) {
+        let is_library =
+            |callee: FuncId| !program[callee].has_body() && program[callee].intrinsic().is_none();
+        if program.callee(id).is_some_and(is_library)
+            && inst.arguments().iter().any(|&value| program.type_of(value).is_pointer())
+        {
             handles.insts[id].remove_attribute(Position::Function, "builtin");
             handles.insts[id].add_attribute(Position::Function, "nobuiltin");
         }
@@ -150,12 +164,23 @@ struct Marker<'a, 'c> {
 }
 
 impl<'a, 'c> Marker<'a, 'c> {
-    fn new(module: &'a Module<'c>, handles: &'a Handles<'c>, analysis: &'a Analysis<'a>, names: &'a Names<'c>) -> Self {
+    fn new(
+        module: &'a Module<'c>,
+        handles: &'a Handles<'c>,
+        analysis: &'a Analysis<'a>,
+        names: &'a Names<'c>,
+    ) -> Self {
         let (context, builder) = (module.context(), module.context().builder());
-        let ty = context.void_type().function(&[context.int_type(64), context.pointer_type(), context.int_type(64)]);
+        let ty = context.void_type().function(&[
+            context.int_type(64),
+            context.pointer_type(),
+            context.int_type(64),
+        ]);
         let mark = module.add_function(MARK, ty);
         mark.set_linkage(Linkage::LLVMWeakAnyLinkage);
-        ["nounwind", "noinline", "nomerge"].iter().for_each(|name| mark.add_attribute(Position::Function, name));
+        ["nounwind", "noinline", "nomerge"]
+            .iter()
+            .for_each(|name| mark.add_attribute(Position::Function, name));
         builder.position_at_end(mark.append_block(""));
         builder.ret(None);
         let (probes, variables, calls) = Default::default();
@@ -184,7 +209,11 @@ impl<'a, 'c> Marker<'a, 'c> {
     fn mark_loops(&mut self) -> Vec<(MarkedLoop, u32)> {
         let (program, mut all) = (self.analysis.program, Vec::new());
         for function in program.bodies() {
-            all.extend(MarkedLoop::all(program, function, &self.analysis.evolution(function).control).into_iter().zip(0..));
+            all.extend(
+                MarkedLoop::all(program, function, &self.analysis.evolution(function).control)
+                    .into_iter()
+                    .zip(0..),
+            );
         }
         all.iter().enumerate().for_each(|(number, (marked, _))| self.mark_loop(number, marked));
         all
@@ -193,8 +222,11 @@ impl<'a, 'c> Marker<'a, 'c> {
     fn mark_loop(&mut self, number: usize, marked: &MarkedLoop) {
         let (program, handles) = (self.analysis.program, self.handles);
         let control = &self.analysis.evolution(marked.function).control;
-        let (header, assignment) = (control.loops[marked.id].header, Assignment::new(program, control, marked));
-        for &entry in control.cfg.predecessors[header].iter().filter(|&&from| !control.loops.contains(marked.id, from)) {
+        let (header, assignment) =
+            (control.loops[marked.id].header, Assignment::new(program, control, marked));
+        for &entry in
+            control.cfg.predecessors[header].iter().filter(|&&from| !control.loops.contains(marked.id, from))
+        {
             self.builder.position_before(handles.blocks[entry].terminator());
             let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
             self.emit(Probe::Enter(number), Some((self.builder.call(save, &[]), self.word(0))));
@@ -213,7 +245,8 @@ impl<'a, 'c> Marker<'a, 'c> {
         }
         self.at_start(handles.blocks[header], Probe::Iterate);
         for (from, to) in BTreeSet::from_iter(control.loops.exits(&control.cfg, marked.id)) {
-            let (branch, ends_in_call) = (program.terminator(from), program[program.terminator(from)].call().is_some());
+            let (branch, ends_in_call) =
+                (program.terminator(from), program[program.terminator(from)].call().is_some());
             let block = match ends_in_call {
                 true => handles.blocks[to],
                 false => handles.blocks[from].split_edge(handles.blocks[to], "", &self.builder),
@@ -225,13 +258,23 @@ impl<'a, 'c> Marker<'a, 'c> {
     fn mark_allocations(&mut self) {
         let (analysis, program, handles) = (self.analysis, self.analysis.program, self.handles);
         let allocates = |inst: InstId| {
-            program.callee(inst).is_some_and(|callee| !program[callee].has_body() && library::allocator(&program[callee].name).is_some())
+            program.callee(inst).is_some_and(|callee| {
+                !program[callee].has_body() && library::allocator(&program[callee].name).is_some()
+            })
         };
-        let allocating = callers(analysis, program.bodies().filter(|&id| program[id].insts.iter().any(allocates)));
-        for (inst, call) in program.insts.ids().iter().filter_map(|inst| Some((inst, self.names.calls.get(&handles.insts[inst])?))) {
+        let allocating =
+            callers(analysis, program.bodies().filter(|&id| program[id].insts.iter().any(allocates)));
+        for (inst, call) in program
+            .insts
+            .ids()
+            .iter()
+            .filter_map(|inst| Some((inst, self.names.calls.get(&handles.insts[inst])?)))
+        {
             let leads_on = match analysis.bodies_called(inst) {
                 Some(Callee::Function(callee)) => allocating.contains(&callee),
-                Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.iter().any(|body| allocating.contains(body)),
+                Some(Callee::Set(set)) => {
+                    analysis.calls.sets[set].bodies.iter().any(|body| allocating.contains(body))
+                }
                 None => false,
             };
             if program[inst].call().is_none_or(|call| call.must_tail) || !leads_on && !allocates(inst) {
@@ -241,15 +284,26 @@ impl<'a, 'c> Marker<'a, 'c> {
             self.before(handle, Probe::Push(number));
             match handle.next() {
                 Some(next) => self.before(next, Probe::Pop(number)),
-                None => handle.block().successors().into_iter().for_each(|to| self.at_start(to, Probe::Pop(number))),
+                None => handle
+                    .block()
+                    .successors()
+                    .into_iter()
+                    .for_each(|to| self.at_start(to, Probe::Pop(number))),
             }
-            let is_system = program[inst].location.is_some_and(|at| program.metadata.files[at.file].contains("/include/"));
+            let is_system = program[inst]
+                .location
+                .is_some_and(|at| program.metadata.files[at.file].contains("/include/"));
             let is_telling = !is_system && !analysis.is_allocator(program.function_of(inst));
             self.calls.push(Site { inst, call: call.clone(), allocates: allocates(inst), is_telling });
         }
     }
 
-    fn announce(&mut self, object: Object, (name, fixed): (Name, Option<&'static str>), range: (Value<'c>, Value<'c>)) {
+    fn announce(
+        &mut self,
+        object: Object,
+        (name, fixed): (Name, Option<&'static str>),
+        range: (Value<'c>, Value<'c>),
+    ) {
         self.emit(Probe::Variable(self.variables.len()), Some(range));
         self.variables.push(Variable { object, name, fixed });
     }
@@ -260,14 +314,19 @@ impl<'a, 'c> Marker<'a, 'c> {
             let known = self.variables.len();
             self.mark_locals(function, loops);
             for exit in program[function].insts.iter().filter(|&inst| matches!(program[inst].op, Op::Ret)) {
-                (known..self.variables.len()).for_each(|number| self.before(handles.insts[exit], Probe::Gone(number)));
+                (known..self.variables.len())
+                    .for_each(|number| self.before(handles.insts[exit], Probe::Gone(number)));
             }
         }
         let Some(start) = self.module.function(entry).filter(|entry| !entry.is_declaration()) else { return };
         self.builder.position_before(start.blocks()[0].first_insertion_point());
         for (id, global) in program.globals.iter() {
             if let Some(name) = self.names.variables.get(&handles.globals[id]) {
-                self.announce(Object::Global(id), name.clone(), (handles.globals[id], self.word(global.bytes.unwrap_or(0))));
+                self.announce(
+                    Object::Global(id),
+                    name.clone(),
+                    (handles.globals[id], self.word(global.bytes.unwrap_or(0))),
+                );
             }
         }
     }
@@ -276,11 +335,14 @@ impl<'a, 'c> Marker<'a, 'c> {
         let (program, handles) = (self.analysis.program, self.handles);
         let control = &self.analysis.evolution(function).control;
         for local in program[function].insts {
-            let (Op::Alloca { element_bytes }, handle) = (&program[local].op, handles.insts[local]) else { continue };
+            let (Op::Alloca { element_bytes }, handle) = (&program[local].op, handles.insts[local]) else {
+                continue;
+            };
             let Some(name) = self.names.variables.get(&handle).cloned() else { continue };
             self.builder.position_before(handle.next().expect("a local is no terminator"));
             let count = self.builder.resize(handle.operands()[0], self.word(0).ty());
-            let range = (handle, self.builder.binary(Opcode::LLVMMul, count, self.word(element_bytes.unwrap_or(0))));
+            let range =
+                (handle, self.builder.binary(Opcode::LLVMMul, count, self.word(element_bytes.unwrap_or(0))));
             let markers = handle.used_by().into_iter().filter(|user| user.is_lifetime_marker());
             if !matches!(name.0, Name::Scoped { .. }) {
                 self.announce(Object::Local(local), name, range);
@@ -288,8 +350,13 @@ impl<'a, 'c> Marker<'a, 'c> {
                 continue;
             }
             let mut own = loops.iter().map(|each| &each.0).filter(|marked| marked.function == function);
-            if own.any(|marked| marked.scoped_locals(program, control).contains(&local) && !marked.is_within_a_stage(program, control, local)) {
-                let is_start = |marker: &Value| marker.named_callee().is_some_and(|callee| callee.name().contains(".start"));
+            if own.any(|marked| {
+                marked.scoped_locals(program, control).contains(&local)
+                    && !marked.is_within_a_stage(program, control, local)
+            }) {
+                let is_start = |marker: &Value| {
+                    marker.named_callee().is_some_and(|callee| callee.name().contains(".start"))
+                };
                 for start in markers.filter(is_start) {
                     self.builder.position_before(start.next().expect("a marker is no terminator"));
                     self.announce(Object::Local(local), name.clone(), range);
@@ -298,7 +365,8 @@ impl<'a, 'c> Marker<'a, 'c> {
         }
         for param in program[function].params {
             let Some(bytes) = program[param].attributes.byval else { continue };
-            self.builder.position_before(handles.blocks[program[function].blocks.first()].first_insertion_point());
+            self.builder
+                .position_before(handles.blocks[program[function].blocks.first()].first_insertion_point());
             let name = Name::Other(format!("argument {}", program.show_operand(Operand::Param(param))));
             self.announce(Object::Copy(param), (name, None), (handles.params[param], self.word(bytes)));
         }

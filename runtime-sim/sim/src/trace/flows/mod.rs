@@ -30,9 +30,15 @@ enum Probe {
     Enter(usize),
     Iterate,
     /// `counts` at the last marker.
-    Stage { stage: usize, counts: bool },
+    Stage {
+        stage: usize,
+        counts: bool,
+    },
     /// The loop is left, as this stage decides at this branch.
-    Leave { stage: usize, branch: InstId },
+    Leave {
+        stage: usize,
+        branch: InstId,
+    },
     Ending(InstId),
     /// Address, bytes. By position in [`Census::variables`].
     Variable(usize),
@@ -41,7 +47,10 @@ enum Probe {
     Push(usize),
     Pop(usize),
     /// Address, bytes. From here on, instructions are those of the optimised program.
-    Access { inst: InstId, writes: bool },
+    Access {
+        inst: InstId,
+        writes: bool,
+    },
     /// Stack pointer. A library is called.
     Call(InstId),
     /// Address.

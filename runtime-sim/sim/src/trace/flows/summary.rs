@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::graph::Kind;
 use kerf_ir::memory::{Analysis, Callee, Object};
-use kerf_ir::stream::flows::{Buffer, Call, Dependence, FORMAT, Flows, LoopFlows, Name, Point, Role, StageFlows};
+use kerf_ir::stream::flows::{
+    Buffer, Call, Dependence, FORMAT, Flows, LoopFlows, Name, Point, Role, StageFlows,
+};
 use kerf_ir::stream::{MarkedLoop, functions_within, may_touch, scatters};
 use kerf_ir::{FuncId, InstId};
 
@@ -32,7 +34,12 @@ pub fn summarise(subject: &Subject, seen: Seen) -> Result<Training, Error> {
     let (census, analysis) = (&subject.census, Analysis::new(&subject.census.program));
     let listed = census.above.iter().map(|&function| (function, false)).collect();
     let mut summary = Summary { subject, census, analysis: &analysis, seen: &seen, listed };
-    let loops = census.loops.iter().enumerate().map(|(number, (marked, ordinal))| summary.of_loop(number, marked, *ordinal)).collect();
+    let loops = census
+        .loops
+        .iter()
+        .enumerate()
+        .map(|(number, (marked, ordinal))| summary.of_loop(number, marked, *ordinal))
+        .collect();
     // A file by itself cannot tell its static function from another's of the same name, except by the hash.
     let name = |function: FuncId| kerf_ir::stream::stem(&census.program[function].name);
     let names: BTreeSet<_> = summary.listed.keys().copied().map(name).collect();
@@ -65,10 +72,18 @@ impl Summary<'_> {
         let within = functions_within(self.analysis, marked.insts(program, control));
         self.listed.extend(within.iter().map(|&function| (function, true)));
         let mut buffers = Vec::<Buffer>::new();
-        for (at, each) in self.seen.buffers.iter().enumerate().filter(|(_, each)| each.marked_loop == number) {
+        for (at, each) in self.seen.buffers.iter().enumerate().filter(|(_, each)| each.marked_loop == number)
+        {
             let mut buffer = self.named(each.origin);
             self.add_facts(&mut buffer, each);
-            buffer.dependences = self.dependences(at as u32, &buffer.name, seen.longest >= LEAST_TO_TELL_THE_FIRST);
+            buffer.dependences =
+                self.dependences(at as u32, &buffer.name, seen.longest >= LEAST_TO_TELL_THE_FIRST);
+            if matches!(buffer.name, Name::ThreadLocal(_)) {
+                // Each thread's own will do as scratch storage, or while it is as it began.
+                let is_written = buffer.dependences.iter().any(|each| each.kind != Kind::Flow);
+                let differs = is_written || seen.changed.contains(&each.origin);
+                buffer.dependences.retain(|each| each.kind == Kind::Flow && (differs || each.from != Point::Before));
+            }
             if let Origin::Heap { context, .. } = each.origin {
                 for &call in &self.seen.contexts[context] {
                     self.listed.entry(program.function_of(self.census.calls[call].inst)).or_default();
@@ -82,7 +97,12 @@ impl Summary<'_> {
                 None => buffers.push(buffer),
             }
         }
-        for dead in seen.dead.iter().map(|&origin| self.named(origin)).filter(|dead| !matches!(dead.name, Name::Scoped { .. })) {
+        for dead in seen
+            .dead
+            .iter()
+            .map(|&origin| self.named(origin))
+            .filter(|dead| !matches!(dead.name, Name::Scoped { .. }))
+        {
             let at = buffers.iter().position(|known| known.name == dead.name).unwrap_or(buffers.len());
             buffers.extend((at == buffers.len()).then_some(dead));
             buffers[at].fixed = Some("it is sometimes gone when the loop begins".into());
@@ -111,7 +131,10 @@ impl Summary<'_> {
 
     fn named(&self, origin: Origin) -> Buffer {
         let (program, calls) = (&self.census.program, &self.census.calls);
-        let from = |call: usize| Object::Heap(calls[call].inst).describe(program);
+        let from = |call: usize| match calls[call].call.callee.starts_with("_Z") {
+            true => format!("memory allocated at {}", program.show_place(calls[call].inst)),
+            false => Object::Heap(calls[call].inst).describe(program),
+        };
         let site = |call: usize| {
             let Call { function, callee, ordinal } = &calls[call].call;
             format!("{function} {callee} {ordinal}")
@@ -123,16 +146,25 @@ impl Summary<'_> {
                 let buffer = Buffer::new(variable.name.clone(), variable.object.describe(program), 0);
                 return Buffer { fixed: variable.fixed.map(Into::into), ..buffer };
             }
-            Origin::Outer(at) => other(&format!("{} in an outer call", self.census.variables[at].object.describe(program))),
+            Origin::Outer(at) => {
+                other(&format!("{} in an outer call", self.census.variables[at].object.describe(program)))
+            }
             Origin::Heap { context, age } => {
                 let chain = &self.seen.contexts[context];
-                let telling = chain.iter().rfind(|&&call| calls[call].is_telling).unwrap_or(&chain[chain.len() - 1]);
-                let label = from(*telling) + &if age == 0 { String::new() } else { format!(" (the last but {age})") };
-                (Name::Heap { calls: chain.iter().map(|&call| calls[call].call.clone()).collect(), age }, label)
+                let telling =
+                    chain.iter().rfind(|&&call| calls[call].is_telling).unwrap_or(&chain[chain.len() - 1]);
+                let label =
+                    from(*telling) + &if age == 0 { String::new() } else { format!(" (the last but {age})") };
+                (
+                    Name::Heap { calls: chain.iter().map(|&call| calls[call].call.clone()).collect(), age },
+                    label,
+                )
             }
             Origin::Many(call) => (Name::Other(site(call)), format!("one of many blocks of {}", from(call))),
             Origin::Allocated(Some(call)) => (Name::Allocated(site(call)), from(call)),
-            Origin::Allocated(None) => (Name::Allocated("library".into()), "memory that a library allocates".into()),
+            Origin::Allocated(None) => {
+                (Name::Allocated("library".into()), "memory that a library allocates".into())
+            }
             Origin::Errno => (Name::Errno, "errno".into()),
             Origin::Library => other("a stream, or a library's state"),
             Origin::Output => other("standard output and error"),
@@ -142,8 +174,11 @@ impl Summary<'_> {
     }
 
     fn add_facts(&self, buffer: &mut Buffer, seen: &SeenBuffer) {
-        let described = |sites: &BTreeMap<usize, u32>| sites.iter().map(|(&stage, &site)| (stage, self.describe(site))).collect();
-        (buffer.bytes, buffer.pinned, buffer.untracked) = (seen.bytes, described(&seen.pinned), described(&seen.untracked));
+        let described = |sites: &BTreeMap<usize, u32>| {
+            sites.iter().map(|(&stage, &site)| (stage, self.describe(site))).collect()
+        };
+        (buffer.bytes, buffer.pinned, buffer.untracked) =
+            (seen.bytes, described(&seen.pinned), described(&seen.untracked));
         if let Some(site) = seen.freed.filter(|_| matches!(buffer.name, Name::Heap { .. })) {
             buffer.fixed = Some(format!("the {} frees it within the loop", self.describe(site)));
         }
@@ -162,13 +197,32 @@ impl Summary<'_> {
         for Record { finding, write_site, read_site, bytes, .. } in records() {
             let span = if has_offsets { reach[&(finding.site, finding.to)] } else { [0, 1] };
             let mut add = |kind, from, carried, site| {
-                let places = [if from == Point::Before { String::new() } else { self.describe(site) }, self.describe(finding.site)];
+                let places = [
+                    if from == Point::Before { String::new() } else { self.describe(site) },
+                    self.describe(finding.site),
+                ];
                 let first_only = kind == Kind::Flow && finding.from_first && tells_first;
-                all.push(Dependence { kind, from, to: finding.to, carried, first_only, span, bytes: *bytes, places });
+                all.push(Dependence {
+                    kind,
+                    from,
+                    to: finding.to,
+                    carried,
+                    first_only,
+                    span,
+                    bytes: *bytes,
+                    places,
+                });
             };
-            add(if finding.writes { Kind::Output } else { Kind::Flow }, finding.from, finding.carried, *write_site);
+            add(
+                if finding.writes { Kind::Output } else { Kind::Flow },
+                finding.from,
+                finding.carried,
+                *write_site,
+            );
             for (readers, carried) in finding.readers.into_iter().zip([true, false]) {
-                (0..16).filter(|stage| readers >> stage & 1 != 0).for_each(|stage| add(Kind::Anti, Point::Stage(stage), carried, *read_site));
+                (0..16)
+                    .filter(|stage| readers >> stage & 1 != 0)
+                    .for_each(|stage| add(Kind::Anti, Point::Stage(stage), carried, *read_site));
             }
         }
         all.retain(|each| match name {
@@ -181,7 +235,13 @@ impl Summary<'_> {
     }
 
     /// Which functions may touch the buffer is proved, on the whole program, so a new path needs no training.
-    fn add_functions(&self, buffer: &mut Buffer, origin: Origin, within: &BTreeSet<FuncId>, marked: &MarkedLoop) {
+    fn add_functions(
+        &self,
+        buffer: &mut Buffer,
+        origin: Origin,
+        within: &BTreeSet<FuncId>,
+        marked: &MarkedLoop,
+    ) {
         let (analysis, program) = (self.analysis, &self.census.program);
         let (objects, makers): (Vec<_>, Vec<_>) = match origin {
             Origin::Heap { context, .. } => {
@@ -200,12 +260,15 @@ impl Summary<'_> {
         for &function in within.iter().chain([&marked.function]) {
             let memory = analysis.function(function);
             let touches = |&inst: &InstId| {
-                let mut accesses = memory.own_accesses(inst).into_iter().filter(|access| access.place.is_some());
-                accesses.any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
+                let mut accesses =
+                    memory.own_accesses(inst).into_iter().filter(|access| access.place.is_some());
+                accesses
+                    .any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
             };
             let touching: Vec<_> = memory.insts().filter(touches).collect();
             if let Some(&inst) = touching.iter().find(|&&inst| scatters(program, inst)) {
-                buffer.fixed = Some(format!("the {} may reach it through a vector of pointers", program.describe(inst)));
+                buffer.fixed =
+                    Some(format!("the {} may reach it through a vector of pointers", program.describe(inst)));
             }
             if !touching.is_empty() && within.contains(&function) {
                 buffer.redirected.insert(self.key(function));
@@ -213,11 +276,14 @@ impl Summary<'_> {
             }
         }
         // The copy of an inline function that counts is that of its caller's file.
-        let (mut seen, mut pending) = (rustc_hash::FxHashSet::default(), Vec::from_iter(pending.into_iter().map(Callee::Function)));
+        let (mut seen, mut pending) =
+            (rustc_hash::FxHashSet::default(), Vec::from_iter(pending.into_iter().map(Callee::Function)));
         while let Some(callee) = pending.pop() {
             match callee {
                 Callee::Function(function) if !self.listed.contains_key(&function) => {}
-                Callee::Function(function) if !self.census.functions[&function].1 => _ = buffer.required.insert(self.key(function)),
+                Callee::Function(function) if !self.census.functions[&function].1 => {
+                    _ = buffer.required.insert(self.key(function))
+                }
                 _ if seen.insert(callee) => pending.extend(analysis.calls.callers(callee)),
                 _ => {}
             }

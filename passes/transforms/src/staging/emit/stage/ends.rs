@@ -111,7 +111,8 @@ impl<'a, 'c> Stage<'a, 'c> {
         self.open(block);
         self.close_versions();
         let closing = job.partition.leaves_late().then(|| job.partition.stages() - 1);
-        if let Some(number) = body.exits.iter().position(|&other| other == exit).filter(|_| self.number == closing.unwrap_or(0))
+        if let Some(number) =
+            body.exits.iter().position(|&other| other == exit).filter(|_| self.number == closing.unwrap_or(0))
         {
             job.store(job.word(number as u64), self.frame, self.slot(Slot::Exit));
         }
@@ -119,8 +120,9 @@ impl<'a, 'c> Stage<'a, 'c> {
             body.leaving(exit).filter_map(|(_, value)| Some((body.node_of(value)?, value))).collect();
         outputs.sort_unstable();
         outputs.dedup();
-        for (node, output) in
-            outputs.into_iter().filter(|output| closing.unwrap_or(job.partition.stage_of[output.0]) == self.number)
+        for (node, output) in outputs
+            .into_iter()
+            .filter(|output| closing.unwrap_or(job.partition.stage_of[output.0]) == self.number)
         {
             let value = self.values.value(job.handle(node));
             match self.reduction(node) {

@@ -129,9 +129,12 @@ impl<'c> Stage<'_, 'c> {
     /// A value from before the loop, as it is there.
     fn input(&self, value: Operand) -> Value<'c> {
         let original = self.job.handles.value(value);
-        let is_own = |local| self.job.partition.marked.as_ref().is_some_and(|marked| marked.locals.contains(&local));
+        let is_own =
+            |local| self.job.partition.marked.as_ref().is_some_and(|marked| marked.locals.contains(&local));
         match value {
-            Operand::Inst(local) if is_own(local) => self.channels.at_entry(|| self.job.builder.copy(original)),
+            Operand::Inst(local) if is_own(local) => {
+                self.channels.at_entry(|| self.job.builder.copy(original))
+            }
             Operand::Inst(_) | Operand::Param(_) => self
                 .channels
                 .at_entry(|| self.job.load(original.ty(), self.frame, self.slot(Slot::Input(value)))),
@@ -332,8 +335,8 @@ impl<'c> Stage<'_, 'c> {
             None => {}
         }
         if !self.runs(branch) {
-            let target =
-                job.layout.view(body, self.number).post_dominator[block].expect("every stage follows what may end an iteration");
+            let target = job.layout.view(body, self.number).post_dominator[block]
+                .expect("every stage follows what may end an iteration");
             job.builder.jump(self.firsts[target]);
             return;
         }

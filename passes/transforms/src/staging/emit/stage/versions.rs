@@ -29,7 +29,11 @@ impl<'c> Job<'_, 'c> {
     }
 
     /// The bytes of a version, which is aligned as the original is and has room to point past; and with its marks.
-    pub(in crate::staging::emit) fn version_bytes(&self, version: &Version, bytes: Value<'c>) -> [Value<'c>; 2] {
+    pub(in crate::staging::emit) fn version_bytes(
+        &self,
+        version: &Version,
+        bytes: Value<'c>,
+    ) -> [Value<'c>; 2] {
         let padded = self.builder.binary(Opcode::LLVMAdd, bytes, self.word(2 * ALIGNMENT - 1));
         let own = self.builder.binary(Opcode::LLVMAnd, padded, self.word(!(ALIGNMENT - 1)));
         let copies = 1 + u64::from(version.uses.iter().any(|each| each.marks));
@@ -40,7 +44,10 @@ impl<'c> Job<'_, 'c> {
 impl<'a, 'c> Stage<'a, 'c> {
     fn uses(&self) -> impl Iterator<Item = (&'a Version, &'a Use)> + use<'a> {
         let (marked, number) = (self.job.partition.marked.as_ref(), self.number);
-        marked.into_iter().flat_map(|marked| &marked.versions).map(move |version| (version, &version.uses[number]))
+        marked
+            .into_iter()
+            .flat_map(|marked| &marked.versions)
+            .map(move |version| (version, &version.uses[number]))
     }
 
     fn locate(&self, at: usize, index: Value<'c>) -> Located<'c> {
@@ -49,23 +56,35 @@ impl<'a, 'c> Stage<'a, 'c> {
             let base = job.load(job.pointer_type(), self.frame, self.slot(Slot::Buffer(at)));
             let bytes = job.load(job.int(64), self.frame, self.slot(Slot::Bytes(at)));
             let address = builder.cast(Opcode::LLVMPtrToInt, base, job.int(64));
-            let area = self.channels.area(job.storage.area(Purpose::Version(at)).expect("each version has one"));
-            let first = builder.moved(area, builder.binary(Opcode::LLVMAnd, address, job.word(ALIGNMENT - 1)));
+            let area =
+                self.channels.area(job.storage.area(Purpose::Version(at)).expect("each version has one"));
+            let first =
+                builder.moved(area, builder.binary(Opcode::LLVMAnd, address, job.word(ALIGNMENT - 1)));
             (base, bytes, first, job.version_bytes(&job.versions()[at], bytes))
         });
-        Located { base, bytes, copy: builder.moved(first, builder.binary(Opcode::LLVMMul, index, stride)), to_marks }
+        Located {
+            base,
+            bytes,
+            copy: builder.moved(first, builder.binary(Opcode::LLVMMul, index, stride)),
+            to_marks,
+        }
     }
 
     fn perform(&self, located: Located<'c>, (what, span): (Move, [u64; 2])) {
         let (job, builder) = (self.job, &self.job.builder);
         let least = job.module.intrinsic("llvm.umin", &[job.int(64)]);
         let [start, end] = span.map(|offset| builder.call(least, &[job.word(offset), located.bytes]));
-        let (bytes, [original, copy]) =
-            (builder.binary(Opcode::LLVMSub, end, start), [located.base, located.copy].map(|base| builder.moved(base, start)));
+        let (bytes, [original, copy]) = (
+            builder.binary(Opcode::LLVMSub, end, start),
+            [located.base, located.copy].map(|base| builder.moved(base, start)),
+        );
         let marks = || builder.moved(copy, located.to_marks);
         match what {
             Move::ClearMarks => builder.memset(marks(), job.int(8).zero(), bytes),
-            Move::Merge => builder.call(runtime::declare(job.module, "kerf_v1_pipeline_merge"), &[original, copy, marks(), bytes]),
+            Move::Merge => builder.call(
+                runtime::declare(job.module, "kerf_v1_pipeline_merge"),
+                &[original, copy, marks(), bytes],
+            ),
             Move::Load => builder.memcpy(copy, original, bytes),
             Move::Store => builder.memcpy(original, copy, bytes),
         };
@@ -77,18 +96,26 @@ impl<'a, 'c> Stage<'a, 'c> {
         if self.number != 0 || job.versions().iter().all(|version| version.seeds.is_empty()) {
             return;
         }
-        let is_seeding = builder.compare(Predicate::Eq, self.turn_word(offset_of!(Turn, iterations)), job.word(0));
+        let is_seeding =
+            builder.compare(Predicate::Eq, self.turn_word(offset_of!(Turn, iterations)), job.word(0));
         self.when(is_seeding, "seed", |stage| {
-            let (before, [again, after]) = (builder.block(), ["seed.next", "seeded"].map(|name| stage.function.append_block(name)));
+            let (before, [again, after]) =
+                (builder.block(), ["seed.next", "seeded"].map(|name| stage.function.append_block(name)));
             builder.jump(again);
             stage.open(again);
             let index = builder.phi(job.int(64));
-            for (at, version) in job.versions().iter().enumerate().filter(|(_, version)| !version.seeds.is_empty()) {
+            for (at, version) in
+                job.versions().iter().enumerate().filter(|(_, version)| !version.seeds.is_empty())
+            {
                 let located = stage.locate(at, index);
                 version.seeds.iter().for_each(|&span| stage.perform(located, (Move::Load, span)));
             }
             let next = builder.binary(Opcode::LLVMAdd, index, job.word(1));
-            builder.branch(builder.compare(Predicate::Eq, next, stage.turn_word(offset_of!(Turn, capacity))), after, again);
+            builder.branch(
+                builder.compare(Predicate::Eq, next, stage.turn_word(offset_of!(Turn, capacity))),
+                after,
+                again,
+            );
             index.set_incoming([(job.word(0), before), (next, again)]);
             stage.open(after);
             Some(GOES_ON)
@@ -124,7 +151,8 @@ impl<'a, 'c> Stage<'a, 'c> {
             }
             self.windows.push(window);
         }
-        self.early = self.function.blocks().into_iter().filter(|block| block.first_instruction().is_some()).collect();
+        self.early =
+            self.function.blocks().into_iter().filter(|block| block.first_instruction().is_some()).collect();
         let rest = self.function.append_block("versioned");
         self.start = Some(builder.jump(rest));
         self.open(rest);
@@ -139,7 +167,10 @@ impl<'a, 'c> Stage<'a, 'c> {
     /// Once the function is whole.
     pub(super) fn redirect(&self) {
         let (job, builder) = (self.job, &self.job.builder);
-        let (Some(table), Some(start), Some(marked)) = (self.table(), self.start, &job.partition.marked) else { return };
+        let (Some(table), Some(start), Some(marked)) = (self.table(), self.start, &job.partition.marked)
+        else {
+            return;
+        };
         Redirector::new(job.module, job.body.program, &self.windows, start, &self.early)
             .redirect(&self.clones, |callee| marked.libraries.contains(&callee));
         // A stage that waits to end the program runs others meanwhile, on the same thread.
@@ -148,7 +179,13 @@ impl<'a, 'c> Stage<'a, 'c> {
         let (saved, bytes) = (builder.alloca(ty), job.word(8 * ty.length()));
         builder.memcpy(saved, own, bytes);
         builder.memset(own, job.int(8).zero(), bytes);
-        for end in self.function.blocks().into_iter().map(|block| block.terminator()).filter(|end| end.opcode() == Opcode::LLVMRet) {
+        for end in self
+            .function
+            .blocks()
+            .into_iter()
+            .map(|block| block.terminator())
+            .filter(|end| end.opcode() == Opcode::LLVMRet)
+        {
             builder.position_before(end);
             builder.memcpy(own, saved, bytes);
         }

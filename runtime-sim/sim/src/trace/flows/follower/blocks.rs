@@ -21,7 +21,10 @@ pub enum Origin {
     Variable(usize),
     /// The same local in an outer call of its function.
     Outer(usize),
-    Heap { context: usize, age: u32 },
+    Heap {
+        context: usize,
+        age: u32,
+    },
     /// From before the loop, and one of too many, or from too deep.
     Many(usize),
     /// By the loop: by this call, or within a library.
@@ -74,19 +77,37 @@ pub struct Blocks {
 impl Blocks {
     pub fn new(variables: usize) -> Self {
         let (by_start, stack, contexts, context_numbers, buffers, young) = Default::default();
-        Self { by_start, latest: vec![None; variables], stack, contexts, context_numbers, buffers, young, generation: 1 }
+        Self {
+            by_start,
+            latest: vec![None; variables],
+            stack,
+            contexts,
+            context_numbers,
+            buffers,
+            young,
+            generation: 1,
+        }
     }
 
     /// A pipeline would take what is `dead` for its buffer.
     pub fn begin_visit(&mut self, stack: u64, dead: &mut BTreeSet<Origin>) {
         self.generation += 1;
         // Exceptions and jumps end frames without a word.
-        let ended: Vec<_> = self.by_start.range(layout::STACK.start..stack.max(layout::STACK.start)).map(|block| *block.0).collect();
+        let ended: Vec<_> = self
+            .by_start
+            .range(layout::STACK.start..stack.max(layout::STACK.start))
+            .map(|block| *block.0)
+            .collect();
         ended.into_iter().for_each(|start| self.remove(start));
-        let gone = self.latest.iter().enumerate().filter(|(_, latest)| latest.is_some_and(|latest| !latest.1));
+        let gone =
+            self.latest.iter().enumerate().filter(|(_, latest)| latest.is_some_and(|latest| !latest.1));
         dead.extend(gone.map(|(variable, _)| Origin::Variable(variable)));
         for (context, known) in self.contexts.iter().enumerate().filter(|(_, known)| known.freed != 0) {
-            dead.extend((0..MOST_AGES).filter(|age| known.freed >> age & 1 != 0).map(|age| Origin::Heap { context, age }));
+            dead.extend(
+                (0..MOST_AGES)
+                    .filter(|age| known.freed >> age & 1 != 0)
+                    .map(|age| Origin::Heap { context, age }),
+            );
         }
     }
 
@@ -98,7 +119,9 @@ impl Blocks {
     fn remove(&mut self, start: u64) {
         self.generation += 1;
         match self.by_start.remove(&start) {
-            Some(Block { origin: Origin::Variable(variable), .. }) if self.latest[variable] == Some((start, true)) => {
+            Some(Block { origin: Origin::Variable(variable), .. })
+                if self.latest[variable] == Some((start, true)) =>
+            {
                 self.latest[variable] = Some((start, false));
             }
             Some(Block { origin: Origin::Heap { context, .. }, serial, .. }) => {
@@ -117,7 +140,9 @@ impl Blocks {
         let below = self.by_start.range(..=address).next_back();
         if let Some((&start, block)) = below.filter(|(_, block)| address < block.end) {
             let origin = match block.origin {
-                Origin::Variable(variable) if self.latest[variable] != Some((start, true)) => Origin::Outer(variable),
+                Origin::Variable(variable) if self.latest[variable] != Some((start, true)) => {
+                    Origin::Outer(variable)
+                }
                 Origin::Heap { context, .. } => match self.contexts[context].count - 1 - block.serial {
                     age if age < MOST_AGES.into() => Origin::Heap { context, age: age as u32 },
                     _ => Origin::Many(telling(&self.contexts[context].calls)),
@@ -169,9 +194,19 @@ impl Follower<'_> {
             return;
         }
         let overlaps = |block: &(&u64, &Block)| block.1.end > range.start;
-        let covered: Vec<_> = self.blocks.by_start.range(..range.end).rev().take_while(overlaps).map(|block| *block.0).collect();
+        let covered: Vec<_> = self
+            .blocks
+            .by_start
+            .range(..range.end)
+            .rev()
+            .take_while(overlaps)
+            .map(|block| *block.0)
+            .collect();
         covered.into_iter().for_each(|start| self.blocks.remove(start));
         self.memory.forget(range.clone());
+        if matches!(self.subject.census.variables[variable].name, Name::ThreadLocal(_)) {
+            self.thread_locals.push((variable, range.start, engine::bytes_at(range.clone())));
+        }
         self.blocks.latest[variable] = Some((range.start, true));
         self.blocks.insert(range, Origin::Variable(variable), 0);
     }

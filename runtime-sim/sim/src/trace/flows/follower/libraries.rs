@@ -60,7 +60,8 @@ impl Libraries {
             Some(Manner {
                 reads,
                 writes,
-                lists_streams: ["fopen", "fopen64", "fdopen", "fclose", "tmpfile", "tmpfile64"].contains(&name),
+                lists_streams: ["fopen", "fopen64", "fdopen", "fclose", "tmpfile", "tmpfile64"]
+                    .contains(&name),
                 reports_errno: ["perror", "warn", "vwarn"].contains(&name),
                 reports_end: library::reports_end(name),
                 exact: library::exact_write(name).map(|write| write.0),
@@ -91,27 +92,38 @@ impl Follower<'_> {
         self.libraries.latest = site;
         let manner = self.libraries.manners[site as usize];
         if let Some(stage) = self.stage() {
-            (stage.reads, stage.writes) = (stage.reads || manner.reads, stage.writes.or(manner.writes.then_some(site)));
+            (stage.reads, stage.writes) =
+                (stage.reads || manner.reads, stage.writes.or(manner.writes.then_some(site)));
         }
     }
 
     pub(super) fn add_argument(&mut self, position: usize, address: u64) {
         let place = self.locate(address);
         if self.could_have_versions(&place) {
-            self.libraries.calls.last_mut().into_iter().for_each(|call| call.arguments.push((position, place.clone())));
+            self.libraries
+                .calls
+                .last_mut()
+                .into_iter()
+                .for_each(|call| call.arguments.push((position, place.clone())));
         }
     }
 
     pub(super) fn end_call(&mut self) {
-        let Some(call) = self.libraries.calls.pop().filter(|call| !self.libraries.manners[call.site as usize].reports_end) else {
+        let Some(call) =
+            self.libraries.calls.pop().filter(|call| !self.libraries.manners[call.site as usize].reports_end)
+        else {
             return;
         };
         for address in call.stored {
             if layout::HEAP.contains(&address) && !self.blocks.holds(address) {
                 continue;
             }
-            let value = engine::word_at(address);
-            for (_, place) in call.arguments.iter().filter(|(_, place)| (place.range.start..=place.range.end).contains(&value)) {
+            let value = u64::from_ne_bytes(engine::bytes_at(address..address + 8).try_into().unwrap_or_default());
+            for (_, place) in call
+                .arguments
+                .iter()
+                .filter(|(_, place)| (place.range.start..=place.range.end).contains(&value))
+            {
                 self.pin(place, call.site);
             }
         }
@@ -125,7 +137,11 @@ impl Follower<'_> {
 
     pub(super) fn library_access(&mut self, range: Range<u64>, writes: bool) {
         let site = self.libraries.site();
-        let in_own_frame = self.libraries.calls.last().is_some_and(|call| (layout::STACK.start..call.stack).contains(&range.start));
+        let in_own_frame = self
+            .libraries
+            .calls
+            .last()
+            .is_some_and(|call| (layout::STACK.start..call.stack).contains(&range.start));
         if range.is_empty() || in_own_frame {
             return;
         }
@@ -137,9 +153,13 @@ impl Follower<'_> {
             return;
         };
         let (place, manner) = (self.place(site, range.start), self.libraries.manners[site as usize]);
-        if let Some(call) = self.libraries.calls.last_mut().filter(|call| writes && !call.arguments.is_empty()) {
+        if let Some(call) =
+            self.libraries.calls.last_mut().filter(|call| writes && !call.arguments.is_empty())
+        {
             let words = (range.start.next_multiple_of(8)..range.end.saturating_sub(7)).step_by(8);
-            call.stored.extend(words.take_while(|_| range.end - range.start <= MOST_STORED && manner.exact.is_none()));
+            call.stored.extend(
+                words.take_while(|_| range.end - range.start <= MOST_STORED && manner.exact.is_none()),
+            );
         }
         let Some(buffer) = place.buffer.map(|buffer| buffer as usize) else { return };
         match self.seen.buffers[buffer].origin {
@@ -151,7 +171,10 @@ impl Follower<'_> {
             _ if self.could_have_versions(&place) => {
                 let mut arguments = self.libraries.calls.last().into_iter().flat_map(|call| &call.arguments);
                 let is_given = arguments.clone().any(|argument| argument.1.buffer == place.buffer);
-                if writes && !arguments.any(|argument| argument.1.buffer == place.buffer && Some(argument.0) == manner.exact) {
+                if writes
+                    && !arguments
+                        .any(|argument| argument.1.buffer == place.buffer && Some(argument.0) == manner.exact)
+                {
                     self.seen.buffers[buffer].untracked.entry(visit.stage).or_insert(site);
                 }
                 if !is_given {
@@ -166,7 +189,10 @@ impl Follower<'_> {
     }
 
     pub(super) fn use_resource(&mut self, resource: Resource, how: Use) {
-        let (site, origin) = (self.libraries.site(), if resource == Resource::Output { Origin::Output } else { Origin::Files });
+        let (site, origin) = (
+            self.libraries.site(),
+            if resource == Resource::Output { Origin::Output } else { Origin::Files },
+        );
         let Some(stage) = self.stage() else { return };
         stage.reads |= matches!(how, Use::Read | Use::Advance(true));
         stage.writes = stage.writes.or((how == Use::Write).then_some(site));

@@ -75,7 +75,14 @@ pub struct Memory {
 impl Memory {
     pub fn new(filter: Filter, sites: usize) -> Self {
         let (notes, records, record_numbers) = Default::default();
-        Self { shadow: Shadow::new(), filter, notes, habits: vec![Habit::default(); sites], records, record_numbers }
+        Self {
+            shadow: Shadow::new(),
+            filter,
+            notes,
+            habits: vec![Habit::default(); sites],
+            records,
+            record_numbers,
+        }
     }
 
     pub fn clear_filter(&mut self) {
@@ -109,7 +116,11 @@ impl Memory {
 
     pub fn forget(&mut self, range: Range<u64>) {
         self.shadow.forget(range.clone());
-        self.filter.of(range).into_iter().filter(|notes| notes.len() <= PAGE as usize).for_each(|notes| notes.fill(0));
+        self.filter
+            .of(range)
+            .into_iter()
+            .filter(|notes| notes.len() <= PAGE as usize)
+            .for_each(|notes| notes.fill(0));
     }
 }
 
@@ -120,7 +131,8 @@ impl Cell {
             self.earlier = if self.read < visit.first { 0 } else { self.earlier | self.current };
             (self.current, self.read) = (0, now);
         }
-        let (own, is_own) = (1 << visit.stage, self.written == now && usize::from(self.writer) == visit.stage);
+        let (own, is_own) =
+            (1 << visit.stage, self.written == now && usize::from(self.writer) == visit.stage);
         let from = if self.written < visit.first { Point::Before } else { Point::Stage(self.writer.into()) };
         if writes {
             let readers = [std::mem::take(&mut self.earlier), std::mem::take(&mut self.current) & !own];
@@ -174,7 +186,11 @@ impl Follower<'_> {
         match visit {
             Some(_) if place.buffer.is_none() => return,
             None if writes => return shadow.forget(range),
-            None if (range.start / PAGE..range.end.div_ceil(PAGE)).all(|page| shadow.is_blank(page * PAGE)) => return,
+            None if (range.start / PAGE..range.end.div_ceil(PAGE))
+                .all(|page| shadow.is_blank(page * PAGE)) =>
+            {
+                return;
+            }
             _ => {}
         }
         shadow.update_runs(range, |cell, run| {
@@ -194,12 +210,23 @@ impl Follower<'_> {
                 known.bytes += run.end - run.start;
             };
             let (from, to) = (Point::Stage(before.writer.into()), Point::After);
-            let finding = Finding { site, buffer: before.buffer, writes, to, from, carried: false, from_first: false, readers: [0; 2] };
+            let finding = Finding {
+                site,
+                buffer: before.buffer,
+                writes,
+                to,
+                from,
+                carried: false,
+                from_first: false,
+                readers: [0; 2],
+            };
             if !writes && before.written != 0 && visit.is_none_or(|visit| before.written < visit.first) {
                 record(finding);
             }
             let Some((visit, buffer)) = visit.zip(place.buffer) else { return };
-            if let Some((from, readers)) = cell.access(visit, now, site, writes).filter(|_| !(writes && visit.is_ending)) {
+            if let Some((from, readers)) =
+                cell.access(visit, now, site, writes).filter(|_| !(writes && visit.is_ending))
+            {
                 let carried = from != Point::Before && before.written != now;
                 let from_first = carried && before.written == visit.first;
                 record(Finding { buffer, to: visit.point(), from, carried, from_first, readers, ..finding });

@@ -40,6 +40,8 @@ pub struct SeenLoop {
     pub stages: Vec<SeenStage>,
     /// What had been made and was gone again when the loop began.
     pub dead: BTreeSet<Origin>,
+    /// The thread-local variables that were not as a new thread has them.
+    pub changed: BTreeSet<Origin>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -84,6 +86,8 @@ pub struct Follower<'a> {
     blocks: Blocks,
     memory: Memory,
     libraries: Libraries,
+    /// Each thread-local variable, where it is, and what it held at first.
+    thread_locals: Vec<(usize, u64, Vec<u8>)>,
     seen: Seen,
 }
 
@@ -105,6 +109,7 @@ impl<'a> Follower<'a> {
             blocks: Blocks::new(subject.census.variables.len()),
             memory: Memory::new(filter, subject.probes.len()),
             libraries: Libraries::new(subject),
+            thread_locals: Vec::new(),
             seen: Seen { loops, ..Seen::default() },
         }
     }
@@ -132,6 +137,10 @@ impl<'a> Follower<'a> {
         }
         self.end_step();
         self.blocks.begin_visit(stack, &mut self.seen.loops[marked_loop].dead);
+        for (variable, start, first) in &self.thread_locals {
+            let is_changed = engine::bytes_at(*start..start + first.len() as u64) != *first;
+            self.seen.loops[marked_loop].changed.extend(is_changed.then_some(Origin::Variable(*variable)));
+        }
         let (first, since) = (self.iteration.saturating_add(1), engine::time::cycles());
         self.visit = Some(Visit { marked_loop, first, stage: 0, is_ending: false, completed: 0, since });
     }
@@ -143,7 +152,8 @@ impl<'a> Follower<'a> {
         let Some(visit) = &mut self.visit else { return };
         (visit.stage, visit.completed) = (stage, visit.completed + u64::from(counts));
         let seen = &mut self.seen.loops[visit.marked_loop];
-        (seen.iterations, seen.longest) = (seen.iterations + u64::from(counts), seen.longest.max(visit.completed));
+        (seen.iterations, seen.longest) =
+            (seen.iterations + u64::from(counts), seen.longest.max(visit.completed));
     }
 
     fn steer(&mut self, probe: Probe) {
@@ -226,7 +236,11 @@ impl Observer for Follower<'_> {
         if let Some(visit) = self.visit.filter(|visit| !visit.is_ending) {
             let (marked, _) = &self.subject.census.loops[visit.marked_loop];
             let last = marked.markers[marked.markers.len() - 1].inst;
-            self.seen.loops[visit.marked_loop].stages.last_mut().into_iter().for_each(|stage| stage.leaves = Some(last));
+            self.seen.loops[visit.marked_loop]
+                .stages
+                .last_mut()
+                .into_iter()
+                .for_each(|stage| stage.leaves = Some(last));
         }
         self.seen.records = std::mem::take(&mut self.memory.records);
         self.seen.contexts = self.blocks.contexts.iter().map(|context| context.calls.clone()).collect();

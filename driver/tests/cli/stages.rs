@@ -1,0 +1,176 @@
+//! `stages`: training, the stream graph, the check, and pipelined programs against their sequential builds.
+
+use crate::support::{Scratch, assert_snapshot};
+
+/// `alike COMMAND` runs a command on the sequential build and on each of `$builds`, with `run` as the program.
+const HELPERS: &str = r#"
+    set -e; exec < /dev/null; export KERF_PIPELINE_LOG=log; header=$(kerf runtime --cflags)
+    seq 300 | sed 's/$/ and words/; s/^7/99999999999999999999/' > large; head -12 large > small
+    run() { timeout 60 ./$build "$@" || echo "status $?"; }
+    alike() {
+        build=sequential; eval "$1" > expected
+        for build in $builds; do for workers in 1 2 5; do
+            KERF_THREADS=$workers eval "$1" | diff - expected >&2 || { echo "$1: $build on $workers" >&2; exit 1; }
+        done; done
+    }
+"#;
+
+fn script(files: &[&str], script: &str) -> Scratch {
+    let files: Vec<_> = files.iter().map(|file| format!("streams/{file}")).collect();
+    let scratch = Scratch::with(&Vec::from_iter(files.iter().map(String::as_str)));
+    scratch.shell(&format!("{HELPERS}\n{script}")).succeeds();
+    scratch
+}
+
+/// The remarks of a report, but for assumptions, which its stream graph has.
+fn remarks(scratch: &Scratch, report: &str) -> String {
+    let report = scratch.json(report);
+    let remarks = report["remarks"].as_array().unwrap().iter().filter(|remark| remark["name"] != "Assumption");
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    remarks.map(|remark| format!("{}: {}: {}\n", text(&remark["function"]), text(&remark["name"]), text(&remark["message"]))).collect()
+}
+
+/// Each function with a `Pipelined` remark has really started its pipeline.
+fn assert_all_ran(scratch: &Scratch, report: &str) {
+    let log = scratch.read("log");
+    for (function, _) in remarks(scratch, report).lines().filter_map(|line| line.split_once(": Pipelined")) {
+        assert!(log.contains(&format!(" in {function}\n")), "{function} did not run");
+    }
+}
+
+#[test]
+fn trained_loops_of_many_shapes_keep_their_output_at_other_levels() {
+    let scratch = script(
+        &["shapes.c"],
+        "clang-22 $header shapes.c -o sequential
+         kerf profile shapes.c --flows flows -- 30 1 < small > /dev/null || true
+         kerf cc -O0 -g -passes=stages:force:flows=flows shapes.c -o unoptimised
+         kerf cc -O2 -passes=stages:force:flows=flows shapes.c -o optimised --report report.json
+         builds='unoptimised optimised'
+         for rounds in 0 1 2 3 17 300; do alike \"head -$rounds large | run $rounds 7\"; done",
+    );
+    assert_all_ran(&scratch, "report.json");
+    assert_snapshot("stages-trained-remarks", &remarks(&scratch, "report.json"));
+}
+
+#[test]
+fn proved_loops_of_many_shapes_keep_their_output() {
+    let scratch = script(
+        &["shapes.c"],
+        "clang-22 -O2 $header shapes.c -o sequential
+         kerf cc -O1 -passes=stages:force --whole-program shapes.c -o proved --report report.json
+         builds=proved
+         for rounds in 0 1 2 3 17 300; do alike \"head -$rounds large | run $rounds 7\"; done",
+    );
+    assert_all_ran(&scratch, "report.json");
+    assert_snapshot("stages-proved-remarks", &remarks(&scratch, "report.json"));
+}
+
+#[test]
+fn containers_virtual_calls_and_an_untrained_exception() {
+    let scratch = script(
+        &["classes.cpp"],
+        "clang++-22 $header classes.cpp -o sequential
+         kerf profile classes.cpp --flows flows -- 8 -1 > /dev/null
+         kerf c++ -O1 -passes=stages:force:flows=flows classes.cpp -o trained --report report.json
+         builds=trained
+         for arguments in '0 -1' '1 0' '300 -1' '300 150'; do alike \"run $arguments\"; done",
+    );
+    assert_all_ran(&scratch, "report.json");
+    assert_snapshot("stages-classes-remarks", &remarks(&scratch, "report.json"));
+}
+
+#[test]
+fn two_files_are_built_with_make() {
+    script(
+        &["two_files/Makefile", "two_files/main.c", "two_files/codec.c", "two_files/codec.h"],
+        r#"clang-22 $header main.c codec.c -o sequential
+         head -c 1200 large | kerf profile main.c codec.c --flows flows > /dev/null
+         sed -i '1s/^/\n/' main.c codec.c
+         make CC=kerf-cc CFLAGS='-O3 -MD -passes=stages:force:flows=flows'
+         grep -q flows codec.d
+         builds=program
+         alike 'run < large; run < /dev/null; head -c 9 large | run; { cat large; printf "\377"; cat large; } | run'
+         grep -q 'in main' log
+         # Without the pass in the other file, the loop stays sequential.
+         rm log; clang-22 -c codec.c; kerf cc main.o codec.o -o program
+         alike 'run < large'; test ! -s log
+         sed -i 's/run < 9/run < 8/' codec.c
+         kerf cc -c -passes=stages:flows=flows codec.c 2>&1 | grep -q 'flows: it is stale: `run_at` has changed'"#,
+    );
+}
+
+#[test]
+fn an_untrained_path_is_caught_and_never_miscompiled_by_a_proof() {
+    let scratch = script(
+        &["untrained.c"],
+        "seq 20 > usual; { seq 40; echo -5; seq 40; } > unusual
+         kerf profile untrained.c --flows flows < usual > /dev/null
+         clang-22 $header untrained.c -o sequential; kerf cc -O1 -passes=stages:force untrained.c -o proved
+         builds=proved; alike 'run < unusual'",
+    );
+    let both_lines = "flow dependence from the store at untrained.c:15:26 in stage 2 to the load at untrained.c:13:32";
+    scratch.shell("kerf sim -q untrained.c --check-flows flows < unusual").exits(125).says(both_lines).prints("-5\n2\n");
+    scratch.shell("kerf compare untrained.c -passes=stages:flows=flows < unusual").exits(1).says(both_lines);
+    // A second run adds to the first, and the pipeline then keeps that dependence.
+    scratch.shell("kerf profile untrained.c --flows flows < unusual && grep -q '\"runs\": 2' flows").succeeds();
+    let compare = "(seq 9; cat unusual unusual) | kerf compare untrained.c -passes=stages:force:flows=flows --set cores=3";
+    scratch.shell(compare).succeeds().says("stages 1 and 2 run as one");
+}
+
+#[test]
+fn the_stream_graph_the_ir_and_a_second_run() {
+    let scratch = script(
+        &["untrained.c", "radio.c", "radio.flows"],
+        "kerf analyze stream radio.c --flows radio.flows -o trained.txt
+         kerf analyze stream untrained.c -o proved.txt
+         clang-22 -O2 $header -S -emit-llvm untrained.c -o - | grep -v '^target\\|^!llvm.ident' > program.ll
+         seq 20 | kerf profile program.ll --flows flows > /dev/null
+         kerf analyze stream program.ll --flows flows -o graph.svg; grep -q '<svg.*\\|@line' graph.svg
+         kerf opt -S --whole-program -passes='stages<flows=flows>' program.ll -o once.ll
+         kerf opt -S --whole-program -passes='verify,stages<flows=flows>' once.ll -o twice.ll
+         diff <(grep -v '^[;!]' once.ll) <(grep -v '^[;!]' twice.ll) >&2
+         sed -n '/^define.*stage[0-9]/,/^}/p' once.ll > stages.ll",
+    );
+    assert_snapshot("stages-graphs", &(scratch.read("trained.txt") + &scratch.read("proved.txt")));
+    assert_snapshot("stages-ir", &scratch.read("stages.ll"));
+}
+
+#[test]
+fn a_marker_that_cannot_work_is_an_error_with_its_line() {
+    let scratch = Scratch::new();
+    for (body, cause) in [
+        ("f();\nKERF_STAGE();", "KERF_STAGE() is not in the body of a loop"),
+        ("while (f()) { KERF_STAGE(); while (f()) {\nKERF_PARALLEL_STAGE(); } }", "KERF_PARALLEL_STAGE() is in an inner loop"),
+        ("while (f()) { if (f()) {\nKERF_STAGE(); }\nKERF_STAGE(); }", "KERF_STAGE() is under a condition"),
+        ("while (f()) { KERF_STAGE(); if (f()) {\nKERF_STAGE(); }\nf(); }", "KERF_STAGE() is under a condition"),
+    ] {
+        scratch.write("a.c", format!("#include <kerf.h>\nint f(void); int main(void) {{ {body} }}"));
+        scratch.kerf("cc -c -passes=stages a.c").exits(2).says("a.c:3:1: in main: ").says(cause);
+    }
+}
+
+#[test]
+fn bad_flows_are_refused_and_left_whole() {
+    let scratch = script(&["untrained.c"], "clang-22 $header -c -emit-llvm untrained.c -o a.bc; seq 9 | kerf profile a.bc --flows good > /dev/null");
+    let good = scratch.read("good");
+    scratch.write("a b", format!("\u{feff}{}", good.replace('\n', "\r\n")));
+    scratch.shell("kerf opt a.bc '-passes=stages<flows=a b>' -o b.bc -pass-remarks=stages").succeeds().says("pipelined in 3");
+    for (bad, cause) in [
+        (good[..good.len() / 2].to_owned(), "it is not a flows file: EOF"),
+        (good.replace("\"format\": 1", "\"format\": 2"), "it has format 2"),
+        (good.replace("\"nested\"", "\"nseted\""), "unknown field `nseted`"),
+        (good.replace("\"stage\": 1", "\"stage\": 3"), "has no stage 3"),
+        (good.replace("\"function\": \"main", "\"function\": \"mian"), "the unknown function `mian:"),
+        (good.replace("main:", "main:0"), "it is stale: `main` has changed"),
+        (good.replace("\"bytes\": 32", "\"bytes\": 33"), "it is stale: the size of `line` has changed"),
+    ] {
+        scratch.write("bad", &bad);
+        scratch.kerf("opt a.bc -passes=stages:flows=bad -o b.bc").exits(2).says("cannot use bad: ").says(cause);
+        scratch.kerf("profile a.bc --flows bad").exits(2).says(cause);
+        assert_eq!(scratch.read("bad"), bad);
+    }
+    scratch.shell("seq 9 | kerf profile a.bc --flows good --max-cycles 100").exits(1).says("the run failed");
+    scratch.kerf("opt a.bc -passes=stages:flows=good -o b.bc --report good").exits(2).says("will not replace the input");
+    assert_eq!(scratch.read("good"), good);
+}

@@ -1,0 +1,4 @@
+program: main.o codec.o
+	$(CC) $(CFLAGS) $^ -o $@
+
+-include main.d codec.d
