@@ -16,6 +16,7 @@ from . import (
     qemu,
     regions,
     schedules,
+    streams,
     sums,
 )
 from .corpus import PROGRAMS, Program
@@ -214,5 +215,6 @@ SECTIONS: dict[str, Callable[[Settings], None]] = {
     "hot-loops": lambda settings: pipeline_figures.hot_loops(settings.repeats),
     "pipelined": lambda settings: pipeline_figures.whole_programs(settings.programs, settings.small, settings.repeats),
     "dswp-time": lambda settings: pipeline_figures.pass_time(settings.small),
+    "stages": lambda settings: streams.measure(settings.repeats),
     "sums": lambda settings: sums.measure(settings.repeats),
 }

@@ -67,14 +67,18 @@ class Outcome:
 
 
 def run(
-    *command: Word, cpu_limit: int = CPU_LIMIT, env: dict[str, str] | None = None, cwd: Path | None = None
+    *command: Word,
+    cpu_limit: int = CPU_LIMIT,
+    env: dict[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: Path = Path(os.devnull),
 ) -> Outcome:
     """Runs a command that must succeed. The limit is on CPU seconds, so a busy machine does not trip it."""
     words = [str(word) for word in command]
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    with stdin.open("rb") as source, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         start = time.perf_counter()
         try:
-            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
+            process = subprocess.Popen(words, stdin=source, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
         except OSError as error:
             raise Failure(f"cannot run {words[0]}: {error.strerror}") from error
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit + 1))
@@ -113,11 +117,13 @@ def kerf() -> Word:
     return Path(metadata["target_directory"]) / "release/kerf"
 
 
-def run_kerf(command: str, *arguments: Word, cpu_limit: int = CPU_LIMIT) -> tuple[Outcome, Report]:
+def run_kerf(
+    command: str, *arguments: Word, cpu_limit: int = CPU_LIMIT, stdin: Path = Path(os.devnull)
+) -> tuple[Outcome, Report]:
     """Runs a kerf command and reads its report."""
     with scratch() as folder:
         report = folder / "report.json"
-        outcome = run(kerf(), command, "--report", report, *arguments, cpu_limit=cpu_limit)
+        outcome = run(kerf(), command, "--report", report, *arguments, cpu_limit=cpu_limit, stdin=stdin)
         return outcome, json.loads(report.read_bytes())
 
 

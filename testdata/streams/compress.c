@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-enum { BLOCK = 32768 };
+enum { BLOCK = 16384 };
 
 static unsigned char plain[BLOCK], packed[BLOCK + BLOCK / 8];
 

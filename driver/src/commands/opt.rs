@@ -88,7 +88,8 @@ pub fn run(args: Args) -> Result<u8> {
     let triple = args.mtriple.as_deref().filter(|triple| !triple.is_empty());
     triple.map(check_triple).transpose()?;
 
-    let inputs = [args.shared.machine.files_with(std::slice::from_ref(&args.input)), pipeline.files()].concat();
+    let inputs =
+        [args.shared.machine.files_with(std::slice::from_ref(&args.input)), pipeline.files()].concat();
     let mut report = Report::new("opt", &args.shared.machine, &machine);
     report.configure(json!({ "inputs": [args.input.to_string_lossy()] }));
     let output = args.open_output()?;

@@ -28,8 +28,8 @@ pub use ir::{BYTE_ORDER_MARK, read_ir};
 pub use languages::language_libraries;
 pub use limits::read_text;
 pub use source::{
-    CLANG, CLANG_CXX, CompilerArgs, FLANG, KERF_MACRO, LEVELS, MARK_LIFETIMES, NO_FORTRAN_PASSES, PLAIN_LOOPS, SOURCE_LEVELS,
-    flags_for, is_source_name,
+    CLANG, CLANG_CXX, CompilerArgs, FLANG, KERF_MACRO, LEVELS, MARK_LIFETIMES, NO_FORTRAN_PASSES,
+    PLAIN_LOOPS, SOURCE_LEVELS, flags_for, is_source_name,
 };
 use units::Units;
 
@@ -154,7 +154,12 @@ impl Compiled<'_> {
 
     /// The name and the IR of each part that belongs to the program.
     fn files(&self, pipeline: &Pipeline) -> Result<Vec<(&Path, &[u8])>> {
-        self.units.of_program(self.args, &self.machine, pipeline.starts_at_front_end(), pipeline.needs_lifetimes())
+        self.units.of_program(
+            self.args,
+            &self.machine,
+            pipeline.starts_at_front_end(),
+            pipeline.needs_lifetimes(),
+        )
     }
 }
 

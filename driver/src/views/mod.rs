@@ -245,7 +245,9 @@ pub fn analyse(analysis: &Analysis, what: What, selection: &Selection) -> Result
     let chosen = &selection.find(analysis)?;
     Ok(match what {
         What::Audit => unreachable!("an audit reads no IR"),
-        What::Schedule | What::Graph | What::Pipeline | What::Stream => unreachable!("these are shown from their remarks"),
+        What::Schedule | What::Graph | What::Pipeline | What::Stream => {
+            unreachable!("these are shown from their remarks")
+        }
         What::Cfg => Box::new(Document::new(analysis, what, chosen, cfg::Blocks::new)),
         What::Loops => Box::new(Document::new(analysis, what, chosen, loops::Loops::new)),
         What::Alias => Box::new(Document::new(analysis, what, chosen, alias::Accesses::new)),

@@ -25,9 +25,19 @@ fn script(files: &[&str], script: &str) -> Scratch {
 /// The remarks of a report, but for assumptions, which its stream graph has.
 fn remarks(scratch: &Scratch, report: &str) -> String {
     let report = scratch.json(report);
-    let remarks = report["remarks"].as_array().unwrap().iter().filter(|remark| remark["name"] != "Assumption");
+    let remarks =
+        report["remarks"].as_array().unwrap().iter().filter(|remark| remark["name"] != "Assumption");
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
-    remarks.map(|remark| format!("{}: {}: {}\n", text(&remark["function"]), text(&remark["name"]), text(&remark["message"]))).collect()
+    remarks
+        .map(|remark| {
+            format!(
+                "{}: {}: {}\n",
+                text(&remark["function"]),
+                text(&remark["name"]),
+                text(&remark["message"])
+            )
+        })
+        .collect()
 }
 
 /// Each function with a `Pipelined` remark has really started its pipeline.
@@ -109,11 +119,18 @@ fn an_untrained_path_is_caught_and_never_miscompiled_by_a_proof() {
          clang-22 $header untrained.c -o sequential; kerf cc -O1 -passes=stages:force untrained.c -o proved
          builds=proved; alike 'run < unusual'",
     );
-    let both_lines = "flow dependence from the store at untrained.c:15:26 in stage 2 to the load at untrained.c:13:32";
-    scratch.shell("kerf sim -q untrained.c --check-flows flows < unusual").exits(125).says(both_lines).prints("-5\n2\n");
+    let both_lines =
+        "flow dependence from the store at untrained.c:15:26 in stage 2 to the load at untrained.c:13:32";
+    scratch
+        .shell("kerf sim -q untrained.c --check-flows flows < unusual")
+        .exits(125)
+        .says(both_lines)
+        .prints("-5\n2\n");
     scratch.shell("kerf compare untrained.c -passes=stages:flows=flows < unusual").exits(1).says(both_lines);
     // A second run adds to the first, and the pipeline then keeps that dependence.
-    scratch.shell("kerf profile untrained.c --flows flows < unusual && grep -q '\"runs\": 2' flows").succeeds();
+    scratch
+        .shell("kerf profile untrained.c --flows flows < unusual && grep -q '\"runs\": 2' flows")
+        .succeeds();
     let compare = "(seq 9; cat unusual unusual) | kerf compare untrained.c -passes=stages:force:flows=flows --set cores=3";
     scratch.shell(compare).succeeds().says("stages 1 and 2 run as one");
 }
@@ -141,9 +158,15 @@ fn a_marker_that_cannot_work_is_an_error_with_its_line() {
     let scratch = Scratch::new();
     for (body, cause) in [
         ("f();\nKERF_STAGE();", "KERF_STAGE() is not in the body of a loop"),
-        ("while (f()) { KERF_STAGE(); while (f()) {\nKERF_PARALLEL_STAGE(); } }", "KERF_PARALLEL_STAGE() is in an inner loop"),
+        (
+            "while (f()) { KERF_STAGE(); while (f()) {\nKERF_PARALLEL_STAGE(); } }",
+            "KERF_PARALLEL_STAGE() is in an inner loop",
+        ),
         ("while (f()) { if (f()) {\nKERF_STAGE(); }\nKERF_STAGE(); }", "KERF_STAGE() is under a condition"),
-        ("while (f()) { KERF_STAGE(); if (f()) {\nKERF_STAGE(); }\nf(); }", "KERF_STAGE() is under a condition"),
+        (
+            "while (f()) { KERF_STAGE(); if (f()) {\nKERF_STAGE(); }\nf(); }",
+            "KERF_STAGE() is under a condition",
+        ),
     ] {
         scratch.write("a.c", format!("#include <kerf.h>\nint f(void); int main(void) {{ {body} }}"));
         scratch.kerf("cc -c -passes=stages a.c").exits(2).says("a.c:3:1: in main: ").says(cause);
@@ -152,10 +175,16 @@ fn a_marker_that_cannot_work_is_an_error_with_its_line() {
 
 #[test]
 fn bad_flows_are_refused_and_left_whole() {
-    let scratch = script(&["untrained.c"], "clang-22 $header -c -emit-llvm untrained.c -o a.bc; seq 9 | kerf profile a.bc --flows good > /dev/null");
+    let scratch = script(
+        &["untrained.c"],
+        "clang-22 $header -c -emit-llvm untrained.c -o a.bc; seq 9 | kerf profile a.bc --flows good > /dev/null",
+    );
     let good = scratch.read("good");
     scratch.write("a b", format!("\u{feff}{}", good.replace('\n', "\r\n")));
-    scratch.shell("kerf opt a.bc '-passes=stages<flows=a b>' -o b.bc -pass-remarks=stages").succeeds().says("pipelined in 3");
+    scratch
+        .shell("kerf opt a.bc '-passes=stages<flows=a b>' -o b.bc -pass-remarks=stages")
+        .succeeds()
+        .says("pipelined in 3");
     for (bad, cause) in [
         (good[..good.len() / 2].to_owned(), "it is not a flows file: EOF"),
         (good.replace("\"format\": 1", "\"format\": 2"), "it has format 2"),
@@ -166,11 +195,18 @@ fn bad_flows_are_refused_and_left_whole() {
         (good.replace("\"bytes\": 32", "\"bytes\": 33"), "it is stale: the size of `line` has changed"),
     ] {
         scratch.write("bad", &bad);
-        scratch.kerf("opt a.bc -passes=stages:flows=bad -o b.bc").exits(2).says("cannot use bad: ").says(cause);
+        scratch
+            .kerf("opt a.bc -passes=stages:flows=bad -o b.bc")
+            .exits(2)
+            .says("cannot use bad: ")
+            .says(cause);
         scratch.kerf("profile a.bc --flows bad").exits(2).says(cause);
         assert_eq!(scratch.read("bad"), bad);
     }
     scratch.shell("seq 9 | kerf profile a.bc --flows good --max-cycles 100").exits(1).says("the run failed");
-    scratch.kerf("opt a.bc -passes=stages:flows=good -o b.bc --report good").exits(2).says("will not replace the input");
+    scratch
+        .kerf("opt a.bc -passes=stages:flows=good -o b.bc --report good")
+        .exits(2)
+        .says("will not replace the input");
     assert_eq!(scratch.read("good"), good);
 }

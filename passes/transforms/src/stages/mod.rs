@@ -69,7 +69,9 @@ pub(crate) fn trusting(flows: &Path) -> Rc<dyn Pass> {
 pub fn read_flows(path: &Path) -> Result<Flows, Error> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MOST_FLOWS_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))? as u64 > MOST_FLOWS_BYTES {
+    if read.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))? as u64
+        > MOST_FLOWS_BYTES
+    {
         return Err(unusable_flows(path, &format!("it is larger than {} MiB", MOST_FLOWS_BYTES >> 20)));
     }
     Flows::parse(&bytes).map_err(|fault| unusable_flows(path, &fault))

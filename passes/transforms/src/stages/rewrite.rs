@@ -175,13 +175,13 @@ impl<'a, 'c> Pipeliner<'a, 'c> {
                 let staged = Staged::new(&body, marked);
                 if let Some(local) = staged.unmoved_local(&body) {
                     let local = Object::Local(local).describe(program);
-                    let cause = format!("{local} cannot be made each iteration's own; declare it before the loop");
+                    let cause =
+                        format!("{local} cannot be made each iteration's own; declare it before the loop");
                     return Ok(Outcome { verdict: voice.refusal("Immovable", &cause), graph: None });
                 }
                 let proved = by_proof.ok().map(|(_, (decision, _))| decision.graph);
                 let is_proved = |label: &str| proved.as_ref().is_some_and(|graph| graph.accounts_for(label));
-                let mut decision =
-                    staged.by_trust(&mut body, trained, machine, is_proved)?;
+                let mut decision = staged.by_trust(&mut body, trained, machine, is_proved)?;
                 let versions = self.link_trusted(program, &mut decision, trained);
                 (body, decision, versions)
             }

@@ -61,7 +61,10 @@ impl<'a> Staged<'a> {
 
     /// A local of the body that is neither one stage's nor on the heap. A training takes it for private.
     pub fn unmoved_local(&self, body: &Body) -> Option<InstId> {
-        self.marked.scoped_locals(body.program, body.memory.control).into_iter().find(|local| !self.locals.contains(local))
+        self.marked
+            .scoped_locals(body.program, body.memory.control)
+            .into_iter()
+            .find(|local| !self.locals.contains(local))
     }
 
     pub fn collides(&self, from: usize, to: usize, carried: bool) -> bool {

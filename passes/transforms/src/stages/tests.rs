@@ -48,7 +48,8 @@ impl Loop {
         let mut random = Rng::with_seed(input << 16 | (iteration * 8 + stage) as u64);
         let bytes = |&access: &Access| {
             let [start, end] = access.span;
-            (start..if access.varies { random.usize(start..=end) } else { end }).map(move |byte| (access, byte))
+            (start..if access.varies { random.usize(start..=end) } else { end })
+                .map(move |byte| (access, byte))
         };
         self.stages[stage].iter().flat_map(bytes).collect()
     }
@@ -61,19 +62,43 @@ impl Loop {
         let name = Name::Global { name: "buffer".into(), bytes: BYTES as u64 };
         let (mut buffer, mut reads) = (Buffer::new(name, "buffer".into(), BYTES as u64), Vec::new());
         let mut add = |kind, from: Option<(usize, usize)>, to, now: usize, span: [usize; 2]| {
-            let (carried, from) = (from.is_some_and(|from| from.0 != now), from.map_or(Point::Before, |from| Point::Stage(from.1)));
+            let (carried, from) = (
+                from.is_some_and(|from| from.0 != now),
+                from.map_or(Point::Before, |from| Point::Stage(from.1)),
+            );
             let (span, places) = (span.map(|offset| offset as u64), Default::default());
-            let new = Dependence { kind, from, to, carried: carried && to != Point::After, first_only: false, span, bytes: 1, places };
+            let new = Dependence {
+                kind,
+                from,
+                to,
+                carried: carried && to != Point::After,
+                first_only: false,
+                span,
+                bytes: 1,
+                places,
+            };
             buffer.dependences.extend((from != to || carried).then_some(new));
         };
         let (mut writers, mut readers) = ([None; BYTES], vec![Vec::new(); BYTES]);
-        let held = |writer: Option<(usize, usize)>| writer.map_or(0, |(iteration, stage)| Self::value(iteration, stage));
-        for (now, stage) in (0..ITERATIONS).flat_map(|now| (0..self.stages.len()).map(move |stage| (now, stage))) {
+        let held = |writer: Option<(usize, usize)>| {
+            writer.map_or(0, |(iteration, stage)| Self::value(iteration, stage))
+        };
+        for (now, stage) in
+            (0..ITERATIONS).flat_map(|now| (0..self.stages.len()).map(move |stage| (now, stage)))
+        {
             let mut own = Vec::new();
             for (Access { writes, span, .. }, byte) in self.steps(input, now, stage) {
-                add(if writes { Kind::Output } else { Kind::Flow }, writers[byte], Point::Stage(stage), now, span);
+                add(
+                    if writes { Kind::Output } else { Kind::Flow },
+                    writers[byte],
+                    Point::Stage(stage),
+                    now,
+                    span,
+                );
                 if writes {
-                    readers[byte].drain(..).for_each(|reader| add(Kind::Anti, Some(reader), Point::Stage(stage), now, span));
+                    readers[byte]
+                        .drain(..)
+                        .for_each(|reader| add(Kind::Anti, Some(reader), Point::Stage(stage), now, span));
                     writers[byte] = Some((now, stage));
                 } else {
                     readers[byte].push((now, stage));
@@ -94,7 +119,11 @@ impl Loop {
             longest: ITERATIONS as u64,
             nested: false,
             uses_errno: false,
-            stages: self.parallel.iter().map(|&parallel| StageFlows { parallel, ..StageFlows::default() }).collect(),
+            stages: self
+                .parallel
+                .iter()
+                .map(|&parallel| StageFlows { parallel, ..StageFlows::default() })
+                .collect(),
             buffers: vec![buffer],
         };
         (Flows { loops: vec![trained], ..Flows::default() }, reads)
@@ -104,7 +133,11 @@ impl Loop {
         let (groups, versioned, unused) = (&plan.groups, plan.versions.first(), Use::default());
         let within = |span: [u64; 2]| span[0] as usize..span[1].min(BYTES as u64) as usize;
         let (mut original, mut fresh) = ([0; BYTES], ([usize::MAX; BYTES], [true; BYTES]));
-        versioned.iter().flat_map(|each| &each.seeds).flat_map(|&span| within(span)).for_each(|byte| fresh.0[byte] = 0);
+        versioned
+            .iter()
+            .flat_map(|each| &each.seeds)
+            .flat_map(|&span| within(span))
+            .for_each(|byte| fresh.0[byte] = 0);
         let (mut slots, mut passed) = ([fresh; SLOTS], [0; ITERATIONS]);
         let mut reads = vec![Vec::new(); ITERATIONS * self.stages.len()];
         loop {
@@ -117,8 +150,13 @@ impl Loop {
             let Some(now) = random.choice(Vec::from_iter((0..ITERATIONS).filter(is_ready))) else { break };
             let (group, (version, marks)) = (passed[now], &mut slots[now % SLOTS]);
             let used = versioned.map_or(&unused, |each| &each.uses[group]);
-            let copy = |steps: &[(Move, [u64; 2])], original: &mut [usize; BYTES], version: &mut [usize; BYTES], marks: &mut [bool; BYTES]| {
-                for (what, byte) in steps.iter().flat_map(|&(what, span)| within(span).map(move |byte| (what, byte))) {
+            let copy = |steps: &[(Move, [u64; 2])],
+                        original: &mut [usize; BYTES],
+                        version: &mut [usize; BYTES],
+                        marks: &mut [bool; BYTES]| {
+                for (what, byte) in
+                    steps.iter().flat_map(|&(what, span)| within(span).map(move |byte| (what, byte)))
+                {
                     match what {
                         Move::ClearMarks => marks[byte] = false,
                         Move::Merge if !marks[byte] => {}

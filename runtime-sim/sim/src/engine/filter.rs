@@ -33,7 +33,8 @@ impl Drop for Filter {
 
 /// The program's bytes in a variable or a block that is still there.
 pub fn bytes_at(range: Range<u64>) -> Vec<u8> {
-    unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) }.to_vec()
+    unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) }
+        .to_vec()
 }
 
 /// The C library's record of standard output.

@@ -82,7 +82,9 @@ impl Summary<'_> {
                 // Each thread's own will do as scratch storage, or while it is as it began.
                 let is_written = buffer.dependences.iter().any(|each| each.kind != Kind::Flow);
                 let differs = is_written || seen.changed.contains(&each.origin);
-                buffer.dependences.retain(|each| each.kind == Kind::Flow && (differs || each.from != Point::Before));
+                buffer
+                    .dependences
+                    .retain(|each| each.kind == Kind::Flow && (differs || each.from != Point::Before));
             }
             if let Origin::Heap { context, .. } = each.origin {
                 for &call in &self.seen.contexts[context] {

@@ -118,7 +118,8 @@ impl Follower<'_> {
             if layout::HEAP.contains(&address) && !self.blocks.holds(address) {
                 continue;
             }
-            let value = u64::from_ne_bytes(engine::bytes_at(address..address + 8).try_into().unwrap_or_default());
+            let value =
+                u64::from_ne_bytes(engine::bytes_at(address..address + 8).try_into().unwrap_or_default());
             for (_, place) in call
                 .arguments
                 .iter()
