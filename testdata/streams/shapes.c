@@ -261,6 +261,7 @@ int main(int count, char **words) {
   seed = count > 2 ? (unsigned)atoi(words[2]) : 1;
   globals_with_tails();
   heap_in_place();
+  heap_in_place();
   state_in_a_struct(&chain);
   printf("%lu %u\n", chain.total, chain.history[0]);
   locals_and_continue();

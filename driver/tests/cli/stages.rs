@@ -146,7 +146,7 @@ fn the_stream_graph_the_ir_and_a_second_run() {
          kerf analyze stream program.ll --flows flows -o graph.svg; grep -q '<svg.*\\|@line' graph.svg
          kerf opt -S --whole-program -passes='stages<flows=flows>' program.ll -o once.ll
          kerf opt -S --whole-program -passes='verify,stages<flows=flows>' once.ll -o twice.ll
-         diff <(grep -v '^[;!]' once.ll) <(grep -v '^[;!]' twice.ll) >&2
+         code() { sed 's/ *; preds.*//; /^[;!]/d' $1; }; diff <(code once.ll) <(code twice.ll) >&2
          sed -n '/^define.*stage[0-9]/,/^}/p' once.ll > stages.ll",
     );
     assert_snapshot("stages-graphs", &(scratch.read("trained.txt") + &scratch.read("proved.txt")));

@@ -69,8 +69,8 @@ impl Proof {
             proof.buffers.push(buffer);
             proof.objects.push((analysis.points_to.objects[id].object, functions));
         }
-        // The widest and the certain ones first, since only those that add something are shown.
-        proof.ties.sort_by_key(|tie| (tie.assumption.is_some(), tie.first, std::cmp::Reverse(tie.last)));
+        // The widest first, since only those that add something are shown.
+        proof.ties.sort_by_key(|tie| (tie.first, std::cmp::Reverse(tie.last), tie.assumption.is_none()));
         proof.dependences.all = all;
         proof
     }
@@ -156,7 +156,16 @@ impl Staged<'_> {
             format!("the {} in stage {}", program.describe(body.nodes[node].inst), self.stage_of[node])
         });
         let (cause, assumption) = match &each.cause {
-            Cause::Data | Cause::Control => (self.describe_link(body, each.from, each.to), None),
+            Cause::Control | Cause::Exit if body.exit_branches().any(|exit| exit == each.from) => {
+                let place = program.show_place(body.nodes[each.from].inst);
+                (
+                    format!("the exit at {place}, which is decided in stage {from}"),
+                    Some(format!("the exit at {place} is not taken")),
+                )
+            }
+            Cause::Data | Cause::Control | Cause::Exit => {
+                (self.describe_link(body, each.from, each.to), None)
+            }
             Cause::Memory(edge) => {
                 let reason = edge
                     .reason
@@ -165,13 +174,6 @@ impl Staged<'_> {
                 let later = if each.carried { " of a later iteration" } else { "" };
                 let text = format!("{} dependence from {first} to {second}{later}", edge.kind.name());
                 (format!("a possible {text}, as {reason}{why}"), Some(format!("there is no {text}")))
-            }
-            Cause::Exit => {
-                let place = program.show_place(body.nodes[if from > to { each.from } else { each.to }].inst);
-                (
-                    format!("the exit at {place}, which is decided in stage {}", from.max(to)),
-                    Some(format!("the exit at {place} is not taken")),
-                )
             }
             Cause::HiddenExit => (format!("{first}, which may not return"), Some(format!("{first} returns"))),
             Cause::Output => (

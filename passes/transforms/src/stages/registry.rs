@@ -87,6 +87,28 @@ impl<'c> Registry<'_, 'c> {
         let address = builder.moved(padded, self.word(alignment));
         old.replace_uses_with(address);
         self.write(&builder, record, address, bytes);
+        let ends = old.block().function().blocks().into_iter().map(|block| block.terminator());
+        for end in ends.filter(|end| end.opcode() == Opcode::LLVMRet) {
+            builder.position_before(end);
+            self.write(&builder, record, address.ty().zero(), self.word(0));
+        }
+    }
+
+    /// Before a call that frees its first argument, empties the record at `offset` if it is of that block.
+    pub fn release(&self, call: InstId, record: Value<'c>, offset: u64) {
+        let (call, builder) = (self.handles.insts[call], self.module.context().builder());
+        builder.position_before(call);
+        let (block, own) = (call.operands()[0], builder.moved(record, self.word(offset)));
+        let is_recorded = builder.compare(Predicate::Eq, builder.load(block.ty(), own), block);
+        let is_block = builder.binary(
+            Opcode::LLVMAnd,
+            is_recorded,
+            builder.compare(Predicate::Ne, block, block.ty().zero()),
+        );
+        builder.only_if(is_block, call, |_| {
+            builder.store(block.ty().zero(), own);
+            builder.store(self.word(0), builder.moved(own, self.word(8)));
+        });
     }
 
     /// A call on the way to an allocation.

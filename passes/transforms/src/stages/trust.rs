@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerf_ir::llvm::{Linkage, Module};
 use kerf_ir::memory::Conduct;
 use kerf_ir::stream::flows::{Buffer, Call, Flows, LoopFlows, MOST_AGES, Name, Point};
-use kerf_ir::stream::{Keys, digest};
+use kerf_ir::stream::{Keys, digest, library};
 use kerf_ir::{Definition, FuncId, Program};
 
 use super::functions::Duties;
@@ -47,9 +47,9 @@ impl<'a> Table<'a> {
                 (at, buffer, entry_for(number, buffer, buffer.may_need_marks(&parallel)))
             })
             .collect();
-        let contents = entries
-            .iter()
-            .map(|(_, buffer, entry)| format!("{:?}", (&buffer.name, &buffer.redirected, entry.has_marks)));
+        let contents = entries.iter().map(|(_, buffer, entry)| {
+            format!("{:?}", (&buffer.name, &buffer.redirected, &buffer.freed_in, entry.has_marks))
+        });
         let text = format!("{} {} {}", trained.function, trained.ordinal, contents.collect::<String>());
         Self { symbol: format!("kerf.versions.{}", digest(&text)), entries }
     }
@@ -154,12 +154,18 @@ pub fn take_part(module: &Module, flows: &Flows, shares: bool) -> Result<Share, 
         Name::Heap { calls, .. } => Name::Heap { calls: calls.clone(), age: 0 },
         name => name.clone(),
     });
-    register(
-        &Registry { module, program: &program, handles: &handles, shares },
-        &keys,
-        &listed,
-        &names.collect(),
-    );
+    let registry = Registry { module, program: &program, handles: &handles, shares };
+    for (_, buffer, _) in tables.iter().flat_map(|table| &table.entries) {
+        let Name::Heap { age, .. } = buffer.name else { continue };
+        let freeing = listed.iter().filter(|&&id| buffer.freed_in.contains(keys.function(id)));
+        let frees =
+            |&inst: &_| program.callee(inst).is_some_and(|callee| library::frees(&program[callee].name));
+        for call in freeing.flat_map(|&id| program[id].insts).filter(frees) {
+            let record = declare_record(module, &buffer.name, shares);
+            (0..=age).for_each(|younger| registry.release(call, record, RECORD_BYTES * u64::from(younger)));
+        }
+    }
+    register(&registry, &keys, &listed, &names.collect());
     Ok(share)
 }
 

@@ -39,7 +39,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 pub use callback::Callback;
-pub use filter::{Filter, bytes_at, standard_output};
+pub use filter::{Filter, bytes_at, standard_output, thread_storage};
 pub use firmware::{DEVICE_READ, DEVICE_WRITTEN, NARROW_FORMAT};
 use kerf_machine::Machine;
 pub use libraries::is_built_in;

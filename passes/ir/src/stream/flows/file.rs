@@ -46,7 +46,7 @@ impl Flows {
         }
         let mut keys = vec![&each.function];
         for buffer in &each.buffers {
-            keys.extend(buffer.redirected.iter().chain(&buffer.required));
+            keys.extend(buffer.redirected.iter().chain(&buffer.freed_in).chain(&buffer.required));
             match &buffer.name {
                 Name::Local { function, .. } => keys.push(function),
                 Name::Heap { calls, age } if calls.is_empty() || *age >= MOST_AGES => {
@@ -188,6 +188,7 @@ impl LoopFlows {
             known.pinned.extend(buffer.pinned);
             known.untracked.extend(buffer.untracked);
             known.redirected.extend(buffer.redirected);
+            known.freed_in.extend(buffer.freed_in);
             known.required.extend(buffer.required);
             known.dependences.extend(buffer.dependences);
         }

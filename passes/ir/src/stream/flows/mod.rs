@@ -5,6 +5,7 @@ mod missed;
 mod parts;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -78,8 +79,9 @@ pub struct Buffer {
     pub pinned: BTreeMap<usize, String>,
     /// The stages in which a library writes bytes of it that cannot be told from the call; with where.
     pub untracked: BTreeMap<usize, String>,
-    /// The functions whose accesses have to be redirected, and those that must have been built with the pass.
+    /// The functions whose accesses have to be redirected, that may free it, and that must have had the pass.
     pub redirected: BTreeSet<String>,
+    pub freed_in: BTreeSet<String>,
     pub required: BTreeSet<String>,
     pub dependences: Vec<Dependence>,
 }
@@ -157,15 +159,35 @@ impl Point {
 
 impl Buffer {
     pub fn new(name: Name, label: String, bytes: u64) -> Self {
-        let (pinned, untracked, redirected, required, dependences) = Default::default();
-        Self { name, label, bytes, fixed: None, pinned, untracked, redirected, required, dependences }
+        let (pinned, untracked, redirected, freed_in, required, dependences) = Default::default();
+        Self {
+            name,
+            label,
+            bytes,
+            fixed: None,
+            pinned,
+            untracked,
+            redirected,
+            freed_in,
+            required,
+            dependences,
+        }
     }
 
-    /// Whether it may get versions: it can have them, and the stages as marked would otherwise collide in it.
+    /// Whether it may get versions: it can have them, and stages that its flows leave apart would collide in it.
     pub fn is_candidate(&self, parallel: &[bool]) -> bool {
+        let colliding = || {
+            self.dependences.iter().filter(|each| each.collides(parallel) && !self.is_warming(each, parallel))
+        };
+        let stages =
+            |each: &Dependence| each.to.stage().zip(each.from.stage()).map(|(to, from)| to..=from.max(to));
+        let tied: Vec<_> = colliding().filter(|each| each.kind == Kind::Flow).filter_map(stages).collect();
+        let is_left = |own: RangeInclusive<usize>| {
+            !tied.iter().any(|tied| tied.contains(own.start()) && tied.contains(own.end()))
+        };
         matches!(self.name, Name::Global { .. } | Name::Local { .. } | Name::Heap { .. })
             && self.fixed.is_none()
-            && self.dependences.iter().any(|each| each.collides(parallel) && !self.is_warming(each, parallel))
+            && colliding().filter_map(stages).any(is_left)
     }
 
     /// Whether a dependence goes away if the first iteration runs alone. That is granted only to what a parallel

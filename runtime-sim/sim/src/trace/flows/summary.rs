@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::graph::Kind;
-use kerf_ir::memory::{Analysis, Callee, Object};
+use kerf_ir::memory::{Analysis, Callee, FunctionMemory, Object};
 use kerf_ir::stream::flows::{
     Buffer, Call, Dependence, FORMAT, Flows, LoopFlows, Name, Point, Role, StageFlows,
 };
-use kerf_ir::stream::{MarkedLoop, functions_within, may_touch, scatters};
+use kerf_ir::stream::{MarkedLoop, functions_within, library, may_touch, scatters};
 use kerf_ir::{FuncId, InstId};
 
 use super::follower::{Origin, Record, Seen, SeenBuffer};
@@ -91,7 +91,7 @@ impl Summary<'_> {
                     self.listed.entry(program.function_of(self.census.calls[call].inst)).or_default();
                 }
             }
-            if buffer.is_candidate(&marked.parallel) {
+            if buffer.dependences.iter().any(|each| each.collides(&marked.parallel)) {
                 self.add_functions(&mut buffer, each.origin, &within, marked);
             }
             match buffers.iter_mut().find(|known| known.name == buffer.name) {
@@ -107,7 +107,9 @@ impl Summary<'_> {
         {
             let at = buffers.iter().position(|known| known.name == dead.name).unwrap_or(buffers.len());
             buffers.extend((at == buffers.len()).then_some(dead));
-            buffers[at].fixed = Some("it is sometimes gone when the loop begins".into());
+            buffers[at].fixed = Some(
+                "a library has sometimes freed it, or an exception ended it, when the loop begins".into(),
+            );
         }
         let place = |inst: Option<InstId>| inst.map(|inst| program.show_place(inst));
         let stages = seen.stages.iter().zip(&marked.parallel).map(|(stage, &parallel)| StageFlows {
@@ -238,7 +240,7 @@ impl Summary<'_> {
 
     /// Which functions may touch the buffer is proved, on the whole program, so a new path needs no training.
     fn add_functions(
-        &self,
+        &mut self,
         buffer: &mut Buffer,
         origin: Origin,
         within: &BTreeSet<FuncId>,
@@ -246,6 +248,7 @@ impl Summary<'_> {
     ) {
         let (analysis, program) = (self.analysis, &self.census.program);
         let (objects, makers): (Vec<_>, Vec<_>) = match origin {
+            _ if matches!(buffer.name, Name::Scoped { .. } | Name::ThreadLocal(_) | Name::Other(_)) => return,
             Origin::Heap { context, .. } => {
                 let sites = self.seen.contexts[context].iter().map(|&call| self.census.calls[call].inst);
                 sites.map(|inst| (Object::Heap(inst), program.function_of(inst))).unzip()
@@ -258,16 +261,27 @@ impl Summary<'_> {
         };
         let known = analysis.points_to.objects.iter().filter(|(_, facts)| objects.contains(&facts.object));
         let ids: Vec<_> = known.map(|(id, _)| id).collect();
+        let touches = |memory: &FunctionMemory, inst: InstId| {
+            let mut accesses = memory.own_accesses(inst).into_iter().filter(|access| access.place.is_some());
+            accesses.any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
+        };
         let mut pending = makers;
+        let frees =
+            |inst: InstId| program.callee(inst).is_some_and(|callee| library::frees(&program[callee].name));
+        for function in program
+            .bodies()
+            .filter(|&id| matches!(origin, Origin::Heap { .. }) && program[id].insts.iter().any(frees))
+        {
+            let memory = analysis.function(function);
+            if memory.insts().any(|inst| frees(inst) && touches(&memory, inst)) {
+                buffer.freed_in.insert(self.key(function));
+                self.listed.entry(function).or_default();
+                pending.push(function);
+            }
+        }
         for &function in within.iter().chain([&marked.function]) {
             let memory = analysis.function(function);
-            let touches = |&inst: &InstId| {
-                let mut accesses =
-                    memory.own_accesses(inst).into_iter().filter(|access| access.place.is_some());
-                accesses
-                    .any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
-            };
-            let touching: Vec<_> = memory.insts().filter(touches).collect();
+            let touching: Vec<_> = memory.insts().filter(|&inst| touches(&memory, inst)).collect();
             if let Some(&inst) = touching.iter().find(|&&inst| scatters(program, inst)) {
                 buffer.fixed =
                     Some(format!("the {} may reach it through a vector of pointers", program.describe(inst)));

@@ -47,7 +47,7 @@ struct Block {
 pub struct Context {
     pub calls: Vec<usize>,
     count: u64,
-    /// A bit for each of the latest blocks that has been freed, by age.
+    /// A bit for each of the latest blocks that has been freed where a pipeline would not know of it, by age.
     freed: u32,
 }
 
@@ -72,6 +72,7 @@ pub struct Blocks {
     /// The blocks that the present stage has allocated, by their starts, with their ends and sites.
     young: BTreeMap<u64, (u64, u32)>,
     pub generation: u64,
+    thread_storage: Range<u64>,
 }
 
 impl Blocks {
@@ -86,6 +87,7 @@ impl Blocks {
             buffers,
             young,
             generation: 1,
+            thread_storage: engine::thread_storage(),
         }
     }
 
@@ -156,6 +158,8 @@ impl Blocks {
             _ if layout::STACK_AREA.contains(&address) => (layout::STACK_AREA, None),
             _ if address < layout::DATA.start => (0..layout::DATA.start, None),
             _ if address & !3 == errno => (errno..errno + 4, Some(Origin::Errno)),
+            // Each worker has its own.
+            _ if self.thread_storage.contains(&address) => (address..address + 1, None),
             _ => (address..address + 1, Some(Origin::Library)),
         };
         let above = self.by_start.range(address..).next().map_or(u64::MAX, |block| *block.0);
@@ -215,6 +219,8 @@ impl Follower<'_> {
         let Some((start, true)) = self.blocks.latest[variable] else { return };
         self.memory.forget(start..self.blocks.by_start[&start].end);
         self.blocks.remove(start);
+        // A pipeline's record of it is cleared here too.
+        self.blocks.latest[variable] = None;
     }
 
     pub(super) fn add_block(&mut self, range: Range<u64>) {
@@ -263,6 +269,10 @@ impl Follower<'_> {
             }
             self.memory.forget(range.clone());
         }
-        self.blocks.remove(range.start);
+        self.blocks.generation += 1;
+        match self.libraries.is_freeing() {
+            true => _ = self.blocks.by_start.remove(&range.start),
+            false => self.blocks.remove(range.start),
+        }
     }
 }

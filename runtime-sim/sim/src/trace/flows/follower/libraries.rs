@@ -29,6 +29,7 @@ struct Manner {
     lists_streams: bool,
     reports_errno: bool,
     reports_end: bool,
+    frees: bool,
     /// The argument whose written bytes can be told from the call.
     exact: Option<usize>,
 }
@@ -64,12 +65,18 @@ impl Libraries {
                     .contains(&name),
                 reports_errno: ["perror", "warn", "vwarn"].contains(&name),
                 reports_end: library::reports_end(name),
+                frees: library::frees(name),
                 exact: library::exact_write(name).map(|write| write.0),
             })
         };
         let manners = subject.probes.iter().map(|probe| manner(probe).unwrap_or_default()).collect();
         let (calls, latest, resources) = Default::default();
         Self { manners, calls, latest, resources, standard_output: engine::standard_output() }
+    }
+
+    /// Whether the program itself is freeing a block.
+    pub fn is_freeing(&self) -> bool {
+        self.calls.last().is_some_and(|call| self.manners[call.site as usize].frees)
     }
 
     /// That of the call in progress. One through a pointer has none of its own.
