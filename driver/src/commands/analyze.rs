@@ -138,7 +138,7 @@ pub fn run(mut args: Args) -> Result<u8> {
 }
 
 fn finish(records: &Records, output: &Output, text: String, format: Format) -> Result<u8> {
-    let text = if matches!(format, Format::Svg) { to_svg(&[text])?.concat() + "\n" } else { text };
+    let text = if matches!(format, Format::Svg) { to_svg(&[&text])?.concat() + "\n" } else { text };
     records.write()?;
     output.write(text.as_bytes())?;
     Ok(SUCCESS)
