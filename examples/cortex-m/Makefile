@@ -8,7 +8,7 @@ CFLAGS = -O2 -g
 
 firmware.elf: app.c board.c checkpoint.c startup.c board.h link.ld
 	$(CC) $(PASSES) --keep-ir ir $(TARGET) $(CFLAGS) -ffreestanding $(filter %.c,$^) \
-	    -nostdlib -fuse-ld=lld -T link.ld -Wl,--gc-sections -o $@
+	    -nostdlib -fuse-ld=lld -T link.ld -Wl,--gc-sections,-z,norelro -o $@
 
 # With -icount a timer's tick is shorter than an instruction, and a run repeats exactly.
 run: firmware.elf

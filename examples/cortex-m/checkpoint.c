@@ -1,4 +1,4 @@
-/* A double-buffered checkpoint for Cortex-M without a floating-point unit.
+/* A double-buffered checkpoint for a Cortex-M3 or later, without a floating-point unit.
  *
  * A checkpoint goes to the buffer that is not in use, and one store then makes it the current one. A failure
  * before that store leaves the older checkpoint whole. */
@@ -36,15 +36,27 @@ KERF_NO_CHECKPOINT __attribute__((used)) static void save(uint32_t *stack_pointe
     current = (struct checkpoint *)spare;
 }
 
-/* The caller has given up r0 to r3 and r12. The rest go on the stack, and are saved with it. */
+/* How the hook and the restore both end. */
+#define RESUME \
+    "pop {r1-r11, lr}\n" \
+    "msr basepri, r1\n" \
+    "msr faultmask, r2\n" \
+    "msr primask, r3\n" \
+    "bx lr\n"
+
+/* The caller has given up r0 to r3 and r12. The rest go on the stack, and are saved with it. So do the interrupt
+ * masks, as a cut may be in a critical section. */
 __attribute__((naked)) void kerf_checkpoint(void) {
-    __asm__("push {r3-r11, lr}\n"
+    __asm__("mrs r1, basepri\n"
+            "mrs r2, faultmask\n"
+            "mrs r3, primask\n"
+            "push {r1-r11, lr}\n"
             "mov r0, sp\n"
             "bl save\n"
-            "pop {r3-r11, pc}");
+            RESUME);
 }
 
-/* It overwrites the stack that it runs on, so it keeps everything in registers. It ends as the hook does. */
+/* It overwrites the stack that it runs on, so it keeps everything in registers. */
 __attribute__((naked)) void restore_checkpoint(void) {
     __asm__("ldr r0, =current\n"
             "ldr r0, [r0]\n"
@@ -58,7 +70,7 @@ __attribute__((naked)) void restore_checkpoint(void) {
             "mov r1, sp\n"
             "ldr r2, =stack_top\n"
             "bl 2f\n"
-            "pop {r3-r11, pc}\n"
+            RESUME
             "2: cmp r1, r2\n"
             "it hs\n"
             "bxhs lr\n"

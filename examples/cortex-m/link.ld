@@ -13,6 +13,7 @@ ENTRY(Reset_Handler)
 
 SECTIONS {
     .text : { KEEP(*(.isr_vector)) *(.text*) *(.rodata*) . = ALIGN(4); } >flash :code
+    .init_array : { __init_array_start = .; KEEP(*(SORT(.init_array.*) .init_array)) __init_array_end = .; } >flash :code
     /DISCARD/ : { *(.ARM.exidx*) }
     .data : { ram_start = .; *(.data*) . = ALIGN(4); data_end = .; } >ram AT>flash :data
     data_image = LOADADDR(.data);

@@ -3,6 +3,7 @@
 #include "board.h"
 
 extern uint32_t ram_start[], data_end[], data_image[], bss_end[], stack_top[];
+extern void (*__init_array_start[])(void), (*__init_array_end[])(void);
 
 int main(void);
 void SysTick_Handler(void);
@@ -23,6 +24,8 @@ void Reset_Handler(void) {
         *word = 0xdeadbeef;
     for (volatile uint32_t *word = ram_start; word < bss_end; word++)
         *word = word < data_end ? data_image[word - ram_start] : 0;
+    for (void (**constructor)(void) = __init_array_start; constructor < __init_array_end; constructor++)
+        (*constructor)();
 
     start_failures();
     restore_checkpoint();

@@ -51,10 +51,26 @@ APART unsigned tangled(unsigned s, int n) {
     return s;
 }
 
+struct page { unsigned words[1500]; } pages[2];
+
+APART unsigned copies(unsigned s, int n) {
+    memset(&pages[0], s, sizeof *pages);
+    pages[0].words[s % 1000] = n;
+    pages[1] = pages[0];
+    unsigned local[700];
+    memcpy(local, pages[1].words, sizeof local);
+    for (int i = 0; i < 700; i += 7) local[i] += i;
+    memmove(local + 1, local, n);
+    memmove(local, local + 3, n);
+    for (int i = 0; i < 700; i++) s = s * 3 + local[i] + pages[1].words[i + 800];
+    return s;
+}
+
 int main(int count, char **words) {
     kerf_checkpoint();
     unsigned s = strlen(words[0]);
     s = tangled(descend(straight(nest(sum(s, 9000 * count), 500 * count)), 300 * count), 2000 * count);
+    s = copies(s, 2001 * count);
     kerf_checkpoint();
     printf("%u %ld\n", s, longest);
 }

@@ -1,20 +1,19 @@
 //! One source, compiled with kerf's passes among the compiler's stages.
 
 use std::cell::Cell;
-use std::ffi::OsStr;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use kerf_ir::llvm::{Context, Module};
 use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Round};
 
 use super::jobs::Job;
+use super::kept::keep;
 use super::{Build, record};
 use crate::bug;
 use crate::exit::SUCCESS;
 use crate::input::ensure_entry;
-use crate::output::Output;
 use crate::report::Report;
 
 /// The stages of one job.
@@ -94,15 +93,6 @@ impl Build<'_> {
         };
         self.launcher.run(&closing)
     }
-}
-
-/// Sources of one name in different folders get different files.
-fn keep(module: &Module, folder: &Path, source: &Path) -> Result<()> {
-    let parts = source.components().filter(|part| matches!(part, Component::Normal(_)));
-    let mut name = parts.map(Component::as_os_str).collect::<Vec<_>>().join(OsStr::new("-"));
-    name.push(".ll");
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    Output::new(&folder.join(name))?.write(&module.to_text())
 }
 
 impl Stages<'_> {

@@ -6,8 +6,10 @@
 mod arguments;
 mod compile;
 mod jobs;
+mod kept;
 mod launcher;
 pub mod record;
+mod sections;
 mod stages;
 pub mod words;
 
@@ -90,6 +92,7 @@ struct Build<'a> {
     machine: &'a Machine,
     temporary: &'a Path,
     launcher: Launcher,
+    is_firmware: bool,
 }
 
 pub fn run(language: Language, args: Args) -> Result<u8> {
@@ -120,7 +123,14 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     if let Some(library) = &library {
         add_library(&mut driver, library.path().join(runtime::LIBRARY), &plan.triple);
     }
+    let is_firmware = kerf_ir::is_firmware(&plan.triple);
     if pipeline.is_empty() || !plan.jobs.iter().any(Job::compiles) {
+        if let [link] = &plan.jobs[..]
+            && is_firmware
+            && link.links()
+        {
+            sections::check(link)?;
+        }
         return driver.run();
     }
     if library.is_some() {
@@ -148,8 +158,14 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
     report.configure(json!({ "inputs": inputs, "passes": pipeline.to_string(), "triple": plan.triple }));
     let spared: Vec<_> = args.words.iter().map(Path::new).chain(read.iter().copied()).collect();
     let mut records = Records::open(report, &args.shared.report, &args.shared.remarks, &spared, None)?;
-    let build =
-        Build { args: &args, pipeline: &pipeline, machine: &machine, temporary: temporary.path(), launcher };
+    let build = Build {
+        args: &args,
+        pipeline: &pipeline,
+        machine: &machine,
+        temporary: temporary.path(),
+        launcher,
+        is_firmware,
+    };
     let status = build.run(&plan.jobs, &mut records.report);
     records.mark_compiled();
     records.write().map(|()| status)
@@ -242,7 +258,9 @@ impl Build<'_> {
             }
             // With -save-temps and the like, a source goes through several compiling jobs.
             let is_continued = jobs.iter().any(|later| later.compiles() && later.follows(job));
-            let result = if !job.compiles() {
+            let result = if self.is_firmware && job.links() {
+                sections::check(job).and_then(|()| self.launcher.run(job))
+            } else if !job.compiles() {
                 self.launcher.run(job)
             } else if transformed.iter().any(|&earlier| job.follows(earlier)) {
                 self.launcher.run(&job.generating())

@@ -4,7 +4,8 @@
 use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
-use kerf_ir::llvm::{Linkage, Module};
+use kerf_ir::annotation::{PERSISTENT, PERSISTENT_SEPARATOR};
+use kerf_ir::llvm::{Linkage, Module, Position};
 use kerf_machine::Machine;
 use kerf_transforms::{Pipeline, Remark};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct Record {
     /// The names of kerf's passes in it.
     pub passes: Vec<String>,
     pub machine: String,
+    /// The sections that `idem` took to persist.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub persistent: Vec<String>,
     pub functions: Functions,
     /// As in a report, with `unasked` added.
     pub remarks: Vec<Value>,
@@ -63,6 +67,7 @@ pub fn add(
         pipeline: pipeline.to_string(),
         passes: pipeline.kerf_passes().map(str::to_owned).collect(),
         machine: machine.name.clone(),
+        persistent: persistent_sections(module),
         functions: functions(module),
         remarks: remarks.iter().map(with_urgency).collect(),
     };
@@ -75,6 +80,14 @@ pub fn add(
     let carrier = module.context().parse(ir.as_bytes(), SECTION)?;
     carrier.set_triple(&triple);
     Ok(module.link(carrier)?)
+}
+
+fn persistent_sections(module: &Module) -> Vec<String> {
+    let list = module
+        .functions()
+        .into_iter()
+        .find_map(|function| function.string_attribute(Position::Function, PERSISTENT));
+    list.iter().flat_map(|list| list.split(PERSISTENT_SEPARATOR)).map(str::to_owned).collect()
 }
 
 fn functions(module: &Module) -> Functions {

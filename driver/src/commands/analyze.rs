@@ -129,6 +129,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         };
         return finish(&records, &output, text, format);
     }
+    kerf_ir::gate::remove(&module);
     let program = module.read().0;
     let view = analyse(&Analysis::new(&program), args.what, &args.selection)?;
     if records.report.exhibits.wanted {

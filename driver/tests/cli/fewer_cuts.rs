@@ -213,6 +213,7 @@ fn no_region_exceeds_the_bound() {
         assert!(result == expected && longest <= limit, "{longest} cycles for {limit}");
         // A cut in each iteration would be far more frequent.
         assert!(limit < 4000 || run["cycles"].as_u64().unwrap() / run["cuts"].as_u64().unwrap() > limit / 20);
+        assert!(remarks.iter().all(|remark| !remark["args"].to_string().contains("-0.0")));
         let named = remarks.iter().filter(|remark| remark["name"] == "Unbounded");
         assert_eq!(named.map(|remark| &remark["args"]["callee"]).collect::<Vec<_>>(), ["strlen", "printf"]);
     }

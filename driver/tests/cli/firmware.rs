@@ -25,16 +25,7 @@ fn reaches_cut(scratch: &Scratch, files: &[&str]) -> impl Fn(&str) -> bool + use
         let (mut seen, mut pending) = (BTreeSet::new(), vec![root]);
         while let Some(function) = pending.pop() {
             let named = mentions.get(function).into_iter().flatten();
-            let has_twin = |name: &str| {
-                let twin = format!("{name}.uncut");
-                mentions.contains_key(&twin) && named.clone().any(|other| *other == twin)
-            };
-            pending.extend(
-                named
-                    .clone()
-                    .map(String::as_str)
-                    .filter(|&name| name != "main" && !has_twin(name) && seen.insert(name)),
-            );
+            pending.extend(named.map(String::as_str).filter(|&name| name != "main" && seen.insert(name)));
         }
         seen.contains("kerf_checkpoint")
     }
@@ -105,9 +96,7 @@ fn handlers_and_their_callees_never_checkpoint() {
 
         let files = ["ir/handlers.c.ll", "ir/elsewhere.c.ll"];
         let cuts = reaches_cut(&scratch, &files);
-        for never in
-            ["TIM2_IRQHandler", "on_byte", "on_edge", "critical", "callback", "Reset_Handler", "only_saved"]
-        {
+        for never in ["TIM2_IRQHandler", "on_edge", "critical", "callback", "Reset_Handler", "only_saved"] {
             assert!(!cuts(never), "{never} at {level}");
         }
         for cut in ["main", "bump", "Error_Handler", "elsewhere"] {
@@ -117,7 +106,43 @@ fn handlers_and_their_callees_never_checkpoint() {
             scratch.kerf(&format!("opt -passes=verify<idem> -disable-output {file}")).succeeds();
         }
         scratch.kerf(&format!("sim {} --machine cortex-m", files.join(" "))).exits(3);
+        scratch.shell(&format!("llvm-link-22 {} -o all.bc", files.join(" "))).succeeds();
+        let linked = scratch.kerf("opt -passes=verify<idem> -disable-output all.bc");
+        assert!(!linked.stderr.contains("StrayCut"), "{}", linked.stderr);
     }
+}
+
+#[test]
+fn a_marked_function_shuts_the_gate_in_the_simulator() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "int n; void add(void) { n++; }");
+    scratch.write(
+        "b.c",
+        "#include <kerf.h>\nvoid add(void); KERF_NO_CHECKPOINT int marked(void) { add(); return 1; } int plain(void) { add(); return 1; }",
+    );
+    scratch.kerf(&format!("cc {RV32} -O2 -passes=idem --keep-ir . -c a.c b.c")).succeeds();
+    for (entry, cuts) in [("marked", 0), ("plain", 3)] {
+        scratch.kerf(&format!("sim a.c.ll b.c.ll --machine rv32 --entry {entry} --report r.json")).exits(1);
+        assert_eq!(scratch.json("r.json")["run"]["cuts"], cuts, "{entry}");
+    }
+}
+
+#[test]
+fn the_gate_is_put_back_where_control_jumps_out_of_callees() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.cpp",
+        "extern \"C\" { int setjmp(void *) __attribute__((returns_twice)); void kerf_checkpoint(), leave(); }
+         int caught() { try { kerf_checkpoint(); leave(); } catch (...) { return 1; } return 0; }
+         int jumped(void *to) { if (setjmp(to)) return 1; leave(); return 0; }",
+    );
+    scratch.kerf(&format!("c++ {CORTEX_M} -O2 -passes=idem --keep-ir . -c a.cpp")).succeeds();
+    let text = scratch.read("a.cpp.ll");
+    for arrival in ["catch ptr null", "call i32 @setjmp"] {
+        let next = text.split_once(arrival).unwrap().1.lines().nth(1).unwrap();
+        assert!(next.contains("store volatile i8 %") && next.contains("@kerf_may_checkpoint"), "{text}");
+    }
+    scratch.kerf("opt -passes=verify<idem>,idem<no-weigh>,verify<idem> -disable-output a.cpp.ll").succeeds();
 }
 
 #[test]
@@ -167,6 +192,67 @@ fn an_atomic_update_of_persistent_memory_is_an_error_unless_it_can_be_repeated()
 }
 
 #[test]
+fn exclusive_accesses_are_atomic_updates_with_no_cut_inside() {
+    let scratch = Scratch::new();
+    let exclusive = "int v; do v = __builtin_arm_ldrex(&n); while (__builtin_arm_strex(v + 1, &n))";
+    let reserved = r#"int v, failed; do { __asm__ volatile("lr.w %0, (%1)" : "=r"(v) : "r"(&n) : "memory"); __asm__ volatile("sc.w %0, %2, (%1)" : "=r"(failed) : "r"(&n), "r"(v + 1) : "memory"); } while (failed)"#;
+    for (target, update) in [(CORTEX_M, exclusive), (RV32, reserved)] {
+        let build = |section: &str, option: &str| {
+            scratch.write("a.c", format!("{section} int n;\nvoid f(void) {{\n{update}; }}"));
+            scratch.kerf(&format!("cc {target} -O2 -passes=idem{option} --keep-ir . -c a.c"))
+        };
+        build("__attribute__((section(\".fram\")))", ":persistent=.fram")
+            .exits(2)
+            .says("a.c:3")
+            .says("atomic update");
+        build("", "").exits(2).says("a.c:3").says("between this exclusive load and its store");
+        build("", ":persistent=.fram").succeeds();
+        assert!(!reaches_cut(&scratch, &["a.c.ll"])("f"));
+    }
+}
+
+#[test]
+fn a_variable_persists_however_it_came_to_its_section() {
+    let scratch = Scratch::new();
+    for (declaration, section, is_cut) in [
+        ("#pragma clang section bss=\".fram\"\nint n;", ".fram", true),
+        ("#pragma clang section bss=\".ram\" data=\".fram.d\"\nint n = 1;", ".fram", true),
+        ("#pragma clang section bss=\".fram\"\nint n = 1;", ".fram", false),
+        ("int n = 1;", ".data", true),
+    ] {
+        scratch.write("a.c", format!("{declaration}\nvoid f(void) {{ n++; }}"));
+        scratch
+            .kerf(&format!("cc {CORTEX_M} -O2 -passes=idem:persistent={section} --keep-ir . -c a.c"))
+            .succeeds();
+        assert_eq!(reaches_cut(&scratch, &["a.c.ll"])("f"), is_cut, "{declaration}");
+    }
+}
+
+#[test]
+fn a_misspelt_section_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "__attribute__((section(\".fram\"))) int n;\nvoid f(void) { n++; }");
+    scratch.write("b.c", "void f(void); void kerf_checkpoint(void) {} void _start(void) { f(); }");
+    let cc = |rest: &str| scratch.kerf(&format!("cc {CORTEX_M} -O2 -nostdlib -fuse-ld=lld {rest}"));
+    cc("-passes=idem:persistent=fram -c a.c").exits(2).says("a.c:2").says("persistent=.fram?");
+    cc("-passes=idem:persistent=.farm a.c b.c").exits(2).says("nothing in the link is in that section");
+    cc("-passes=idem:persistent=.farm -c a.c b.c").succeeds();
+    cc("a.o b.o").exits(2).says("persistent=.farm").says(".fram");
+    cc("-passes=idem:persistent=.fram -c a.c b.c").succeeds();
+    scratch.shell("llvm-ar-22 rc liba.a a.o").succeeds();
+    cc("b.o -L. -la").succeeds();
+}
+
+#[test]
+fn sources_of_one_name_keep_their_own_ir() {
+    let scratch = Scratch::new();
+    let build = "for d in one two one two; do mkdir -p $d && (cd $d && echo \"int $d;\" >util.c &&
+        kerf cc -passes=idem --keep-ir ../ir -c util.c); done; ls ir | wc -l; cat ir/*.ll | grep -o '^@[a-z]*' | sort";
+    assert_eq!(scratch.shell(build).succeeds().stdout, "2\n@one\n@two\n");
+    assert!(scratch.read("ir/util.c.ll").contains("@one"));
+}
+
+#[test]
 fn a_region_runs_through_a_function_that_is_declared_pure() {
     let scratch = Scratch::new();
     scratch.write(
@@ -210,17 +296,59 @@ fn the_linker_cannot_pick_an_uncut_copy() {
     assert!(main.contains("<_Z3addv.own>") && main.contains("<_Z5scaleILi3EEvv.own>"), "{main}");
 }
 
+/// Adds the Cortex-M example, and returns a command that puts its emulator on the path.
+fn add_example(scratch: &Scratch) -> String {
+    scratch.run(repository("scripts/setup").to_str().unwrap(), ["firmware"], b"").succeeds();
+    let example = repository("examples/cortex-m");
+    scratch.shell(&format!("cp '{}'/*.[chl]* '{0}/Makefile' .", example.display())).succeeds();
+    format!("PATH='{}':$PATH", repository("target/qemu-arm").display())
+}
+
+/// What the example's board prints, with no random failures, when these are linked in place of its application.
+fn on_the_board(scratch: &Scratch, inputs: &str) -> String {
+    let path = add_example(scratch);
+    let flags =
+        "-ffreestanding -fno-exceptions -DFAILURES=0 -nostdlib -fuse-ld=lld -T link.ld -Wl,-z,norelro";
+    let build = format!("kerf cc {CORTEX_M} {flags} {inputs} startup.c board.c -o firmware.elf");
+    scratch
+        .shell(&format!("{build} && {path} timeout 60 make -s -o firmware.elf run"))
+        .succeeds()
+        .stdout
+        .clone()
+}
+
+#[test]
+fn handlers_never_checkpoint_whatever_they_call() {
+    let files =
+        ["library.h", "library.cpp", "interrupts.cpp", "harness.c"].map(|name| format!("firmware/{name}"));
+    let scratch = Scratch::with(&files.each_ref().map(String::as_str));
+    add_example(&scratch);
+    scratch.kerf(&format!("cc {CORTEX_M} -O2 -ffreestanding -c harness.c")).succeeds();
+    // Start-up code opens the gate for a `main` that kerf has not built.
+    for level in ["-O0", "-O2"] {
+        let printed =
+            on_the_board(&scratch, &format!("{level} -passes=idem library.cpp interrupts.cpp harness.o"));
+        assert_eq!(printed, "wrong 0\nfailures 0\n", "{level}");
+    }
+}
+
+#[test]
+fn the_example_restarts_within_a_critical_section() {
+    let files =
+        ["library.h", "library.cpp", "interrupts.cpp", "critical.c"].map(|name| format!("firmware/{name}"));
+    let scratch = Scratch::with(&files.each_ref().map(String::as_str));
+    // The constructor of `interrupts.cpp` runs before each restore, and calls a function with cuts.
+    let inputs = "-O2 -passes=idem:persistent=.persistent -ffunction-sections \
+                  -Wl,--gc-sections critical.c checkpoint.c library.cpp interrupts.cpp";
+    assert_eq!(on_the_board(&scratch, inputs), "masks 65\ncount 2\nfailures 0\n");
+}
+
 #[test]
 fn the_example_survives_a_thousand_resets() {
     let scratch = Scratch::new();
-    let (example, qemu) = (repository("examples/cortex-m"), repository("target/qemu-arm"));
-    scratch.run(repository("scripts/setup").to_str().unwrap(), ["firmware"], b"").succeeds();
-    scratch.shell(&format!("cp '{}'/*.[chl]* '{0}/Makefile' .", example.display())).succeeds();
+    let path = add_example(&scratch);
     let run = |settings: &str| {
-        scratch.shell(&format!(
-            "PATH='{}':$PATH timeout 60 make -s -B run CC=\"'{KERF}' cc\" {settings}",
-            qemu.display()
-        ))
+        scratch.shell(&format!("{path} timeout 60 make -s -B run CC=\"'{KERF}' cc\" {settings}"))
     };
     let steady = run("PASSES= CFLAGS='-O2 -DFAILURES=0'");
     let digest = steady.succeeds().stdout.lines().next().unwrap().to_owned();

@@ -6,6 +6,7 @@
 pub mod address;
 pub mod annotation;
 pub mod control;
+pub mod gate;
 pub mod graph;
 pub mod guard;
 mod id;

@@ -37,7 +37,7 @@ pub fn prepare_with<'c>(
     add_code: impl FnOnce(&Module<'c>, &Program, &Handles<'c>),
 ) -> Result<Prepared, Error> {
     let host = Host::for_module(&module)?;
-    crate::firmware::drop_machine_specific_hooks(&module);
+    crate::firmware::simplify_cuts(&module, &options.entry);
     if !host.is_narrow && !options.devices.is_empty() {
         return Err(Error::Target { triple: module.triple(), reason: "--device is for 32-bit firmware" });
     }

@@ -5,12 +5,14 @@ use llvm_sys::prelude::*;
 use llvm_sys::{LLVMCallConv, LLVMUnnamedAddr};
 
 use super::attributes::builtin_kind;
-use super::{Linkage, Module, Position, Value, ValueMap, borrowed_text};
+use super::{Linkage, Module, Position, Value, ValueMap, borrowed_text, owned_text};
 
-// A method that the C API lacks. It takes only pointers, and a library in which it changed would fail to link.
+// Methods that the C API lacks. They take only pointers, and a library in which they changed would fail to link.
 unsafe extern "C" {
     #[link_name = "_ZN4llvm8Function18copyAttributesFromEPKS0_"]
     fn copy_attributes(function: LLVMValueRef, original: LLVMValueRef);
+    #[link_name = "_ZN4llvm14GlobalVariable18copyAttributesFromEPKS0_"]
+    fn copy_variable_attributes(variable: LLVMValueRef, original: LLVMValueRef);
 }
 
 impl<'c> Module<'c> {
@@ -39,6 +41,26 @@ impl Value<'_> {
     /// Empty if the symbol names none.
     pub fn section(self) -> String {
         unsafe { borrowed_text(LLVMGetSection(self.checked(LLVMIsAGlobalValue))) }
+    }
+
+    /// The section that `#pragma clang section` gives a variable.
+    pub(super) fn section_by_pragma(self) -> Option<String> {
+        let initializer = Self::new(unsafe { LLVMGetInitializer(self.checked(LLVMIsAGlobalVariable)) })?;
+        if unsafe { LLVMIsGlobalConstant(self.raw) != 0 || LLVMIsThreadLocal(self.raw) != 0 } {
+            return None;
+        }
+        // The C API cannot read a variable's attributes, but prints them with its module.
+        let text = unsafe {
+            let scratch = LLVMModuleCreateWithNameInContext(c"".as_ptr(), self.raw_context());
+            let stand_in = LLVMAddGlobal(scratch, self.ty().raw, c"".as_ptr());
+            copy_variable_attributes(stand_in, self.raw);
+            let text = owned_text(LLVMPrintModuleToString(scratch));
+            LLVMDisposeModule(scratch);
+            text
+        };
+        let named = |kind: &str| text.split_once(&format!("\"{kind}-section\"=\""))?.1.split('"').next();
+        let is_zero = initializer.is_undefined() || unsafe { LLVMIsNull(initializer.raw) } != 0;
+        named("bss").filter(|_| is_zero).or_else(|| named("data")).map(str::to_owned)
     }
 
     /// Whether a program may compare the symbol's address with another module's.

@@ -145,6 +145,11 @@ impl<'a> FunctionMemory<'a> {
         accesses
     }
 
+    /// A write by `inst` of anything from `pointer` on.
+    pub fn write_through(&self, inst: InstId, pointer: Operand) -> Access {
+        self.through(inst, Mode::Write, pointer, &Spans::of(Span::ONWARDS), None, AliasTags::default())
+    }
+
     /// The accesses of a call that has these effects.
     pub fn accesses_of(&self, site: InstId, effects: &Effects) -> Vec<Access> {
         let inst = &self.program[site];

@@ -11,6 +11,11 @@ pub fn is_firmware(triple: &str) -> bool {
             && ["arm", "thumb", "riscv", "aarch64"].iter().any(|family| architecture.starts_with(family))
 }
 
+/// Whether `section` is `whole`, or a part of it such as `.fram.log`.
+pub fn is_part_of_section(section: &str, whole: &str) -> bool {
+    section.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 impl Program {
     /// The elements of a constant struct or array that may hold addresses, each at its offset.
     pub fn members(&self, operand: Operand) -> &[(u64, Operand)] {
@@ -47,13 +52,16 @@ impl Program {
         })
     }
 
-    /// Whether the global is in one of the sections that persist, or in a part of one, such as `.fram.log`.
+    /// Whether the global may be in one of the sections that persist. If it names none, the code generator picks one.
     pub fn is_in_persistent_section(&self, global: GlobalId) -> bool {
-        let holds = |wanted: &String| {
-            let rest = self[global].section.as_ref().and_then(|section| section.strip_prefix(wanted));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        self.persistent_sections.iter().any(holds)
+        let global = &self[global];
+        self.persistent_sections.iter().any(|wanted| match &global.section {
+            Some(section) => is_part_of_section(section, wanted),
+            None => [".bss", ".data", ".sbss", ".sdata"].iter().any(|usual| {
+                let rest = wanted.strip_prefix(usual);
+                rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(&global.name))
+            }),
+        })
     }
 
     /// Whether a checkpoint is sure to save the global. A declaration need not repeat its section.

@@ -12,7 +12,7 @@ use std::ops::Index;
 
 pub use attributes::*;
 pub use instruction::*;
-pub use marks::is_firmware;
+pub use marks::{is_firmware, is_part_of_section};
 pub use metadata::*;
 pub use types::*;
 

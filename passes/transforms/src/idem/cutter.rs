@@ -159,11 +159,16 @@ impl Idem {
             let classifier = Classifier { memory: &memory, precision: settings.precision, model: self.model };
             let reshaping = Reshaping::new(&classifier, settings.prices, self.techniques);
             let reshaping = if baseline { reshaping.for_baseline() } else { reshaping };
-            let moves =
-                memory.insts().filter(|&inst| !baseline && memmove::needs_expanding(&classifier, inst));
-            for site in moves {
-                remarks.push(remarks::expanded(&program, site));
-                handles.insts[site] = memmove::expand(module, handles.insts[site]);
+            for site in memory.insts().filter(|_| !baseline) {
+                if memmove::needs_expanding(&classifier, site) {
+                    remarks.push(remarks::expanded(&program, site));
+                    handles.insts[site] = memmove::expand(module, handles.insts[site]);
+                } else if let Some(piece) =
+                    self.limit.and_then(|limit| bound::piece_bytes(&memory, machine, limit, site))
+                {
+                    remarks.push(remarks::split(&program, site, piece));
+                    handles.insts[site] = memmove::split(module, handles.insts[site], piece);
+                }
             }
             if !reshaping.is_empty() {
                 reshaping.explain(remarks);
@@ -223,7 +228,7 @@ impl Pass for Idem {
         let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
         hook.set_model(module, self.model)?;
         self.firmware.declare(module);
-        self.firmware.separate(module, context);
+        self.firmware.separate(module);
         if self.model == Model::Reexecute {
             reexecute::drop_lifetime_markers(module);
         }
@@ -235,6 +240,7 @@ impl Pass for Idem {
         let (program, handles) = module.read();
         let (analysis, settings) = (Analysis::new(&program), self.settings(context.machine));
         let roles = Roles::new(&analysis, &self.scope.excluded);
+        firmware::check_sections(&program, context.whole_program)?;
         firmware::check_atomics(&analysis, &handles, &roles)?;
         firmware::report(&analysis, &self.firmware, &mut context.remarks);
         let edited = program.bodies().filter(|&function| sizes.contains_key(&program[function].name));
@@ -263,8 +269,7 @@ impl Pass for Idem {
         if !has_locals.is_empty() {
             run_only(module, "function(mem2reg)", |function| has_locals.contains(&*function.name()))?;
         }
-        self.firmware.export_twins(module, context);
-        Ok(())
+        self.firmware.finish(module, context)
     }
 
     fn symbols(&self) -> Vec<&str> {

@@ -32,11 +32,20 @@ pub fn at_function(
 }
 
 fn rounded(frequency: f64) -> f64 {
-    (frequency * 100.0).round() / 100.0
+    // A sum of nothing is -0.0, and adding zero makes that 0.0.
+    (frequency * 100.0).round() / 100.0 + 0.0
 }
 
 pub fn expanded(program: &Program, site: InstId) -> Remark {
     let message = "a memmove that may overlap itself became a loop, so that it can be cut".to_owned();
+    at_inst(program, RemarkKind::Passed, "Expanded", site, message)
+}
+
+pub fn split(program: &Program, site: InstId, piece: u64) -> Remark {
+    let message = format!(
+        "the {} became a loop over {piece} bytes at a time, to fit max-region",
+        program.name_of(site)
+    );
     at_inst(program, RemarkKind::Passed, "Expanded", site, message)
 }
 

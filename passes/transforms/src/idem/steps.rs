@@ -4,6 +4,7 @@ use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Precision};
 use kerf_ir::{ConstantKind, InstId, Op};
 
 use super::exposure::Exposures;
+use super::firmware::{is_saved_exclusive, machine_instruction};
 use super::prices::Model;
 
 /// An instruction that matters. Its writes come before its reads, if both are a callee's.
@@ -85,6 +86,9 @@ impl Classifier<'_> {
             program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stackrestore"));
         if frees_stack && self.model == Model::Reexecute {
             return bare(StepKind::Boundary);
+        }
+        if self.model == Model::Checkpoint && is_saved_exclusive(memory, inst) {
+            return None;
         }
         let own = memory.own_accesses(inst);
         // A constant has no access, and may still be a device's register.
@@ -178,7 +182,7 @@ impl Classifier<'_> {
                     _ if program.callee(id).is_some_and(|callee| program[callee].has_body()) => {
                         Unreplayable::Replaceable
                     }
-                    _ if assembly => Unreplayable::Assembly,
+                    _ if assembly || machine_instruction(program, id).is_some() => Unreplayable::Assembly,
                     _ => Unreplayable::Unseen,
                 });
             }

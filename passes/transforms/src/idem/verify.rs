@@ -5,7 +5,7 @@
 use kerf_ir::annotation::{HOOK, VERSION};
 use kerf_ir::llvm::{Module, Position};
 use kerf_ir::memory::{Analysis, Precision};
-use kerf_ir::{FuncId, InstId, Program};
+use kerf_ir::{FuncId, InstId, Program, gate};
 
 use super::checker::{Fault, faults};
 use super::exposure::{Exposure, Exposures, is_small};
@@ -28,14 +28,23 @@ impl Pass for Verify {
         let unmarked =
             module.function(&self.0.hook).filter(|hook| !hook.has_attribute(Position::Function, HOOK));
         unmarked.iter().for_each(|hook| hook.add_string_attribute(Position::Function, HOOK, VERSION));
-        let (program, _) = module.read();
+        let gated = module.global(gate::GATE).map(|_| module.read().0);
+        let program = match gated {
+            Some(_) => {
+                let plain = module.clone();
+                gate::remove(&plain);
+                plain.read().0
+            }
+            None => module.read().0,
+        };
         unmarked.iter().for_each(|hook| hook.remove_attribute(Position::Function, HOOK));
 
         let analysis = Analysis::new(&program);
         let roles = Roles::new(&analysis, &self.0.excluded);
         let mut exposures = Exposures::new(&analysis, &roles);
         let model = if program.reexecutes() { Model::Reexecute } else { Model::Checkpoint };
-        let mut failures = super::firmware::stray_cuts(&analysis);
+        let mut failures =
+            super::firmware::stray_cuts(gated.as_ref().map(Analysis::new).as_ref().unwrap_or(&analysis));
         for component in &analysis.calls.components {
             let mut examine = |hopeful| {
                 let examined = exposures.settle(component, hopeful, |function, exposures| {

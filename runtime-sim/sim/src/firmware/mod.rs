@@ -12,7 +12,7 @@ mod memory;
 use std::collections::BTreeSet;
 
 use kerf_ir::llvm::{Builder, Handles, Module, Position, Type};
-use kerf_ir::{ConstantKind, Definition, FuncId, InstId, Op, Operand, Program, annotation};
+use kerf_ir::{ConstantKind, Definition, FuncId, InstId, Op, Operand, Program, annotation, gate};
 
 pub use addresses::of_pointer;
 pub use devices::{Device, Devices, Read};
@@ -24,8 +24,41 @@ pub fn is_narrow(triple: &str) -> bool {
     is_arm && !architecture.contains("eb") && !architecture.starts_with("arm64") || architecture == "riscv32"
 }
 
-/// A real hook is made of assembly and the linker's symbols. The machine's price of a cut stands for it.
-pub fn drop_machine_specific_hooks(module: &Module) {
+/// Leaves out the parts of a cut that the machine's price of one stands for.
+pub fn simplify_cuts(module: &Module, entry: &str) {
+    drop_machine_specific_hooks(module);
+    let Some(byte) = module.global(gate::GATE) else { return };
+    // No start-up code comes first, and with no interrupts only a callee of the entry can shut the gate.
+    byte.set_initializer(byte.symbol_type().int(1));
+    let program = module.read().0;
+    let shuts = |function: FuncId| {
+        program[function].attributes.uncut
+            && program[function].insts.iter().any(|inst| gate::is_access(&program, inst))
+    };
+    if !program.function_named(entry).is_some_and(|entry| named_from(&program, entry).into_iter().any(shuts))
+    {
+        gate::remove(module);
+    }
+}
+
+/// `root` and the functions that it names, directly or not, short of another hook.
+fn named_from(program: &Program, root: FuncId) -> BTreeSet<FuncId> {
+    let (mut seen, mut pending) = (BTreeSet::from([root]), vec![root]);
+    while let Some(function) = pending.pop() {
+        for &operand in program[function].insts.iter().flat_map(|inst| &program[inst].operands) {
+            if let Operand::Function(named) = operand
+                && !program[named].is_hook()
+                && seen.insert(named)
+            {
+                pending.push(named);
+            }
+        }
+    }
+    seen
+}
+
+/// A real hook is made of assembly and the linker's symbols.
+fn drop_machine_specific_hooks(module: &Module) {
     if !is_narrow(&module.triple()) {
         return;
     }
@@ -41,22 +74,14 @@ pub fn drop_machine_specific_hooks(module: &Module) {
 }
 
 fn needs_its_machine(program: &Program, root: FuncId) -> bool {
-    let (mut seen, mut pending) = (BTreeSet::from([root]), vec![root]);
-    while let Some(function) = pending.pop() {
-        for &operand in program[function].insts.iter().flat_map(|inst| &program[inst].operands) {
-            match (operand, program.constant(operand)) {
-                (_, Some(ConstantKind::InlineAsm { text, .. })) if !calls::is_idle_assembly(text) => {
-                    return true;
-                }
-                (Operand::Global(global), _) if program[global].definition == Definition::Absent => {
-                    return true;
-                }
-                (Operand::Function(callee), _) if seen.insert(callee) => pending.push(callee),
-                _ => {}
-            }
+    let insts = named_from(program, root).into_iter().flat_map(|function| program[function].insts);
+    insts.flat_map(|inst| &program[inst].operands).any(|&operand| {
+        match (operand, program.constant(operand)) {
+            (_, Some(ConstantKind::InlineAsm { text, .. })) => !calls::is_idle_assembly(text),
+            (Operand::Global(global), _) => program[global].definition == Definition::Absent,
+            _ => false,
         }
-    }
-    false
+    })
 }
 
 /// What became of an instruction.

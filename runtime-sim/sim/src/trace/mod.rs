@@ -69,7 +69,7 @@ impl Traced {
     /// Like [`crate::prepare`].
     pub fn new(module: Module, machine: &Machine, options: &Options) -> Result<Self, Error> {
         // Preparing would do this, and so renumber the program.
-        crate::firmware::drop_machine_specific_hooks(&module);
+        crate::firmware::simplify_cuts(&module, &options.entry);
         let program = module.read().0;
         ensure_one_stack(&module)?;
         let control = |id: FuncId| program[id].has_body().then(|| Control::new(&program, id));

@@ -179,6 +179,9 @@ impl Reader {
     fn global(&mut self, global: Value) {
         let raw = global.raw;
         let section = Some(unsafe { borrowed_text(LLVMGetSection(raw)) }).filter(|name| !name.is_empty());
+        // Slow to find out, and it matters only where sections decide what persists.
+        let matters = !self.program.persistent_sections.is_empty();
+        let section = section.or_else(|| matters.then(|| global.section_by_pragma()).flatten());
         let ty = self.ty(global.symbol_type().raw);
         let set_from_outside = unsafe { LLVMIsExternallyInitialized(raw) } != 0;
         let global = ir::Global {

@@ -8,6 +8,7 @@ use kerf_machine::{Class, FunctionCost, LibraryCall, Machine, Size, lower};
 use rustc_hash::FxHashMap;
 
 use super::{Limit, Unbounded};
+use crate::idem::memmove::can_loop;
 
 /// The span of each function that has been cut; `None` for one that is left without the cuts that would give it one.
 pub type Spans = FxHashMap<FuncId, Option<u64>>;
@@ -106,6 +107,24 @@ pub fn call_spans(
         *found.entry(inst).or_default() += span.unwrap_or(limit.longest_span());
     }
     found
+}
+
+/// For a copy or a fill that may take too long, the size of the pieces to do it in.
+pub fn piece_bytes(memory: &FunctionMemory, machine: &Machine, limit: Limit, inst: InstId) -> Option<u64> {
+    /// It fits any target's `size_t`, and makes the loop's cost slight.
+    const LARGEST_LOG2: u32 = 12;
+    let program = memory.program;
+    let callee = &program[program.callee(inst)?];
+    let is_called = |name: &&str| match callee.intrinsic() {
+        Some(_) => callee.is_intrinsic(name) && !callee.name.contains(".element."),
+        None => callee.name == *name && !callee.has_body() && program[inst].arguments().len() == 3,
+    };
+    let name = ["memcpy", "memmove", "memset"].into_iter().find(is_called)?;
+    let call = LibraryCall { inst, name: name.to_owned(), cost: machine.library_cost(name) };
+    let fits = library_span(memory, machine, &call).is_ok_and(|span| span <= limit.longest_span());
+    let mut sizes = (3..=LARGEST_LOG2).rev().map(|log2| 1 << log2);
+    (!fits && can_loop(memory, inst))
+        .then(|| sizes.find(|&bytes| call.cost.of(bytes).cycles <= limit.block).unwrap_or(8))
 }
 
 fn library_span(memory: &FunctionMemory, machine: &Machine, call: &LibraryCall) -> Result<u64, Unbounded> {

@@ -14,7 +14,7 @@ mod place;
 use kerf_ir::llvm::{Handles, Module, Opcode, Value};
 use kerf_ir::{InstId, Predicate};
 
-pub use costs::{Spans, split_long_blocks};
+pub use costs::{Spans, piece_bytes, split_long_blocks};
 pub use place::place;
 
 pub const LEAST_LIMIT: u64 = 256;

@@ -2,64 +2,64 @@
 
 use std::collections::BTreeSet;
 
-use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Access, Analysis, FunctionMemory, Mode, Object};
-use kerf_ir::{FuncId, InstId, Op, Operand, Program, is_firmware};
+use kerf_ir::{FuncId, InstId, Operand, Program, gate, is_firmware, is_part_of_section};
 
 use super::handlers::{by_name, vectors};
 use super::twins::called_pointer;
 use super::{Firmware, Uncut, uncut_functions};
 use crate::idem::remarks::{at_function, at_inst};
-use crate::idem::roles::Roles;
 use crate::{Error, Remark, RemarkKind};
 
-fn persistent_writes(memory: &FunctionMemory, inst: InstId) -> impl Iterator<Item = Access> {
+pub fn persistent_writes(memory: &FunctionMemory, inst: InstId) -> impl Iterator<Item = Access> {
     let writes = memory.own_accesses(inst).into_iter().filter(|access| access.mode == Mode::Write);
     writes.filter_map(|write| memory.unsaved(memory.off_private_stack(write)?))
 }
 
-/// A failure right after an atomic update would repeat it, and a cut within it would let a handler in.
-pub fn check_atomics(analysis: &Analysis, handles: &Handles, roles: &Roles) -> Result<(), Error> {
-    let program = analysis.program;
-    if program.persistent_sections.is_empty() {
-        return Ok(());
-    }
-    let is_update = |&inst: &InstId| match program[inst].op {
-        Op::AtomicRmw => handles.insts[inst].is_used() || !handles.insts[inst].is_idempotent_update(),
-        Op::CmpXchg => true,
-        _ => program
-            .callee(inst)
-            .and_then(|callee| program[callee].name.strip_prefix("__atomic_"))
-            .is_some_and(|operation| ["fetch", "exchange"].iter().any(|word| operation.contains(word))),
+/// With a misspelt section nothing would be cut. One module of many can only tell by a section of nearly that name.
+pub fn check_sections(program: &Program, whole_program: bool) -> Result<(), Error> {
+    let placed = || {
+        let variables = program.globals.iter().filter(|(_, global)| !global.name.starts_with("llvm."));
+        variables
+            .filter_map(|(id, global)| Some((id, global.section.as_deref().filter(|_| !global.constant)?)))
     };
-    let mut faults = Vec::new();
-    for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
-        let updates: Vec<_> = analysis.evolution(function).insts().filter(is_update).collect();
-        let Some(memory) = (!updates.is_empty()).then(|| analysis.function(function)) else { continue };
-        for inst in updates.into_iter().filter(|&inst| persistent_writes(&memory, inst).next().is_some()) {
-            faults.push(format!(
-                "{}: in {}: this atomic update may be of persistent memory, and a failure after it would repeat it",
-                program.show_place(inst),
-                program[function].name
-            ));
+    let bare = |name: &str| name.trim_matches(['.', '_']).to_lowercase();
+    for wanted in &program.persistent_sections {
+        let is_alone =
+            whole_program && !program.globals.ids().iter().any(|id| program.is_in_persistent_section(id));
+        let is_meant = |&(id, section): &(_, &str)| {
+            !program.is_in_persistent_section(id)
+                && (is_alone || is_part_of_section(&bare(section), &bare(wanted)))
+        };
+        let is_used = placed().any(|(_, section)| is_part_of_section(section, wanted));
+        if let Some((variable, section)) = placed().find(is_meant).filter(|_| !is_used) {
+            let user = program
+                .insts
+                .ids()
+                .iter()
+                .find(|&inst| program[inst].operands.contains(&Operand::Global(variable)));
+            return Err(Error::Input(format!(
+                "{}no variable is in the section of persistent={wanted}, and {} is in '{section}'; did you mean persistent={section}?",
+                user.map(|inst| program.show_place(inst) + ": ").unwrap_or_default(),
+                program[variable].name
+            )));
         }
     }
-    if faults.is_empty() {
-        return Ok(());
-    }
-    Err(Error::Input(format!(
-        "{}\nuse a plain update, which gets a cut, or keep the variable out of the persistent section",
-        faults.join("\n")
-    )))
+    Ok(())
 }
 
-/// `root` and the uncut functions that it calls.
-fn closure(analysis: &Analysis, root: FuncId, stops_at: impl Fn(FuncId) -> bool) -> BTreeSet<FuncId> {
+/// `root` and the functions that it reaches by the calls that are to be followed.
+fn closure(
+    analysis: &Analysis,
+    root: FuncId,
+    follows: impl Fn(InstId) -> bool,
+    stops_at: impl Fn(FuncId) -> bool,
+) -> BTreeSet<FuncId> {
     let program = analysis.program;
     let (mut found, mut pending) = (BTreeSet::new(), vec![root]);
     while let Some(function) = pending.pop() {
         if program[function].has_body() && !stops_at(function) && found.insert(function) {
-            for inst in program[function].insts {
+            for inst in program[function].insts.iter().filter(|&inst| follows(inst)) {
                 pending.extend(program.callee(inst));
                 pending.extend(
                     called_pointer(program, inst)
@@ -82,8 +82,12 @@ fn roots(program: &Program) -> impl Iterator<Item = (FuncId, Uncut)> {
 pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark>) {
     let program = analysis.program;
     for (root, kind) in roots(program) {
-        let functions =
-            closure(analysis, root, |id| firmware.starts_at(&program[id].name) || program[id].is_hook());
+        let functions = closure(
+            analysis,
+            root,
+            |_| true,
+            |id| firmware.starts_at(&program[id].name) || program[id].is_hook(),
+        );
         remarks.extend(writes(analysis, root, kind, &functions));
         let insts = || functions.iter().flat_map(|&function| program[function].insts);
         let starts = |inst| {
@@ -101,9 +105,9 @@ pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark
                            name the application's first function with start=NAME, and keep that from being inlined";
             remarks.push(at_function(program, RemarkKind::Missed, "NoStart", root, message.into()).unasked());
         }
-        // Start-up code runs the constructors this way, and those are found where they are defined.
+        // Firmware has the gate for this.
         let is_unknown = |&inst: &InstId| {
-            kind != Uncut::StartUp
+            !is_firmware(&program.triple)
                 && called_pointer(program, inst)
                     .is_some_and(|pointer| analysis.points_to.functions(pointer).1)
         };
@@ -169,10 +173,14 @@ pub fn stray_cuts(analysis: &Analysis) -> Vec<(InstId, Remark)> {
     let program = analysis.program;
     let mut found = Vec::new();
     for (root, kind) in roots(program).filter(|root| root.1 != Uncut::StartUp) {
-        let callees = closure(analysis, root, |id| program[id].name == "main" || program[id].is_hook());
+        let stops_at = |id: FuncId| program[id].name == "main" || program[id].is_hook();
+        let is_gated = |inst: InstId| inst.0 > 0 && gate::is_access(program, InstId(inst.0 - 1));
+        let with_gate_open = closure(analysis, root, |call| !is_gated(call), stops_at);
+        let callees = closure(analysis, root, |_| true, stops_at);
         let insts =
             callees.into_iter().filter(|&callee| callee != root).flat_map(|callee| program[callee].insts);
-        for cut in insts.filter(|&inst| program.is_cut(inst)) {
+        let is_taken = |cut: InstId| !is_gated(cut) || with_gate_open.contains(&program.function_of(cut));
+        for cut in insts.filter(|&inst| program.is_cut(inst) && is_taken(inst)) {
             let message =
                 format!("{} reaches this cut, and must not, as {}", program[root].name, kind.words().1);
             found.push((cut, at_inst(program, RemarkKind::Missed, "StrayCut", cut, message)));

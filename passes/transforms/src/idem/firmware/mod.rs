@@ -1,18 +1,21 @@
 //! What a program needs beyond its cuts once a linker and a processor have their say: which memory persists,
 //! which code must never checkpoint, and which copy of a function runs.
 
+mod atomics;
 mod audit;
 mod copies;
+mod gates;
 mod handlers;
 mod twins;
 
 use globset::{Glob, GlobSet};
 use kerf_ir::annotation::{PERSISTENT, PERSISTENT_SEPARATOR};
-use kerf_ir::is_firmware;
 use kerf_ir::llvm::{Module, Position};
+use kerf_ir::{gate, is_firmware};
 
-use crate::{OptionInfo, OptionKind, Options, PassContext};
-pub use audit::{check_atomics, report, stray_cuts};
+use crate::{Error, OptionInfo, OptionKind, Options, PassContext};
+pub use atomics::{check_atomics, is_saved_exclusive, machine_instruction};
+pub use audit::{check_sections, report, stray_cuts};
 pub use handlers::{Uncut, uncut_functions};
 
 pub const PERSISTENT_OPTION: OptionInfo = OptionInfo {
@@ -69,19 +72,19 @@ impl Firmware {
     }
 
     /// Gives cut code and uncut code each their own callees.
-    pub fn separate(&self, module: &Module, context: &PassContext) {
+    pub fn separate(&self, module: &Module) {
+        gate::remove(module);
         copies::keep_own(module);
-        twins::give_to_handlers(module, self, is_open_firmware(module, context));
+        twins::give_to_handlers(module, self);
     }
 
-    /// Once the module is cut, offers other modules' handlers a version of its functions without cuts.
-    pub fn export_twins(&self, module: &Module, context: &PassContext) {
-        if is_open_firmware(module, context) {
-            twins::export(module, self);
+    /// Once the module is cut, keeps handlers from the cuts that they can still reach.
+    pub fn finish(&self, module: &Module, context: &PassContext) -> Result<(), Error> {
+        if is_firmware(&module.triple()) {
+            let (program, handles) = module.read();
+            atomics::check_reservations(&program)?;
+            gates::add(module, (&program, &handles), self, !context.whole_program);
         }
+        Ok(())
     }
-}
-
-fn is_open_firmware(module: &Module, context: &PassContext) -> bool {
-    !context.whole_program && is_firmware(&module.triple())
 }

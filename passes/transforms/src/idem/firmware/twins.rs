@@ -1,20 +1,19 @@
 //! Gives code that must not checkpoint its own copies of what it calls, so that the originals keep their cuts.
 //!
-//! The twin of `f` is `f.uncut`. A call of another module's function takes the twin if the link has one. It has
-//! none if that function holds no cut, or was not built by kerf, and then the function itself will do.
+//! The twin of `f` is `f.uncut`. What the module cannot see or copy is left to the [gates](super::gates).
 
 use kerf_ir::annotation::{UNCUT, VERSION};
-use kerf_ir::llvm::{Handles, Linkage, Module, Opcode, Position, Value, ValueMap};
+use kerf_ir::llvm::{Handles, Module, Opcode, Position, Value, ValueMap};
 use kerf_ir::memory::Analysis;
-use kerf_ir::{Definition, FuncId, InstId, Operand, Predicate, Program, Table, is_firmware};
+use kerf_ir::{ConstantKind, Definition, FuncId, InstId, Operand, Program, Table, is_firmware};
 
 use super::copies::can_copy;
 use super::{Firmware, Uncut, uncut_functions};
 
 const SUFFIX: &str = ".uncut";
 
-/// Before any cut is placed. With `links_later`, other modules may supply twins.
-pub fn give_to_handlers(module: &Module, firmware: &Firmware, links_later: bool) {
+/// Before any cut is placed.
+pub fn give_to_handlers(module: &Module, firmware: &Firmware) {
     // Reading a large module takes a while, and most have no handler.
     let is_marked =
         |function: Value| function.handles_interrupts() || function.has_attribute(Position::Function, UNCUT);
@@ -31,7 +30,7 @@ pub fn give_to_handlers(module: &Module, firmware: &Firmware, links_later: bool)
             .filter(|&id| (uncut[id].is_some() || is_firmware_hook(id)) && !program[id].attributes.uncut)
             .collect();
         if fresh.is_empty() {
-            fresh = reached_through_pointers(&program, firmware);
+            fresh = reached_indirectly(&program, firmware);
         }
         if fresh.is_empty() {
             return;
@@ -44,7 +43,6 @@ pub fn give_to_handlers(module: &Module, firmware: &Firmware, links_later: bool)
             firmware,
             uncut,
             needs_twin,
-            links_later,
             pending: Vec::new(),
         };
         fresh.into_iter().for_each(|function| twins.adopt(function));
@@ -52,17 +50,30 @@ pub fn give_to_handlers(module: &Module, firmware: &Firmware, links_later: bool)
     }
 }
 
-/// A pointer cannot be made to name a twin for some of its users, so its targets lose their cuts.
-fn reached_through_pointers(program: &Program, firmware: &Firmware) -> Vec<FuncId> {
-    let uncut = program.bodies().filter(|&id| program[id].attributes.uncut);
+/// Neither a pointer nor assembly can be made to name a twin, so their targets lose their cuts.
+fn reached_indirectly(program: &Program, firmware: &Firmware) -> Vec<FuncId> {
+    let uncut = || program.bodies().filter(|&id| program[id].attributes.uncut);
     let pointers: Vec<_> =
-        uncut.flat_map(|id| program[id].insts).filter_map(|inst| called_pointer(program, inst)).collect();
-    if pointers.is_empty() {
-        return Vec::new();
+        uncut().flat_map(|id| program[id].insts).filter_map(|inst| called_pointer(program, inst)).collect();
+    let mut targets = Vec::new();
+    if !pointers.is_empty() {
+        let analysis = Analysis::without_summaries(program);
+        targets.extend(pointers.into_iter().flat_map(|pointer| analysis.points_to.functions(pointer).0));
     }
-    let analysis = Analysis::without_summaries(program);
-    let mut targets: Vec<_> =
-        pointers.into_iter().flat_map(|pointer| analysis.points_to.functions(pointer).0).collect();
+    // A naked function has no room to shut the gate.
+    let naked = uncut().filter(|&id| program[id].attributes.naked && is_firmware(&program.triple));
+    for &operand in naked.flat_map(|id| program[id].insts).flat_map(|inst| &program[inst].operands) {
+        match (operand, program.constant(operand)) {
+            (Operand::Function(function), _) => targets.push(function),
+            (_, Some(ConstantKind::InlineAsm { text, .. })) => {
+                let last_words = text
+                    .split(['\n', ';'])
+                    .filter_map(|line| line.trim().rsplit_once([' ', '\t', ',', '=', '#']));
+                targets.extend(last_words.filter_map(|(_, word)| program.function_named(word)));
+            }
+            _ => {}
+        }
+    }
     targets.retain(|&id| {
         program[id].has_body() && !program[id].attributes.uncut && !firmware.starts_at(&program[id].name)
     });
@@ -71,58 +82,8 @@ fn reached_through_pointers(program: &Program, firmware: &Firmware) -> Vec<FuncI
     targets
 }
 
-/// The pointer that `inst` calls, unless that is a choice between a function and its twin.
 pub fn called_pointer(program: &Program, inst: InstId) -> Option<Operand> {
-    program[inst].called().filter(|&called| match called {
-        Operand::Inst(choice) => !program[choice].operands.iter().any(
-            |&operand| matches!(operand, Operand::Function(twin) if program[twin].name.ends_with(SUFFIX)),
-        ),
-        _ => matches!(called, Operand::Param(_)),
-    })
-}
-
-/// After the cuts are placed.
-pub fn export(module: &Module, firmware: &Firmware) {
-    let (program, handles) = module.read();
-    let (uncut, cutting) = (uncut_functions(&program), reaching_cuts(&program));
-    let needs_twin = Table::from_fn(uncut.ids(), |id| cutting[id] && uncut[id].is_none());
-    let mut twins = Twins {
-        module,
-        program: &program,
-        handles: &handles,
-        firmware,
-        uncut,
-        needs_twin,
-        links_later: true,
-        pending: Vec::new(),
-    };
-    for function in
-        program.bodies().filter(|&id| handles.functions[id].linkage() == Linkage::LLVMExternalLinkage)
-    {
-        if twins.needs_twin[function]
-            && !firmware.starts_at(&program[function].name)
-            && can_copy(handles.functions[function])
-        {
-            let twin = twins.twin(function);
-            twin.set_linkage(Linkage::LLVMExternalLinkage);
-        }
-    }
-    twins.finish();
-}
-
-/// Whether each function holds a cut, or calls one by name that does.
-fn reaching_cuts(program: &Program) -> Table<FuncId, bool> {
-    let mut callers = Table::filled(program.functions.ids(), Vec::new());
-    for inst in program.insts.ids() {
-        program.callee(inst).inspect(|&callee| callers[callee].push(program.function_of(inst)));
-    }
-    let mut reaches = Table::filled(program.functions.ids(), false);
-    let mut pending: Vec<_> = program.functions.ids().iter().filter(|&id| program[id].is_hook()).collect();
-    while let Some(function) = pending.pop() {
-        reaches[function] = !program[function].is_hook();
-        pending.append(&mut callers[function]);
-    }
-    reaches
+    program[inst].called().filter(|called| matches!(called, Operand::Inst(_) | Operand::Param(_)))
 }
 
 struct Twins<'a, 'c> {
@@ -132,7 +93,6 @@ struct Twins<'a, 'c> {
     firmware: &'a Firmware,
     uncut: Table<FuncId, Option<Uncut>>,
     needs_twin: Table<FuncId, bool>,
-    links_later: bool,
     /// The functions whose calls are yet to be redirected, each with the way to its twin if it has one.
     pending: Vec<(FuncId, Option<ValueMap<'c>>)>,
 }
@@ -171,7 +131,7 @@ impl<'c> Twins<'_, 'c> {
                 let call =
                     map.as_ref().map_or(self.handles.insts[inst], |map| map.value(self.handles.insts[inst]));
                 if !program[callee].is_hook() {
-                    redirections.extend(self.substitute(call, callee).map(|substitute| (call, substitute)));
+                    redirections.extend(self.substitute(callee).map(|substitute| (call, substitute)));
                 } else if map.is_some() && call.opcode() == Opcode::LLVMCall {
                     call.erase();
                 }
@@ -189,15 +149,13 @@ impl<'c> Twins<'_, 'c> {
         }
     }
 
-    /// What `call` is to call instead of `callee`.
-    fn substitute(&mut self, call: Value<'c>, callee: FuncId) -> Option<Value<'c>> {
+    /// What to call instead of `callee`.
+    fn substitute(&mut self, callee: FuncId) -> Option<Value<'c>> {
         let (function, original) = (&self.program[callee], self.handles.functions[callee]);
         let is_exempt =
             self.uncut[callee].is_some() || function.attributes.naked || function.intrinsic().is_some();
-        if is_exempt || self.firmware.starts_at(&function.name) {
+        if is_exempt || self.firmware.starts_at(&function.name) || function.definition != Definition::Exact {
             None
-        } else if function.definition != Definition::Exact {
-            self.links_later.then(|| self.twin_if_linked(call, original))
         } else if self.needs_twin[callee] && can_copy(original) {
             Some(self.twin(callee))
         } else {
@@ -206,16 +164,5 @@ impl<'c> Twins<'_, 'c> {
             }
             None
         }
-    }
-
-    fn twin_if_linked(&self, call: Value<'c>, original: Value<'c>) -> Value<'c> {
-        let (name, builder) = (original.name() + SUFFIX, self.module.context().builder());
-        let twin = self.module.function(&name).unwrap_or_else(|| {
-            let twin = self.module.add_function(&name, original.symbol_type());
-            twin.set_linkage(Linkage::LLVMExternalWeakLinkage);
-            twin
-        });
-        builder.position_before(call);
-        builder.select(builder.compare(Predicate::Ne, twin, twin.ty().zero()), twin, original)
     }
 }

@@ -82,7 +82,7 @@ impl Trainer {
     /// `module` must be a whole program as the `stages` pass prepares it, with its symbols' linkage as it was.
     pub fn new(mut module: Module, machine: &Machine, options: &Options) -> Result<Self, Error> {
         super::ensure_one_stack(&module)?;
-        crate::firmware::drop_machine_specific_hooks(&module);
+        crate::firmware::simplify_cuts(&module, &options.entry);
         let (census, mut probes) = marks::add(&mut module, &options.entry)?;
         module.run_passes("default<O2>", PassOptions { scalar: true, ..PassOptions::default() })?;
         let mut machine = machine.clone();
