@@ -12,8 +12,8 @@ KINDS = {"checkpoint": ["power"], "reexecute": ["transient", "exception", "mis-s
 # With fewer cuts, most faults fall near the starts of a few long regions. So bounded regions are tried too.
 FEW_CUTS = 1_000
 BOUND = "max-region=256"
-# A program that has gone wrong may loop for ever.
-MOST_SLOWDOWN = 1_000
+# A program that has gone wrong may loop for ever. It gets this many times the cycles that it took with cuts and faults.
+MOST_SLOWDOWN = 5
 
 
 @dataclass(frozen=True)
@@ -46,25 +46,27 @@ class Trial:
         expect_same(self.expected, outcome.stdout)
         return dict(report["run"])
 
-    def survives(self, kind: str, plain: Report) -> tuple[Storm, int]:
+    def survives(self, kind: str, plain: Report) -> tuple[Storm, Report]:
         """Makes the faults denser until there are enough rollbacks."""
-        storm = Storm(kind, max(plain["cycles"] // (3 * WANTED), 10), max(8, 4 * WANTED // plain["cuts"]))
+        storm = Storm(kind, max(plain["cycles"] // (3 * WANTED), 10), 8)
         for _ in range(4):
-            rollbacks = int(self.passes(*storm.flags())["faults"]["rollbacks"])
-            if rollbacks >= WANTED:
-                return storm, rollbacks
-            storm = Storm(kind, max(storm.interval // 2, 2), min(storm.per_region * 4, 1_000_000))
+            struck = self.passes(*storm.flags())
+            if (rollbacks := struck["faults"]["rollbacks"]) >= WANTED:
+                return storm, struck
+            per_region = storm.per_region * (2 * WANTED // max(rollbacks, 1))
+            storm = Storm(kind, max(storm.interval // 2, 2), min(per_region, 2 * WANTED))
         raise Failure(f"only {rollbacks} faults of the kind {kind} struck")
 
-    def fails(self, storm: Storm, plain: Report) -> str:
+    def fails(self, storm: Storm, cycles: int) -> str:
         """How it fails. A program that overwrites next to nothing needs its cuts only to get on."""
         for each in storm, replace(storm, per_region=0):
             try:
-                self.passes(*each.flags(), f"--max-cycles={MOST_SLOWDOWN * plain['cycles']}")
+                self.passes(*each.flags(), f"--max-cycles={MOST_SLOWDOWN * cycles}")
             except Failure as failure:
                 if "cannot " in str(failure).splitlines()[-1]:
                     raise
-                return "made no progress" if "no progress" in str(failure) else "went wrong"
+                is_stuck = any(words in str(failure) for words in ("no progress", "passed its limit"))
+                return "did not end" if is_stuck else "crashed or gave other output"
         raise Failure(f"with its cuts removed, it still survives faults of the kind {storm.kind}")
 
 
@@ -85,8 +87,8 @@ def conform(bitcode: Path, arguments: list[str], expected: bytes, folder: Path, 
         bounded = [trial("bounded.ll", cut(f"model={model}", BOUND))] if plain["cuts"] < FEW_CUTS else []
         figures = [(each, each.passes()) for each in bounded]
         for kind in kinds:
-            storm, rollbacks = whole.survives(kind, plain)
-            rollbacks += sum(each.survives(kind, its)[1] for each, its in figures)
-            counts[f"rollbacks after faults of the kind {kind}"] += rollbacks
-            counts[f"runs without cuts {bare.fails(storm, plain)}"] += 1
+            storm, struck = whole.survives(kind, plain)
+            runs = [struck, *(each.survives(kind, its)[1] for each, its in figures)]
+            counts[f"rollbacks after faults of the kind {kind}"] += sum(one["faults"]["rollbacks"] for one in runs)
+            counts[f"runs without cuts {bare.fails(storm, struck['cycles'])}"] += 1
     return counts
