@@ -242,3 +242,23 @@ fn the_checker_refuses_each_spoiled_plan_that_goes_wrong() {
     }
     assert!(wrong > 30, "{wrong}");
 }
+
+#[test]
+fn a_damaged_file_is_refused_or_planned_soundly() {
+    let (text, mut random) = (include_str!("../../../../testdata/streams/radio.flows"), Rng::with_seed(3));
+    let digits: Vec<_> =
+        text.match_indices(|each: char| each.is_ascii_digit()).map(|found| found.0).collect();
+    let (good, mut refused) = (Flows::parse(text.as_bytes()).unwrap(), 0);
+    for _ in 0..60 {
+        let mut bytes = text.as_bytes().to_vec();
+        (0..4).for_each(|_| bytes[digits[random.usize(..digits.len())]] = random.u8(b'1'..=b'9'));
+        let Ok(mut flows) = Flows::parse(&bytes) else {
+            refused += 1;
+            continue;
+        };
+        assert_eq!(check(&problem(&flows), &problem(&flows).solve()), Ok(()));
+        flows.merge(good.clone());
+        assert!(Flows::parse(flows.to_text().as_bytes()).is_ok());
+    }
+    assert!((1..60).contains(&refused), "{refused}");
+}

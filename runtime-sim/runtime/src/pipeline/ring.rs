@@ -113,10 +113,13 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
     let mut is_whole = true;
     for batch in 0..slot_count {
         let offset = slot_count * size_of::<Slot>() as u64 + batch * episode.batch_bytes();
-        let block =
-            if lends { Memory::new(episode.batch_bytes(), null_mut(), 0) } else { Some(Memory::default()) };
-        is_whole &= block.is_some();
-        let block = block.unwrap_or_default();
+        // The others are allocated when they are first needed.
+        let is_needed = lends && (batch == 0 || invocation.has(SEEDS));
+        let block = is_needed
+            .then(|| Memory::new(episode.batch_bytes(), null_mut(), 0))
+            .flatten()
+            .unwrap_or_default();
+        is_whole &= !is_needed || !block.start.is_null();
         let turn =
             episode.turn(batch, if lends { block.start } else { memory.start.wrapping_add(offset as usize) });
         if is_whole && invocation.has(SEEDS) {
@@ -161,16 +164,27 @@ impl Ring<'_> {
         unsafe { &(*self.slot(slot)).lent }
     }
 
-    /// Only the first stage does this, and there are as many blocks as batches in flight.
-    fn borrow(&self, batch: u64) {
-        let lender = (0..self.slot_count).find(|&slot| !self.lent(slot).load(SeqCst)).unwrap_or(batch);
-        self.lent(lender).store(true, Relaxed);
-        system::acquired(self.lent(lender));
-        // SAFETY: the batch is this thread's, and a block does not change.
-        unsafe {
-            ((*self.slot(batch)).lender, (*self.turn(batch)).memory) =
-                (lender, (*self.slot(lender)).block.start)
-        };
+    /// Only the first stage does this, and there are as many blocks as batches in flight. If memory has run out, it
+    /// helps those along until the first block is free.
+    fn borrow(&self, batch: u64, role: Role) {
+        loop {
+            let lender = (0..self.slot_count).find(|&slot| !self.lent(slot).load(SeqCst)).unwrap_or(batch);
+            system::acquired(self.lent(lender));
+            // SAFETY: only the thread that holds the first stage touches a slot's block.
+            let block = unsafe { &mut (*self.slot(lender)).block };
+            if block.start.is_null() {
+                *block = Memory::new(self.episode.batch_bytes(), null_mut(), 0).unwrap_or_default();
+            }
+            if !block.start.is_null() {
+                self.lent(lender).store(true, Relaxed);
+                // SAFETY: the batch is this thread's.
+                return unsafe {
+                    ((*self.slot(batch)).lender, (*self.turn(batch)).memory) = (lender, block.start)
+                };
+            }
+            self.work(role, &mut 0);
+            system::nap();
+        }
     }
 
     fn cursor(&self, stage: usize) -> &AtomicU64 {
@@ -235,19 +249,19 @@ impl Ring<'_> {
                 .find_map(|stage| self.claim(stage, role));
             pool::rouse(self);
             let Some(task) = task else { return };
-            self.perform(task, errno);
+            self.perform(task, role, errno);
             last = Some(task.stage);
         }
     }
 
-    fn perform(&self, task: Task, errno: &mut i32) {
+    fn perform(&self, task: Task, role: Role, errno: &mut i32) {
         let (turn, cursor) = (self.turn(task.batch), self.cursor(task.stage));
         system::acquired(self.ticket(task.batch));
         if self.flags(task.stage) & REPLICATED == 0 {
             system::acquired(cursor);
         }
         if self.lends && task.stage == 0 {
-            self.borrow(task.batch);
+            self.borrow(task.batch, role);
         }
         if self.episode.invocation().has(ORDERED) {
             self.runner(task.batch).store(system::this_thread(), Relaxed);
