@@ -1,9 +1,10 @@
-"""The section of scripts/bench for stages: each program is trained on a small input and run on large, different ones."""
+"""The section of scripts/bench for stages: each program is trained on a small input and run on large ones."""
 
 import random
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -11,12 +12,27 @@ from .corpus import PROGRAMS
 from .pipeline_figures import FONT
 from .pipelines import WORKERS, with_workers
 from .tables import Table
-from .tools import CACHE, CLANG, ROOT, Failure, Word, cached, compile_cached, expect_same, kerf, run, run_kerf
+from .tools import (
+    CACHE,
+    CLANG,
+    ROOT,
+    Failure,
+    Outcome,
+    Report,
+    Word,
+    cached,
+    compile_cached,
+    expect_same,
+    kerf,
+    run,
+    run_kerf,
+)
 
 SOURCES = ROOT / "testdata/streams"
 FOLDER = CACHE / "streams"
 PROSE = CACHE / "crates/libsqlite3-sys/sqlite3/sqlite3.c"
-CORES = 4, 16
+# The cluster's L1 holds the working memory of only so many replicas, so it is also measured with no such limit.
+MACHINES = {"4 cores": (4, "auto"), "16 cores": (16, "auto"), "4, all in L1": (4, "l1"), "16, all in L1": (16, "l1")}
 # A pipeline may take this many times the memory on a stream that is four times as long.
 MOST_GROWTH = 1.5
 
@@ -84,7 +100,15 @@ def train(stream: Stream) -> str:
 def build(stream: Stream, passes: str) -> tuple[Path, Path]:
     """The sequential program is clang's. The other is compiled file by file, as a build would."""
     sequential, pipelined = (FOLDER / f"{stream.name}.{kind}" for kind in ("sequential", "pipelined"))
-    run(CLANG, "-O2", *shlex.split(run(kerf(), "runtime", "--cflags").stdout.decode()), *stream.words, "-lm", "-o", sequential)
+    run(
+        CLANG,
+        "-O2",
+        *shlex.split(run(kerf(), "runtime", "--cflags").stdout.decode()),
+        *stream.words,
+        "-lm",
+        "-o",
+        sequential,
+    )
     run(kerf(), "cc", "-O2", passes, *stream.words, "-lm", "-o", pipelined)
     return sequential, pipelined
 
@@ -114,12 +138,16 @@ def natively(stream: Stream, passes: str, repeats: int) -> list[float]:
 
 
 def simulated(stream: Stream, passes: str) -> list[float]:
-    """For each number of cores, the speed-up and its share of the bound."""
-    words, source = [*stream.words, "-q"], stream.input(stream.simulated, 1)
-    expected, baseline = run_kerf("sim", *words, "--", *stream.args, stdin=source)
+    """For each machine, the speed-up and its share of the bound."""
+
+    @cache
+    def simulate(placement: str, *more: str) -> tuple[Outcome, Report]:
+        words = [*stream.words, "-q", f"--set=memory.placement={placement}", *more, "--", *stream.args]
+        return run_kerf("sim", *words, stdin=stream.input(stream.simulated, 1))
+
     figures = []
-    for cores in CORES:
-        found, report = run_kerf("sim", *words, passes, f"--set=cores={cores}", "--", *stream.args, stdin=source)
+    for cores, placement in MACHINES.values():
+        (expected, baseline), (found, report) = simulate(placement), simulate(placement, passes, f"--set=cores={cores}")
         expect_same(expected.stdout, found.stdout)
         bound = next(each["args"]["speedup"] for each in report["remarks"] if each["name"] == "Pipelined")
         speedup = baseline["run"]["cycles"] / report["run"]["cycles"]
@@ -130,7 +158,18 @@ def simulated(stream: Stream, passes: str) -> list[float]:
 def checked(stream: Stream) -> tuple[float, float]:
     """The seconds to compile and to run a training on the large input, which must add nothing that matters."""
     large, flows = stream.input(stream.native, 1), FOLDER / f"{stream.name}.flows"
-    run(kerf(), "sim", "-q", *stream.words, "--machine=mcu", "--check-flows", flows, "--", *stream.args, stdin=stream.input(stream.simulated, 2))
+    run(
+        kerf(),
+        "sim",
+        "-q",
+        *stream.words,
+        "--machine=mcu",
+        "--check-flows",
+        flows,
+        "--",
+        *stream.args,
+        stdin=stream.input(stream.simulated, 2),
+    )
     (again := flows.with_suffix(".large")).unlink(missing_ok=True)
     timing = run_kerf("profile", *stream.words, "--flows", again, "--", *stream.args, stdin=large)[1]["timing"]
     return timing["compile_seconds"], timing["run_seconds"]
@@ -138,8 +177,10 @@ def checked(stream: Stream) -> tuple[float, float]:
 
 def measure(repeats: int) -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    headings = [heading for cores in CORES for heading in (f"{cores} simulated", "of the bound")]
-    table = Table("Marked stages", ["program", *headings, "2 real cores", "training / native", "with compiling", "memory"])
+    headings = [heading for machine in MACHINES for heading in (machine, "of the bound")]
+    table = Table(
+        "Marked stages", ["program", *headings, "2 real cores", "training / native", "with compiling", "memory"]
+    )
     rows = []
     for stream in STREAMS.values():
         passes = train(stream)

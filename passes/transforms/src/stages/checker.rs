@@ -12,6 +12,8 @@ struct Whereabouts {
     version: bool,
     marked: bool,
     original: bool,
+    /// No mark is left from the version's last iteration.
+    is_clean: bool,
 }
 
 pub fn check(problem: &Problem, plan: &Plan) -> Result<(), String> {
@@ -93,8 +95,9 @@ impl Byte<'_> {
             let apply = |at: &mut Whereabouts, steps| {
                 for what in self.moves(steps) {
                     match what {
-                        Move::ClearMarks => at.marked = false,
-                        Move::Merge => at.original |= at.marked && at.version,
+                        Move::ClearMarks => (at.marked, at.is_clean) = (false, true),
+                        Move::Merge if at.marked => at.original = at.version,
+                        Move::Merge => at.original &= at.is_clean,
                         Move::Load => at.version = at.original,
                         Move::Store => at.original = at.version,
                     }
@@ -109,6 +112,7 @@ impl Byte<'_> {
                     version: used.redirected,
                     marked: used.redirected && is_noted,
                     original: !used.redirected,
+                    ..at
                 };
             }
             apply(&mut at, &used.after);
@@ -120,15 +124,18 @@ impl Byte<'_> {
         let group = |point: Point| point.stage().map(|stage| self.plan.groups.of[stage]);
         let (writer, reader) = (group(dependence.from).filter(|_| !is_warmed), group(dependence.to));
         let is_seeded = self.versioned.seeds.iter().any(|span| (span[0]..span[1]).contains(&self.offset));
-        let from_original =
-            |version| self.follow(Whereabouts { version, marked: false, original: true }, None, reader).1;
+        let from_original = |version| {
+            self.follow(Whereabouts { version, original: true, ..Whereabouts::default() }, None, reader)
+        };
+        // An iteration that does not write the byte must leave it.
+        let survives = from_original(false).0.original;
         let (left, is_found) = self.follow(Whereabouts::default(), writer, reader);
         match dependence.to {
             _ if dependence.kind != Kind::Flow => true,
             Point::Ending(_) => false,
-            Point::After => left.original,
-            _ if writer.is_none() => from_original(is_seeded),
-            _ if dependence.carried => left.original && from_original(false),
+            Point::After => left.original && survives,
+            _ if writer.is_none() => from_original(is_seeded).1 && survives,
+            _ if dependence.carried => left.original && survives && from_original(false).1,
             _ => is_found || writer == reader,
         }
     }

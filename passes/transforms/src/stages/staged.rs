@@ -288,7 +288,7 @@ impl<'a> Staged<'a> {
             parallel: trained.parallel(),
             cycles: trained.stages.iter().map(|stage| stage.cycles as f64 / iterations as f64).collect(),
             ties: [trust::exit_ties(trained), self.link_ties(body), bound.clone()].concat(),
-            buffers: &trained.buffers,
+            buffers: &trust::shared_buffers(trained),
             iterations,
         };
         let (plan, mut graph, mut partition) = self.solve(body, &problem, machine)?;

@@ -201,6 +201,15 @@ fn register(registry: &Registry, keys: &Keys, listed: &[FuncId], names: &BTreeSe
     }
 }
 
+/// The loop's buffers, with no dependences for those of which each iteration has its own.
+pub fn shared_buffers(trained: &LoopFlows) -> Vec<Buffer> {
+    let mut all = trained.buffers.clone();
+    all.iter_mut()
+        .filter(|buffer| matches!(buffer.name, Name::Scoped { .. }))
+        .for_each(|buffer| buffer.dependences.clear());
+    all
+}
+
 /// The stages that errno and thread-locals bind to the thread that reached the loop, and why.
 pub fn thread_ties(trained: &LoopFlows) -> Vec<Tie> {
     let mut ties = Vec::new();

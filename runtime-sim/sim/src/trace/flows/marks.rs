@@ -357,10 +357,13 @@ impl<'a, 'c> Marker<'a, 'c> {
                 let is_start = |marker: &Value| {
                     marker.named_callee().is_some_and(|callee| callee.name().contains(".start"))
                 };
-                for start in markers.filter(is_start) {
+                let markers: Vec<_> = markers.collect();
+                for start in markers.iter().copied().filter(is_start) {
                     self.builder.position_before(start.next().expect("a marker is no terminator"));
                     self.announce(Object::Local(local), name.clone(), range);
                 }
+                // Another local could otherwise share its bytes.
+                markers.into_iter().for_each(Value::erase);
             }
         }
         for param in program[function].params {
