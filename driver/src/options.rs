@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use kerf_machine::{FaultKind, Machine};
+use kerf_sim::Recovery;
 use serde::Serialize;
 
 use crate::exit::warn;
@@ -42,17 +44,39 @@ impl MachineArgs {
     /// Refuses a `--set` that cannot change a run on `machine`. Switching variation or faults off by name excuses
     /// their keys, so that one list of settings can serve a run with it and a run without.
     pub fn ensure_effect(&self, machine: &Machine) -> Result<()> {
-        let keys =
-            || self.set.iter().filter_map(|setting| Some((setting, setting.split_once('=')?.0.trim())));
         let mut machine = machine.clone();
-        machine.variation.enabled |= keys().any(|(_, key)| key == "variation.enabled");
-        if !machine.has_faults() && keys().any(|(_, key)| key == "faults.kind") {
+        machine.variation.enabled |= self.keys().any(|(_, key)| key == "variation.enabled");
+        if !machine.has_faults() && self.keys().any(|(_, key)| key == "faults.kind") {
             machine.faults.kind = FaultKind::Transient;
         }
-        match keys().find_map(|(setting, key)| Some((setting, machine.without_effect(key)?))) {
+        match self.keys().find_map(|(setting, key)| Some((setting, machine.without_effect(key)?))) {
             Some((setting, cause)) => bail!("--set {setting}: {cause}"),
             None => Ok(()),
         }
+    }
+
+    /// Refuses a cost of rollbacks, whether set or `varied`, if every run with faults leaves them to votes.
+    pub fn ensure_effect_on<'a>(
+        &'a self,
+        recoveries: impl IntoIterator<Item = Recovery>,
+        varied: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        const OF_ROLLBACKS: [&str; 2] = ["faults.detection_latency", "faults.restart_cycles"];
+        let only_votes = matches!(recoveries.into_iter().all_equal_value(), Ok(Recovery::Vote));
+        match self
+            .keys()
+            .map(|(_, key)| key)
+            .chain(varied)
+            .find(|key| only_votes && OF_ROLLBACKS.contains(key))
+        {
+            Some(key) => bail!("`{key}` has no effect with tmr, whose votes roll nothing back"),
+            None => Ok(()),
+        }
+    }
+
+    /// Each `--set`, with its key.
+    fn keys(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.set.iter().filter_map(|setting| Some((setting, setting.split_once('=')?.0.trim())))
     }
 
     /// The files that a command reads: `inputs`, and the machine's if it is not a preset.

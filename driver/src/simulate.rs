@@ -12,7 +12,7 @@ use kerf_sim::{Error, Launch, Options, Prepared};
 use serde::Serialize;
 
 use crate::bug;
-use crate::exit::guard_code_generator;
+use crate::exit::{guard_code_generator, warn};
 use crate::input::{ProgramArgs, language_libraries};
 use crate::report::lossy;
 
@@ -53,7 +53,13 @@ fn parse_bytes(text: &str) -> Result<u64, parse_size::Error> {
 impl RunArgs {
     /// Compiles a module for the simulator, with these limits.
     pub fn prepare(&self, module: Module, program: &ProgramArgs, machine: &Machine) -> Result<Prepared> {
-        self.compile(module, program, machine, kerf_sim::prepare)
+        let prepared = self.compile(module, program, machine, kerf_sim::prepare)?;
+        if prepared.has_idle_votes() {
+            warn(
+                "tmr's votes cover only faults.kind=transient, and the program has no cuts, so its result may be wrong",
+            );
+        }
+        Ok(prepared)
     }
 
     /// The same options with a limit on cycles.

@@ -239,6 +239,7 @@ impl Simulation<'_> {
         let (run, findings) = match checks.checks() {
             None => {
                 let prepared = args.run.prepare(module, &args.program, &self.machine)?;
+                args.machine.ensure_effect_on(prepared.recovery(), [])?;
                 (records.time_run(|| prepared.run(&launch))?, None)
             }
             Some(chosen) => {

@@ -4,7 +4,8 @@
 //! pass's preparation is caught too. Cost is held against the pipeline's baseline, so that the
 //! preparation is not counted for or against the pass. With `--vary`, the original runs on the first machine,
 //! and each pipeline and its baseline on every one; with no pipeline, the original is the baseline of the rest.
-//! Faults strike only what a pipeline has made, since the original and the baselines could not recover.
+//! Faults strike only what a pipeline has made, since the original and the baselines could not recover. A baseline
+//! is still compiled for them, as that changes what tail calls and blocks that are left early cost.
 
 mod behaviour;
 mod contents;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use itertools::iproduct;
 use kerf_machine::Machine;
+use kerf_sim::Run;
 use kerf_transforms::{Pipeline, Remark};
 use serde::Serialize;
 
@@ -180,6 +182,13 @@ impl Comparison {
             })?;
             outcome.variants.push(Variant { passes, settings, baseline_settings, verdict, remarks });
         }
+        let recovery = |run: &Run| run.faults.as_ref().map(|faults| faults.recovery);
+        if outcome.failures().is_empty() {
+            let runs = outcome.measurements().map(|(_, measurement)| &*measurement.run);
+            let unpassed = pipelines.is_empty().then_some(&*outcome.original);
+            let varied = self.grid.vary.iter().map(|axis| axis.key.as_str());
+            self.machine.ensure_effect_on(runs.chain(unpassed).filter_map(recovery), varied)?;
+        }
         outcome.exhibit(runner.exhibits);
         Ok(outcome)
     }
@@ -214,7 +223,7 @@ impl Trial<'_> {
                 let baseline = runner.run_pipeline(
                     &format!("the baseline of '{name}'"),
                     steps,
-                    &machine.without_faults(),
+                    &machine.spared(),
                     &mut Vec::new(),
                 )?;
                 if let Some(difference) =

@@ -116,9 +116,12 @@ pub fn totals(run: &Run) -> [u64; 3] {
     }
 }
 
-/// Instructions for each region; the cuts divide a run into one region more than their number.
+/// Instructions for each region; the cuts divide a run into one region more than their number. Attempts that
+/// faults ended do not count.
 fn mean_region_length(run: &Run) -> Option<f64> {
-    (run.cuts > 0).then(|| run.instructions as f64 / (run.cuts + 1) as f64)
+    let lost = run.faults.as_ref().map(|faults| faults.counts).unwrap_or_default();
+    let cuts = run.cuts.saturating_sub(lost.lost_cuts);
+    (cuts > 0).then(|| (run.instructions - lost.lost_instructions) as f64 / (cuts + 1) as f64)
 }
 
 impl Outcome {

@@ -132,6 +132,11 @@ fn only_a_checkpoint_restores_locals() {
     let cleared = ir.lines().find(|line| line.contains("call void @llvm.memset")).unwrap();
     let ir =
         ir.replace(cleared, &format!("{cleared}\n%spacer = load i8, ptr %1\ncall void @kerf_checkpoint()"));
+    // Each cut is doubled, so that no register is lost.
+    let ir = ir.replace(
+        "call void @kerf_checkpoint()",
+        "call void @kerf_checkpoint()\ncall void @kerf_checkpoint()",
+    );
     scratch
         .write("cut.ll", ir.replace("\"kerf-hook\"=\"1\"", "\"kerf-hook\"=\"1\" \"kerf-reexecute\"=\"1\""));
     assert_ne!(strike(&scratch, keys, "").0.succeeds().stdout, expected);
@@ -146,6 +151,10 @@ fn a_fault_that_no_vote_sees_is_not_hidden() {
     // Each vote now picks a copy that differs.
     scratch.write("cut.ll", scratch.read("cut.ll").replace("icmp eq i32", "icmp ne i32"));
     assert_ne!(strike(&scratch, "kind=transient interval=100", "--max-cycles 9000000").0.stdout, expected);
+    strike(&scratch, "kind=exception interval=0", "")
+        .0
+        .succeeds()
+        .says("votes cover only faults.kind=transient");
 }
 
 #[test]
@@ -225,12 +234,130 @@ fn a_comparison_spares_the_original_and_the_baseline() {
 }
 
 #[test]
+fn a_comparison_charges_its_sides_alike_and_measures_only_whole_regions() {
+    let scratch = snippet(
+        "#include <setjmp.h>
+        jmp_buf back; unsigned table[8], turn;
+        __attribute__((noinline)) void dive(int n) {
+            table[n % 8] += table[(n + 1) % 8] * 3 + n;
+            if (!n) longjmp(back, 1);
+            dive(n - 1);
+            table[0]++;
+        }
+        int main(void) {
+            for (turn = 0; turn < 50; turn++) if (!setjmp(back)) dive(turn % 6);
+        }",
+    );
+    let compare = "compare in.ll --machine mcu --report run.json --set faults.kind=transient";
+    let variants = |options: &str| {
+        scratch.kerf(&format!("{compare} {options}")).succeeds();
+        scratch.json("run.json")["variants"].take()
+    };
+    assert_eq!(variants("-passes=verify --set faults.interval=0")[0]["ratio"], 1.0);
+    let both = variants("-passes=idem --set faults.per_region=3 --vary faults.interval=0,50");
+    assert!(number(&both[1]["run"]["faults"]["lost_cuts"]) > 0);
+    assert_eq!(both[0]["mean_region_length"].as_f64().unwrap(), both[1]["mean_region_length"]);
+    scratch
+        .kerf(&format!("{compare} -passes=tmr --vary faults.detection_latency=0,8"))
+        .says("no effect with tmr");
+}
+
+#[test]
+fn an_outage_is_one_fault_and_strikes_threads_that_have_no_core() {
+    let scratch = snippet(
+        "#include <pthread.h>
+        void *work(void *seed) {
+            unsigned long x = (unsigned long)seed;
+            for (int i = 0; i < 10000; i++) x = x * x + i;
+            return (void *)x;
+        }
+        int main(void) {
+            pthread_t team[4];
+            for (long i = 0; i < 4; i++) pthread_create(team + i, 0, work, (void *)i);
+            for (int i = 0; i < 4; i++) pthread_join(team[i], 0);
+        }",
+    );
+    cut(&scratch, "idem");
+    let shared = "--set cores=1 --set threads.time_slice=2000";
+    let whole = number(&strike(&scratch, "kind=power interval=0", shared).1["cycles"]);
+    // That is twice a thread's work, and half of the team's.
+    let outages = format!("kind=power arrival=periodic interval={}", whole / 2);
+    let (_, run) = strike(&scratch, &format!("{outages} retries=5"), shared);
+    assert_eq!(run["failure"]["kind"], "no-progress");
+
+    for (interval, options) in [(whole / 2, shared), (whole / 8, "--set cores=5")] {
+        let keys = format!("kind=power arrival=periodic interval={interval} count=1");
+        let faults = &strike(&scratch, &keys, options).1["faults"];
+        // The first thread waits for the others, and restarts too.
+        assert_eq!(["injected", "waited", "rollbacks"].map(|field| number(&faults[field])), [1, 1, 5]);
+    }
+    for keys in [format!("{outages} count=1"), format!("kind=transient interval={} count=3", whole / 4)] {
+        let (_, run) = strike(&scratch, &keys, shared);
+        let (added, lost) = (number(&run["cycles"]) - whole, number(&run["faults"]["lost_cycles"]));
+        // The rest is for switching threads.
+        assert!((added * 3 / 4..=added).contains(&lost), "{keys}: {lost} of {added}");
+    }
+}
+
+#[test]
+fn a_rollback_that_needs_an_overwritten_input_fails() {
+    const CUT: &str = "call void @kerf_checkpoint()";
+    let program = |body: &str| {
+        format!(
+            "declare void @kerf_checkpoint() \"kerf-reexecute\"
+            define i32 @cuts(i32 %x) {{\n{CUT}\n%y = mul i32 %x, 3\nret i32 %y\n}}
+            define i32 @plain(i32 %x) {{\n%y = mul i32 %x, %x\nret i32 %y\n}}
+            define i32 @main() {{
+            entry:
+                br label %loop
+            loop:
+                %i = phi i32 [0, %entry], [%next, %loop]
+                {body}
+                %next = add i32 %i, 1
+                %more = icmp ult i32 %next, 500
+                br i1 %more, label %loop, label %end
+            end:
+                ret i32 0
+            }}"
+        )
+    };
+    let calls =
+        |between| format!("{CUT}\n%a = call i32 @cuts(i32 %i)\n{between}\n%b = call i32 @plain(i32 %a)");
+    let (scratch, keys) = (Scratch::new(), "kind=transient interval=30 per_region=3");
+    for (wrong, right, function, culprit) in [
+        (CUT.to_owned(), format!("{CUT}\n{CUT}"), "main", "next iteration"),
+        (calls(""), calls(CUT), "cuts", "a later frame"),
+    ] {
+        scratch.write("cut.ll", program(&right));
+        survives(&scratch, "", keys, "");
+        scratch.write("cut.ll", program(&wrong));
+        let (finished, run) = strike(&scratch, keys, "");
+        finished.exits(125).says(&format!("in {function}: lost input")).says(culprit);
+        assert_eq!(run["failure"]["kind"], "lost-input");
+    }
+}
+
+#[test]
+fn a_fault_in_the_hook_waits() {
+    let hook = "void kerf_checkpoint(void) { static volatile unsigned sum; for (int i = 0; i < 200; i++) sum += i; }";
+    let scratch = snippet(&format!("{hook}\n{}", COUNTER.replace("3000u", "300u")));
+    let expected = native(&scratch);
+    cut(&scratch, "idem");
+    for kind in ["power", "transient"] {
+        let faults = survives(&scratch, &expected, &format!("kind={kind} interval=3000"), "");
+        assert!(number(&faults["waited"]) * 10 > number(&faults["injected"]) * 8, "{faults}");
+    }
+}
+
+#[test]
 fn what_cannot_work_is_refused() {
     let scratch = snippet(COUNTER);
     for (options, message) in [
         ("--set faults.kind=power -passes=idem:model=reexecute", "use model=checkpoint"),
         ("--set faults.kind=power --check-regions", "the run is traced"),
         ("--set faults.kind=timing", "need `variation.enabled`"),
+        ("--set faults.kind=timing --set faults.interval=9", "--set faults.kind=timing: "),
+        ("-passes=tmr --set faults.kind=transient --set faults.detection_latency=3", "no effect with tmr"),
         ("--set faults.kind=cosmic", "must be \"none\" or \"power\""),
         ("--set faults.interval=9", "no effect while `faults.kind` is none"),
     ] {

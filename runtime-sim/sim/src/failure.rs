@@ -3,6 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use crate::engine::{Cause, Image, Remains, Stuck};
+use crate::faults::Loss;
 use crate::layout::{self, REFUSED, REFUSED_STRIDE};
 use crate::locate::{Place, locate, locate_in_own_source};
 use crate::{Ending, Failure, FailureKind, StuckThread};
@@ -59,6 +60,17 @@ fn explain(cause: Cause, image: &Image, refusals: &[String]) -> (FailureKind, St
                  bound regions with idem's max-region, or make faults rarer"
             ),
         ),
+        Cause::LostInput(loss) => {
+            let (culprit, cure) = match loss {
+                Loss::Iteration => ("a loop's next iteration", "the loop needs a second cut"),
+                Loss::Frame => ("a later frame", "a cut must follow the call of this function"),
+            };
+            let what = "lost input: the region that begins here must run again";
+            (
+                FailureKind::LostInput,
+                format!("{what}, but {culprit} has overwritten what it began with; {cure}"),
+            )
+        }
         Cause::Mistake(message) => (FailureKind::Crash, message.into()),
         Cause::Refused(message) => (FailureKind::Refused, message.into()),
         Cause::Alarm => (FailureKind::Refused, "cannot simulate `alarm`: its time has run out".into()),

@@ -93,6 +93,16 @@ impl Prepared {
         self.plan.reads_clock
     }
 
+    /// How it survives faults, if the machine has any.
+    pub fn recovery(&self) -> Option<crate::Recovery> {
+        self.plan.faults.as_ref().map(|faults| faults.recovery)
+    }
+
+    /// Whether its only protection is votes, which do not cover the machine's kind of fault.
+    pub fn has_idle_votes(&self) -> bool {
+        self.plan.faults.as_ref().is_some_and(|faults| faults.has_idle_votes)
+    }
+
     /// Forks, so no other thread may be using LLVM.
     pub fn run(&self, launch: &Launch) -> Result<Run, Error> {
         self.execute(&self.machine, launch, None).map(|(run, _)| run)

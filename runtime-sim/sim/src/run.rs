@@ -99,6 +99,8 @@ pub enum FailureKind {
     MaxFileSize,
     /// Faults keep a region from ever ending.
     NoProgress,
+    /// A region must run again, and has overwritten an input that its cut did not save.
+    LostInput,
     /// Execution reached something that cannot be simulated.
     Refused,
 }

@@ -21,7 +21,7 @@ SCHEMES = {
 # A core that issues two instructions a cycle, and notes in a register where to start again.
 RECOVERING = ("--set=issue_width=2", "--set=cut.boundary.instructions=1", "--set=cut.boundary.cycles=1")
 # The copies find each fault, so no cut waits. A long region is struck once, or it might never end.
-RARE_FAULTS = ("--set=faults.kind=transient", "--set=faults.detection_latency=0", "--set=faults.per_region=1")
+ROLLBACKS = ("--set=faults.detection_latency=0", "--set=faults.per_region=1")
 FREQUENT_FAULTS = ("--set=faults.kind=transient", "--set=faults.interval=20000")
 # From the shortest regions to the longest.
 LENGTHS = [
@@ -70,11 +70,14 @@ def redraw(settings: Settings) -> None:
         def cycles(pipeline: str, *faults: str) -> int:
             return int(regions.simulated(program.name, small, pipeline, *RECOVERING, *faults)["run"]["cycles"])
 
+        def struck(pipeline: str) -> int:
+            return cycles(pipeline, "--set=faults.kind=transient", *(() if pipeline.endswith("tmr") else ROLLBACKS))
+
         # Idempotence takes no credit for its unrolling.
         unrolled = regions.compared(program.name, small, REEXECUTE)["baseline"]["cycles"]
         gains = [max(1, regions.uncut(program, small)["cycles"] / unrolled), 1, 1]
         return [
-            Ratio(gain * cycles(pipeline, *RARE_FAULTS) / cycles(DETECTION))
+            Ratio(gain * struck(pipeline) / cycles(DETECTION))
             for gain, (pipeline, _) in zip(gains, SCHEMES.values(), strict=True)
         ]
 

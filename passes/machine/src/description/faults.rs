@@ -56,6 +56,14 @@ impl Machine {
         Self { faults: Faults { kind: FaultKind::None, ..self.faults.clone() }, ..self.clone() }
     }
 
+    /// The same machine, on which no fault comes and no cut waits, but a program is charged as it is with faults.
+    pub fn spared(&self) -> Self {
+        // Timing errors cannot be switched off, so their instructions are replayed.
+        let kind = if self.replays_instructions() { self.faults.kind } else { FaultKind::Transient };
+        let faults = Faults { kind, interval: 0, detection_latency: 0, ..self.faults.clone() };
+        if self.has_faults() { Self { faults, ..self.clone() } } else { self.clone() }
+    }
+
     /// Whether a core repeats an errant instruction by itself.
     pub fn replays_instructions(&self) -> bool {
         self.faults.kind != FaultKind::Timing

@@ -252,7 +252,7 @@ fn cluster_conflict(machine: &Machine) -> Option<(&'static str, String)> {
     } else if cache.line_bytes * cache.ways > cache.bytes {
         Some(("icache", format!("`bytes` ({}) must hold a line for each of its `ways`", cache.bytes)))
     } else if machine.faults.kind == FaultKind::Timing && !variation.enabled {
-        Some(("faults", "`kind` is timing, whose errors need `variation.enabled`".into()))
+        Some(("faults.kind", "timing errors need `variation.enabled`".into()))
     } else if (1..cycles).contains(&interval) {
         Some(("variation.droop", format!("`cycles` ({cycles}) exceeds `interval` ({interval})")))
     } else {

@@ -92,9 +92,9 @@ impl Snapshot {
     }
 
     /// Ends the run, and places the failure where the snapshot was taken.
-    pub fn give_up(&mut self, attempts: u64) -> ! {
+    pub fn give_up(&mut self, cause: Cause) -> ! {
         let returns_to = program::read::<u64>(self.jump().from + RETURN_ADDRESS);
-        fault::stop_at(Cause::NoProgress { attempts }, returns_to - 1)
+        fault::stop_at(cause, returns_to - 1)
     }
 }
 

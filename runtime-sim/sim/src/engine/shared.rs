@@ -61,6 +61,7 @@ pub enum Cause {
     NoProgress {
         attempts: u64,
     },
+    LostInput(crate::faults::Loss),
     /// The texts are constants, which lie at the same address in the parent.
     Mistake(&'static str),
     Refused(&'static str),

@@ -9,6 +9,8 @@ const FIRST_STREAM: u64 = 1 << 32;
 
 pub struct Arrivals {
     next: u64,
+    /// The time of the last that has been taken.
+    pub latest: u64,
     interval: u64,
     /// `None` if they are periodic.
     gaps: Option<Exponential>,
@@ -20,7 +22,8 @@ impl Arrivals {
         let stream = FIRST_STREAM + if keys.kind == FaultKind::Power { 0 } else { core as u64 };
         let gaps = (keys.arrival == Arrival::Random).then(|| Exponential::new(seed, stream));
         let never = keys.interval == 0 || keys.kind == FaultKind::Timing;
-        let mut arrivals = Self { next: if never { u64::MAX } else { 0 }, interval: keys.interval, gaps };
+        let mut arrivals =
+            Self { next: if never { u64::MAX } else { 0 }, latest: 0, interval: keys.interval, gaps };
         arrivals.take(0);
         arrivals
     }
@@ -30,10 +33,11 @@ impl Arrivals {
     pub fn take(&mut self, time: u64) -> bool {
         let is_due = self.next <= time;
         while self.next <= time {
-            self.next += match &mut self.gaps {
-                Some(gaps) => gaps.with_mean(self.interval).max(1),
-                None => ((time - self.next) / self.interval + 1) * self.interval,
+            let (latest, gap) = match &mut self.gaps {
+                Some(gaps) => (self.next, gaps.with_mean(self.interval).max(1)),
+                None => (time - time % self.interval, self.interval),
             };
+            (self.latest, self.next) = (latest, latest + gap);
         }
         is_due
     }

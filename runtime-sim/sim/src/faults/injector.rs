@@ -10,13 +10,15 @@ use fastrand::Rng;
 use kerf_machine::{FaultKind, Faults, Machine};
 
 use super::arrivals::Arrivals;
+use super::outages::Outages;
 use super::region::{Frame, Region};
 use super::{EXPOSED_SECTION, FaultCounts, FaultPlan, Passage, Recovery};
 use crate::cluster::SiteId;
 use crate::engine::program::{section, write};
 use crate::engine::rewind::{self, Jump};
-use crate::engine::{ChildState, cores};
+use crate::engine::{Cause, ChildState, cores};
 use crate::layout::{DATA, HEAP, L1_HEAP, Slot};
+use crate::policy::Sample;
 use crate::threads::{self, spin};
 
 /// A longer write by a thread that is astray finds the store buffer full.
@@ -37,6 +39,10 @@ struct Thread {
     state: State,
     region: Region,
     frame: Frame,
+    /// The stretch whose cut has just ended a region, if that cut saves nothing.
+    cut: Option<SiteId>,
+    /// The time up to which it has met the power failures.
+    seen: u64,
     /// Its stack, the part of that which holds its locals, and the end of its own variables.
     stack: Range<u64>,
     locals: Range<u64>,
@@ -58,6 +64,7 @@ struct Injector {
     counts: &'static mut FaultCounts,
     random: Rng,
     cores: Vec<Core>,
+    outages: Outages,
     threads: Vec<Option<Thread>>,
     exposed: Range<u64>,
     /// The linker's table of addresses, which lies among the program's variables.
@@ -81,6 +88,7 @@ pub fn start(plan: &'static FaultPlan, machine: &Machine, seed: u64, counts: &'s
         counts,
         random: Rng::with_seed(seed).fork(),
         cores: (0..machine.cores as usize).map(core).collect(),
+        outages: Outages::default(),
         threads: Vec::new(),
         exposed: section(EXPOSED_SECTION).unwrap_or_default(),
         addresses: section(".got").unwrap_or_default(),
@@ -97,6 +105,11 @@ fn current() -> usize {
     if threads::are_simulated() { threads::current() } else { threads::MAIN }
 }
 
+/// What the running thread has run, without the turns that others have had on its core.
+fn own_work() -> Sample {
+    if threads::are_simulated() { threads::counters() } else { threads::core_counters() }
+}
+
 /// Comes first on each thread. Its own variables lie from the end of `stack` to `end`.
 pub fn begin_thread(stack: Range<u64>, end: u64) {
     if !is_on() {
@@ -105,10 +118,11 @@ pub fn begin_thread(stack: Range<u64>, end: u64) {
     let (locals, host) = rewind::divide(&stack);
     write(Slot::LOCALS.address(), locals.end);
     let (state, region) = (State::Outside, Region::new(host));
+    let seen = if threads::have_started() { cores::now() } else { 0 };
     INJECTOR.with(|injector| {
         injector.threads.resize_with(injector.threads.len().max(current() + 1), || None);
         injector.threads[current()] =
-            Some(Thread { state, region, frame: Frame::default(), stack, locals, end });
+            Some(Thread { state, region, frame: Frame::default(), cut: None, seen, stack, locals, end });
     });
 }
 
@@ -132,7 +146,11 @@ pub extern "C" fn began(site: u64, top: u64, returns_to: u64, stack_pointer: u64
 /// A stretch has left its record. `callee` is where a call through a pointer is about to go.
 pub extern "C" fn ended(callee: u64) {
     cores::settle();
-    step(|injector| injector.end(callee));
+    step(|injector| {
+        let site = injector.thread().frame.site;
+        let is_cut = injector.plan.points[site].passage == Passage::Cut;
+        injector.end(callee).inspect(|_| injector.counts.lost_cuts += u64::from(is_cut))
+    });
 }
 
 /// Something is about to happen that a thread must not do astray.
@@ -171,7 +189,8 @@ impl Injector {
     }
 
     fn begin(&mut self, frame: Frame, stack_pointer: u64) -> Option<Jump> {
-        let point = &self.plan.points[frame.site];
+        let points = &self.plan.points;
+        let point = &points[frame.site];
         let is_called_back = point.is_entry && !self.exposed.contains(&frame.returns_to);
         let thread = self.thread();
         let is_on_stack = thread.stack.contains(&stack_pointer);
@@ -186,14 +205,16 @@ impl Injector {
         if !is_on_stack {
             return None;
         }
-        thread.frame = frame;
+        let last = std::mem::replace(&mut thread.frame, frame);
         thread.region.snapshot.reach(frame.top);
         if let State::AtCut | State::Outside = thread.state {
             let was_outside = std::mem::replace(&mut thread.state, State::Running) == State::Outside;
-            thread.region.begin(frame, stack_pointer, cores::now());
+            thread.region.begin(frame, stack_pointer, thread.cut.take(), own_work());
             if was_outside && let Some(jump) = self.come_back() {
                 return Some(jump);
             }
+        } else {
+            thread.region.inputs.begin(points, thread.region.frame, last, frame);
         }
         if !point.victims.is_empty() && self.cores[cores::current()].is_armed && !self.is_astray() {
             self.corrupt(frame.site);
@@ -207,12 +228,8 @@ impl Injector {
         self.counts.waited += errors;
         self.counts.injected += errors;
         self.stall(errors * self.replay_cycles);
-        self.thread().region.since = cores::now();
-        if !self.is_due() {
-            return None;
-        }
-        self.counts.waited += 1;
-        self.strike()
+        self.thread().region.since = own_work();
+        self.strike(true)
     }
 
     fn end(&mut self, callee: u64) -> Option<Jump> {
@@ -224,10 +241,11 @@ impl Injector {
         let leaves = point.passage == Passage::Irrevocable
             || point.passage == Passage::Pointer && !self.exposed.contains(&callee);
         let returns_outside = point.returns && !self.exposed.contains(&frame.returns_to);
-        // A later frame would overwrite the region's inputs, so the return counts as part of the cut that follows.
-        let drops_inputs = point.returns
-            && plan.recovery == Recovery::Reexecute
-            && frame.top >= self.thread().region.frame.top;
+        let (reexecutes, region) = (plan.recovery == Recovery::Reexecute, &mut self.thread().region);
+        region.inputs.end(region.frame, frame);
+        let leaves_frame = point.returns && reexecutes && frame.top >= region.frame.top;
+        // No cut can follow a jump at once, and none is owed for a region that the simulator has begun.
+        let ends_region = leaves_frame && (point.jumps || region.inputs.cut.is_none());
 
         match state {
             State::AtCut | State::Outside => return None,
@@ -243,16 +261,17 @@ impl Injector {
                 self.counts.caught_by_comparison += 1;
                 return Some(self.roll_back());
             }
-            let must_wait = point.passage != Passage::Free || returns_outside || drops_inputs;
+            let must_wait = point.passage != Passage::Free || returns_outside || leaves_frame;
             return if must_wait || cores::now() >= detected { self.detect() } else { None };
         }
         if point.passage == Passage::Cut {
             self.counts.verifying_cycles += latency;
             self.stall(latency);
+            self.thread().cut = reexecutes.then_some(frame.site);
         }
-        if leaves || returns_outside {
+        if leaves || returns_outside || point.runs_hook {
             self.thread().state = State::Outside;
-        } else if point.passage == Passage::Cut || drops_inputs {
+        } else if point.passage == Passage::Cut || ends_region {
             self.thread().state = State::AtCut;
         }
         None
@@ -274,7 +293,7 @@ impl Injector {
                 self.stall(errors * self.replay_cycles);
             }
         }
-        if self.is_due() { self.strike() } else { None }
+        self.strike(false)
     }
 
     fn take_errors(&mut self) -> u64 {
@@ -285,23 +304,30 @@ impl Injector {
         all - std::mem::replace(&mut core.errors, all)
     }
 
-    fn is_due(&mut self) -> bool {
-        let core = &mut self.cores[cores::current()];
-        core.arrivals.take(cores::now()) && !core.is_armed && self.may_strike()
-    }
-
     fn may_strike(&mut self) -> bool {
-        let is_below = |limit: u64, number: u64| limit == 0 || number < limit;
-        is_below(self.keys.count, self.counts.injected)
-            && is_below(self.keys.per_region, self.thread().region.failures)
+        (self.keys.count == 0 || self.counts.injected < self.keys.count) && !self.is_spared()
     }
 
-    fn strike(&mut self) -> Option<Jump> {
+    fn is_spared(&mut self) -> bool {
+        self.keys.per_region != 0 && self.keys.per_region <= self.thread().region.failures
+    }
+
+    /// Lets a fault strike if one has come. It `waits` if that was during something that cannot be replayed.
+    fn strike(&mut self, waits: bool) -> Option<Jump> {
+        let (core, now) = (&mut self.cores[cores::current()], cores::now());
+        let is_due = core.arrivals.take(now) && !core.is_armed;
         if self.keys.kind == FaultKind::Power {
-            self.counts.injected += 1;
-            return Some(self.roll_back());
+            // The thread need not have been on this core, or on any, when the supply failed.
+            let (latest, seen) = (core.arrivals.latest, std::mem::replace(&mut self.thread().seen, now));
+            let strikes = latest > seen
+                && !self.is_spared()
+                && self.outages.strike(seen, latest, waits, self.keys.count, self.counts);
+            return strikes.then(|| self.roll_back());
         }
-        self.cores[cores::current()].is_armed = true;
+        if is_due && self.may_strike() {
+            self.counts.waited += u64::from(waits);
+            self.cores[cores::current()].is_armed = true;
+        }
         None
     }
 
@@ -389,18 +415,23 @@ impl Injector {
         self.clear_mask();
         self.stall(self.keys.restart_cycles);
         self.counts.injected += self.take_errors();
-        let (thread, now) = (self.threads[current()].as_mut().expect("the thread has begun"), cores::now());
+        let (thread, now) = (self.threads[current()].as_mut().expect("the thread has begun"), own_work());
         if let State::Astray(_) = std::mem::replace(&mut thread.state, State::Running) {
             keep_turn(false);
         }
         let region = &mut thread.region;
+        if let Some(loss) = region.inputs.loss {
+            region.snapshot.give_up(Cause::LostInput(loss));
+        }
         thread.frame = region.frame;
         region.undo(self.plan.is_narrow, self.counts);
         self.counts.rollbacks += 1;
-        self.counts.lost_cycles += now.saturating_sub(std::mem::replace(&mut region.since, now));
+        let lost = now.since(std::mem::replace(&mut region.since, now));
+        self.counts.lost_cycles += lost.cycles;
+        self.counts.lost_instructions += lost.instructions;
         region.failures += 1;
         if region.failures > self.keys.retries {
-            region.snapshot.give_up(region.failures);
+            region.snapshot.give_up(Cause::NoProgress { attempts: region.failures });
         }
         if threads::are_simulated() {
             // It will begin the same iteration again, which is not to go round.

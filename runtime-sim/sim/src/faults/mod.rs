@@ -10,14 +10,17 @@
 
 mod arrivals;
 pub mod injector;
+mod inputs;
 mod journal;
 mod lanes;
+mod outages;
 mod plan;
 mod region;
 
 use kerf_machine::FaultKind;
 use serde::Serialize;
 
+pub use inputs::Loss;
 pub use plan::{FaultPlan, MOST_VICTIMS, Passage, counts_log, written};
 
 /// The code in which faults strike. To them, all other code is a library's.
@@ -53,8 +56,11 @@ pub struct FaultCounts {
     pub rollbacks: u64,
     /// Those of the rollbacks that a comparison of copies began.
     pub caught_by_comparison: u64,
-    /// The time of the attempts that failed, and of the restarts.
+    /// The time that threads spent on their cores in attempts that failed, and in restarts.
     pub lost_cycles: u64,
+    /// The instructions of those attempts, and the cuts at which they failed.
+    pub lost_instructions: u64,
+    pub lost_cuts: u64,
     /// The time that cuts waited for their regions to be verified.
     pub verifying_cycles: u64,
     /// Stores that never left the buffer.

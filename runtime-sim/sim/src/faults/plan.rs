@@ -10,8 +10,10 @@ use kerf_machine::{FaultKind, Machine, RegionMark};
 use rustc_hash::FxHashSet;
 
 use super::Recovery;
+use super::inputs::find_sources;
 use super::lanes::faulty_copies;
 use crate::Error;
+use crate::cluster::SiteId;
 use crate::layout::Slot;
 use crate::plan::FunctionPlan;
 use crate::trace::{STACK_SWITCHERS, VA_LIST_BYTES};
@@ -43,12 +45,22 @@ pub struct Point {
     pub victims: Vec<(InstId, u32)>,
     /// The function is left at its end.
     pub returns: bool,
+    /// It is left by a `musttail` call.
+    pub jumps: bool,
+    /// It ends in a call of a library that can be run again.
+    pub calls_library: bool,
+    /// It ends in a cut whose hook has a body.
+    pub runs_hook: bool,
     pub passage: Passage,
+    /// After a cut that saves nothing, the stretches that compute what is live there, in order.
+    pub sources: Vec<SiteId>,
 }
 
 pub struct FaultPlan {
     pub kind: FaultKind,
     pub recovery: Recovery,
+    /// The program has votes, which this kind of fault passes by, and nothing else to recover with.
+    pub has_idle_votes: bool,
     /// The functions in which faults strike.
     pub exposed: Table<FuncId, bool>,
     pub passages: Table<InstId, Passage>,
@@ -89,7 +101,8 @@ impl FaultPlan {
             matches!(program[inst].op, Op::Store(_)) && handles.insts[inst].has_metadata(LOGGED)
         };
         let logging: FxHashSet<_> = insts().filter(is_logging).collect();
-        let faulty_copies = (kind == FaultKind::Transient).then(|| faulty_copies(program, handles)).flatten();
+        let copies = faulty_copies(program, handles);
+        let (has_votes, faulty_copies) = (copies.is_some(), copies.filter(|_| kind == FaultKind::Transient));
         let recovery = match () {
             () if faulty_copies.is_some() => Recovery::Vote,
             () if !logging.is_empty() => Recovery::UndoLog,
@@ -103,6 +116,7 @@ impl FaultPlan {
         Ok(Some(Self {
             kind,
             recovery,
+            has_idle_votes: has_votes && recovery == Recovery::None,
             passages: Table::from_fn(program.insts.ids(), |inst| match exposed[program.function_of(inst)] {
                 true => passage(&analysis, &exposed, inst, isolated.contains(&inst)),
                 false => Passage::Free,
@@ -133,12 +147,22 @@ impl FaultPlan {
             let (site, end) =
                 (stretch.site.expect("with faults, every stretch has one"), &program[stretch.end]);
             self.points.resize_with(self.points.len().max(site + 1), Point::default);
+            let (passage, jumps) =
+                (self.passages[stretch.end], end.call().is_some_and(|call| call.must_tail));
             self.points[site] = Point {
                 is_entry: stretch.start == program[function.id].insts.first(),
                 victims,
-                returns: matches!(end.op, Op::Ret) || end.call().is_some_and(|call| call.must_tail),
-                passage: self.passages[stretch.end],
+                returns: matches!(end.op, Op::Ret) || jumps,
+                jumps,
+                calls_library: passage == Passage::Guarded && end.call().is_some(),
+                runs_hook: passage == Passage::Cut
+                    && program.callee(stretch.end).is_some_and(|hook| program[hook].has_body()),
+                passage,
+                sources: Vec::new(),
             };
+        }
+        if self.recovery == Recovery::Reexecute && !function.cost.cuts.is_empty() {
+            find_sources(program, function, &mut self.points);
         }
     }
 

@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use super::FaultCounts;
+use super::inputs::Inputs;
 use super::journal::Journal;
 use crate::cluster::SiteId;
 use crate::engine::program::{copy, read, write};
 use crate::engine::rewind::Snapshot;
 use crate::layout::Slot;
+use crate::policy::Sample;
 
 /// The simulator's own words that describe a thread's stack.
 const SLOTS: [Slot; 3] = [Slot::LOCALS, Slot::STACK_IN_USE, Slot::STACK_WRITTEN];
@@ -26,8 +28,9 @@ pub struct Region {
     /// The one in which it began.
     pub frame: Frame,
     slots: [u64; 3],
-    /// When the present attempt began, and how many have failed.
-    pub since: u64,
+    pub inputs: Inputs,
+    /// What the thread had run when the present attempt began, and how many have failed.
+    pub since: Sample,
     pub failures: u64,
     /// Its writes to memory that a checkpoint holds.
     pub saved: Journal,
@@ -44,7 +47,8 @@ impl Region {
             snapshot: Snapshot::new(host_stack),
             frame: Frame::default(),
             slots: [0; 3],
-            since: 0,
+            inputs: Inputs::default(),
+            since: Sample::default(),
             failures: 0,
             saved: Journal::default(),
             buffered: Journal::default(),
@@ -53,7 +57,8 @@ impl Region {
         }
     }
 
-    pub fn begin(&mut self, frame: Frame, stack_pointer: u64, now: u64) {
+    pub fn begin(&mut self, frame: Frame, stack_pointer: u64, cut: Option<SiteId>, now: Sample) {
+        self.inputs = Inputs::at(cut);
         self.snapshot.take(stack_pointer, frame.top);
         (self.frame, self.since, self.failures) = (frame, now, 0);
         self.slots = SLOTS.map(|slot| read(slot.address()));
@@ -63,6 +68,7 @@ impl Region {
 
     /// Restores all but the host's stack and registers. Later writes are undone first.
     pub fn undo(&mut self, is_narrow: bool, counts: &mut FaultCounts) {
+        self.inputs = Inputs::at(self.inputs.cut);
         self.buffered.undo();
         counts.discarded_stores += std::mem::take(&mut self.buffered_stores);
         counts.undone_entries += self.log.len() as u64;

@@ -18,7 +18,7 @@ use kerf_machine::Machine;
 
 pub use cost::Word;
 pub use lock::{Lock, RecursiveLock};
-pub use schedule::{CoreSet, ThreadId};
+pub use schedule::{CoreSet, ThreadId, core_counters};
 
 use crate::engine::threads::fibers;
 use crate::engine::{ChildState, cores};

@@ -89,7 +89,8 @@ pub struct Schedule {
     without_core: VecDeque<ThreadId>,
 }
 
-fn read_counters() -> Sample {
+/// Those of the running core.
+pub fn core_counters() -> Sample {
     let core = cores::current();
     let cores::Counters { instructions, errant_instructions, .. } = cores::counters(core);
     Sample { core, cycles: cores::now(), instructions, errant_instructions }
@@ -126,7 +127,7 @@ impl Schedule {
 
     pub fn counters(&self) -> Sample {
         let thread = &self.threads[self.current];
-        read_counters().since(self.seats[thread.home].began.unwrap_or_default()).plus(thread.spent)
+        core_counters().since(self.seats[thread.home].began.unwrap_or_default()).plus(thread.spent)
     }
 
     /// A new thread's home is the core that the fewest others have.
@@ -205,7 +206,7 @@ impl Schedule {
                 cost::work(self.keys.switch);
             }
             seat.slice_end = cores::now().saturating_add(self.keys.time_slice.into());
-            seat.began = Some(read_counters());
+            seat.began = Some(core_counters());
             timeline::takes_core(self.current);
         }
         self.publish_horizon();
