@@ -11,6 +11,7 @@ use kerf_ir::stream::flows::Flows;
 use kerf_sim::{Ending, Run};
 use kerf_transforms::Pipeline;
 use kerf_transforms::stages::read_flows;
+use rustix::fs::{FlockOperation, flock};
 
 use super::sim::{Simulation, SimulationArgs};
 use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
@@ -134,7 +135,7 @@ fn earlier_flows(path: &Path) -> Result<Option<Flows>> {
 fn add_flows(seen: Flows, path: &Path, file: &Output) -> Result<()> {
     // Runs that finish together take turns. The file is replaced, so the lock is on its folder.
     let folder = std::path::absolute(path)?.parent().and_then(|folder| File::open(folder).ok());
-    let _turn = folder.filter(|folder| folder.lock().is_ok());
+    let _turn = folder.filter(|folder| flock(folder, FlockOperation::LockExclusive).is_ok());
     let mut flows = earlier_flows(path)?.unwrap_or_default();
     flows.merge(seen);
     for each in &flows.loops {

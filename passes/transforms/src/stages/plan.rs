@@ -72,7 +72,7 @@ impl Groups {
         for (stage, &parallel) in parallel.iter().enumerate() {
             let replicated = parallel && !is_tied(stage);
             let joins = ties.iter().any(|tie| tie.first < stage && stage <= tie.last);
-            if !joins && !(replicated && groups.replicated.last() == Some(&true)) {
+            if !(joins || (replicated && groups.replicated.last() == Some(&true))) {
                 groups.replicated.push(replicated);
             }
             groups.of.push(groups.replicated.len() - 1);

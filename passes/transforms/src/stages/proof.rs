@@ -243,7 +243,7 @@ fn why_fixed(body: &Body, id: ObjectId) -> Option<&'static str> {
             let is_known = program.callee(site).is_some_and(|callee| {
                 !program[callee].has_body() && library::allocator(&program[callee].name).is_some()
             });
-            let is_kept = !(facts.escaped && analysis.points_to.open) && !may_be_freed(body, id);
+            let is_kept = !((facts.escaped && analysis.points_to.open) || may_be_freed(body, id));
             (!is_known || !runs_once(analysis, site) || !is_kept)
                 .then_some("it is not known to be one block throughout the loop")
         }

@@ -259,7 +259,7 @@ pub fn adopt_conduct(body: &mut Body, trained: &LoopFlows, stage_of: &[usize]) {
     for (node, &stage) in body.nodes.iter_mut().zip(stage_of) {
         let program = body.program;
         let is_call = program[node.inst].call().is_some()
-            && !program.callee(node.inst).is_some_and(|callee| program[callee].intrinsic().is_some());
+            && program.callee(node.inst).is_none_or(|callee| program[callee].intrinsic().is_none());
         node.conduct &= Conduct::SETS_ERRNO | Conduct::INPUT;
         if is_call && !node.is_marker {
             node.conduct |= Conduct::PRINTS
