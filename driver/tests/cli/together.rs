@@ -23,7 +23,7 @@ fn a_second_run_changes_nothing_until_the_module_does() {
     let scratch = Scratch::with(&["modsched/small.c"]);
     scratch.shell("clang-22 -O1 -c -emit-llvm small.c").succeeds();
     let all = "reduce,dswp<force>,modsched<algo=gp>,idem<max-region=500>,tmr";
-    for passes in all.split(',').chain(["undo-log", "dmr", all]) {
+    for passes in all.split(',').chain(["undo-log --whole-program", "dmr", all]) {
         let opt = |rest: &str| scratch.kerf(&format!("opt --machine vliw2 -passes={passes} {rest}"));
         opt("small.bc -S -o once.ll").succeeds();
         let twice = opt("once.ll -S --report r.json");

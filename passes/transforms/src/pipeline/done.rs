@@ -10,6 +10,9 @@ use kerf_ir::annotation::{DONE, VERSION};
 use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
 
+/// Stands among the passes if the module was closed before them.
+pub const CLOSING: &str = "--whole-program";
+
 fn hash(module: &Module, machine: &Machine) -> String {
     let machine = serde_json::to_string(machine).expect("a machine is plain data");
     format!("{:016x}", FnvBuildHasher::default().hash_one((module.read().0, machine)))

@@ -149,8 +149,12 @@ impl Pipeline {
                 }
                 Action::Step(step) => {
                     if std::mem::take(&mut open) {
-                        self.close(module, context);
                         done = done::read(module, context.machine);
+                        // Closing it again would take away the symbols that the passes have added.
+                        if context.whole_program && !done.iter().any(|text| text == done::CLOSING) {
+                            self.close(module, context);
+                            done = vec![done::CLOSING.to_owned()];
+                        }
                     }
                     if done.contains(&step.text) {
                         context.remarks.extend(step.repeated(module));
@@ -160,9 +164,9 @@ impl Pipeline {
                     match step.pass {
                         _ if step.is_check => continue,
                         Some(_) => done.push(step.text.clone()),
-                        None => done.clear(),
+                        None => done.retain(|text| text == done::CLOSING),
                     }
-                    is_recorded = done.is_empty();
+                    is_recorded = step.pass.is_none();
                 }
             }
         }
