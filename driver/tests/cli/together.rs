@@ -7,7 +7,7 @@ fn the_worked_example_keeps_its_bits_through_three_passes_and_faults() {
     let scratch = Scratch::new();
     scratch.write("a.c", std::fs::read(repository("examples/spectrum/spectrum.c")).unwrap());
     let expected = scratch.shell("kerf cc -passes=reduce a.c && ./a.out").succeeds().stdout.clone();
-    let machine = "--set variation.enabled=true --set faults.kind=transient --set faults.interval=20000";
+    let machine = "--set variation.enabled=true --set faults.kind=transient --set faults.interval=20000 --max-cycles 3000000";
     let run =
         scratch.kerf(&format!("sim a.c -passes=reduce,dswp,idem:max-region=2000 {machine} --report r.json"));
     assert_eq!(run.succeeds().stdout, expected);
@@ -15,7 +15,6 @@ fn the_worked_example_keeps_its_bits_through_three_passes_and_faults() {
     for count in [&run["pipelines"][0]["starts"], &run["faults"]["rollbacks"], &run["errant_instructions"]] {
         assert!(count.as_u64().unwrap() > 0);
     }
-    assert!(run["cycles"].as_u64().unwrap() < 3_000_000, "{}", run["cycles"]);
 }
 
 #[test]
@@ -37,4 +36,26 @@ fn a_second_run_changes_nothing_until_the_module_does() {
     scratch.write("edited.ll", cut.lines().filter(|line| !is_cut(line)).collect::<Vec<_>>().join("\n"));
     scratch.kerf("opt -passes=verify<idem> edited.ll -disable-output").exits(1);
     scratch.kerf("opt -passes=idem,verify<idem> edited.ll -disable-output").succeeds();
+}
+
+/// The runtime of pipelines has such handlers.
+#[test]
+fn no_handler_sees_a_trap_that_a_fault_has_caused() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.c",
+        "#include <signal.h>
+        #include <stdlib.h>
+        int ones[] = {1, 1, 1, 1}, quotients[3000];
+        int main(int count, char **words) {
+          signal(SIGFPE, exit);
+          ones[count] = count;
+          for (int i = 0; i < 3000; i++) quotients[i] = i / (ones[i & 3] & count);
+          return quotients[2999] == 2999 ? raise(SIGFPE) : 1; }",
+    );
+    let faults = "--set faults.kind=exception --set faults.interval=100 --set faults.per_region=3";
+    let run =
+        scratch.kerf(&format!("sim a.c --machine mcu -passes=idem:max-region=256 {faults} --report r.json"));
+    run.exits(8);
+    assert!(scratch.json("r.json")["run"]["faults"]["rollbacks"].as_u64().unwrap() > 100);
 }

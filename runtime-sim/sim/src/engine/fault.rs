@@ -1,7 +1,8 @@
 //! Stopping a program, and recording where it was.
 //!
 //! The cycle limit and refusals arrive here too, as faults at addresses that are never mapped. So the
-//! engine keeps `SIGSEGV` for itself, and passes any other fault on to the program's handler.
+//! engine keeps `SIGSEGV` for itself, and passes any other fault on to the program's handler. Where faults are
+//! injected it keeps every fatal signal, since no handler may see a trap that a corrupt value has caused.
 
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -31,8 +32,13 @@ pub fn stand_in(name: &str) -> Option<u64> {
 }
 
 static RECORD: ChildState<*mut Option<Stop>> = ChildState::new();
-/// What the program has asked to happen on `SIGSEGV`.
-static PROGRAM_ACTION: ChildState<libc::sigaction> = ChildState::new();
+/// What the program has asked to happen on each of [`FATAL`] that the engine keeps.
+static PROGRAM_ACTIONS: ChildState<[libc::sigaction; FATAL.len()]> = ChildState::new();
+
+/// The signal's place among those, if the engine keeps it.
+fn kept(number: c_int) -> Option<usize> {
+    FATAL.iter().position(|&fatal| fatal == number).filter(|_| number == SIGSEGV || injector::is_on())
+}
 
 pub fn install(shared: &Shared) -> io::Result<()> {
     RECORD.set(shared.stop_record());
@@ -47,7 +53,7 @@ pub fn install(shared: &Shared) -> io::Result<()> {
                 libc::signal(number, libc::SIG_IGN);
             }
         }
-        PROGRAM_ACTION.set(std::mem::zeroed());
+        PROGRAM_ACTIONS.set(std::mem::zeroed());
     }
     FATAL.iter().try_for_each(|&number| checked(catch(number, libc::SA_ONSTACK)).map(drop))
 }
@@ -105,11 +111,12 @@ extern "C" fn on_signal(number: c_int, info: &mut siginfo_t, context: &mut ucont
         stop(Cause::Alarm);
     }
     let is_the_engines = address == layout::SLOTS - 1 || layout::REFUSED.contains(&address);
-    if number == SIGSEGV
-        && !is_the_engines
-        && let Some(handler) = take_program_handler()
-    {
-        return handler(number, info, context);
+    match kept(number).filter(|_| !is_the_engines).map(take_program_handler) {
+        Some(libc::SIG_IGN) if !from_hardware => return,
+        None | Some(libc::SIG_DFL | libc::SIG_IGN) => {}
+        Some(handler) => {
+            return unsafe { std::mem::transmute::<sighandler_t, Handler>(handler) }(number, info, context);
+        }
     }
     if number == SIGSEGV && from_hardware {
         return_from_wild_call(context, address);
@@ -119,13 +126,14 @@ extern "C" fn on_signal(number: c_int, info: &mut siginfo_t, context: &mut ucont
 
 type Handler = extern "C" fn(c_int, &mut siginfo_t, &mut ucontext_t);
 
-fn take_program_handler() -> Option<Handler> {
-    PROGRAM_ACTION.with(|action| {
+fn take_program_handler(place: usize) -> sighandler_t {
+    PROGRAM_ACTIONS.with(|actions| {
+        let action = &mut actions[place];
         let handler = action.sa_sigaction;
         if action.sa_flags & libc::SA_RESETHAND != 0 {
             action.sa_sigaction = libc::SIG_DFL;
         }
-        (handler > libc::SIG_IGN).then(|| unsafe { std::mem::transmute::<sighandler_t, Handler>(handler) })
+        handler
     })
 }
 
@@ -150,7 +158,7 @@ fn return_from_wild_call(context: &mut ucontext_t, address: u64) {
 
 extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
     let wanted = unsafe { new.as_ref() }.copied();
-    if number != SIGSEGV {
+    let Some(place) = kept(number) else {
         let result = unsafe { libc::sigaction(number, new, old) };
         // To the program, the engine's handler is the default action.
         if let Some(old) =
@@ -162,13 +170,14 @@ extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut li
             catch(number, libc::SA_ONSTACK);
         }
         return result;
-    }
+    };
     // A handler that may be entered again, perhaps by another thread while it waits, cannot share the one stack.
     if let Some(action) = wanted {
         let is_reentrant = action.sa_flags & (libc::SA_NODEFER | libc::SA_ONSTACK) == libc::SA_NODEFER;
-        catch(SIGSEGV, if is_reentrant { 0 } else { libc::SA_ONSTACK });
+        catch(number, if is_reentrant { 0 } else { libc::SA_ONSTACK });
     }
-    PROGRAM_ACTION.with(|action| unsafe {
+    PROGRAM_ACTIONS.with(|actions| unsafe {
+        let action = &mut actions[place];
         let previous = *action;
         *action = new.as_ref().copied().unwrap_or(previous);
         if let Some(old) = old.as_mut() {
@@ -179,8 +188,10 @@ extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut li
 }
 
 extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    match number {
-        SIGSEGV => PROGRAM_ACTION.with(|action| std::mem::replace(&mut action.sa_sigaction, handler)),
-        _ => unsafe { libc::signal(number, handler) },
+    match kept(number) {
+        Some(place) => {
+            PROGRAM_ACTIONS.with(|actions| std::mem::replace(&mut actions[place].sa_sigaction, handler))
+        }
+        None => unsafe { libc::signal(number, handler) },
     }
 }
