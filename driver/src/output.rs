@@ -4,7 +4,7 @@
 //! it. Anything else, such as a device or a pipe, cannot be replaced and is written directly.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -18,12 +18,55 @@ use crate::input::{is_ir_name, is_project_name, is_source_name};
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
 
+/// Enough to tell the kind of a report.
+const HEAD_BYTES: u64 = 1024;
+
 /// A place that has been found writable. Nothing is changed until [`Output::write`].
 #[derive(Clone)]
 pub struct Output {
     /// As the user wrote it.
     name: PathBuf,
     target: Target,
+    /// If it is a report, the only kind of file that it replaces.
+    kind: Option<Kind>,
+}
+
+/// A kind of report. A command cannot know all that its compilers and programs read, so a report replaces only
+/// its like.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Json,
+    Html,
+    Remarks,
+    Trace,
+    Junit,
+    Markdown,
+    Table,
+    Plot,
+}
+
+impl Kind {
+    /// Its name, what it begins with, and what follows soon after; the last two without spaces.
+    fn marks(self) -> [&'static str; 3] {
+        match self {
+            Self::Json => ["JSON report", r#"{"schema":"#, r#""kerf":"#],
+            Self::Html => ["page", "<!DOCTYPEhtml>", "<title>kerf"],
+            Self::Remarks => ["file of remarks", "---!", "Pass:"],
+            Self::Trace => ["trace", r#"{"displayTimeUnit":"#, r#""traceEvents":"#],
+            Self::Junit => ["JUnit report", "<?xml", r#"<testsuitesname="kerfcheck""#],
+            Self::Markdown => ["Markdown summary", "###kerfcheck", ""],
+            Self::Table => ["table", "program,passes,", ""],
+            Self::Plot => ["plot", "<svg", ""],
+        }
+    }
+
+    /// Whether `file` is of this kind, or blank.
+    fn fits(self, file: &Path) -> io::Result<bool> {
+        let (mut head, [_, start, soon]) = (Vec::new(), self.marks());
+        let is_whole = File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)? < HEAD_BYTES as usize;
+        let head = String::from_utf8_lossy(&head).replace(|c: char| c.is_whitespace() || c == '\u{feff}', "");
+        Ok(is_whole && head.is_empty() || head.starts_with(start) && head.contains(soon))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,7 +81,7 @@ impl Output {
     /// The output `path`, or standard output for `-`. It may replace IR, but never a source file.
     pub fn new(path: &Path) -> Result<Self> {
         let target = Target::check(path).with_context(|| format!("cannot write {}", path.display()))?;
-        let output = Self { name: path.to_owned(), target };
+        let output = Self { name: path.to_owned(), target, kind: None };
         ensure!(!output.replaces(is_source_name), "will not replace the source file {}", path.display());
         ensure!(!output.replaces(is_project_name), "will not replace the input {}", path.display());
         Ok(output)
@@ -57,7 +100,7 @@ impl Output {
     }
 
     /// An output that describes the work, and so must replace neither one of `inputs` nor any code.
-    pub fn for_report(path: &Path, inputs: &[&Path]) -> Result<Self> {
+    pub fn for_analysis(path: &Path, inputs: &[&Path]) -> Result<Self> {
         let output = Self::sparing(path, inputs)?;
         ensure!(
             !output.replaces(is_ir_name),
@@ -65,6 +108,24 @@ impl Output {
             path.display()
         );
         Ok(output)
+    }
+
+    /// As [`Output::for_analysis`], and it replaces only an earlier report of its `kind`.
+    pub fn for_report(path: &Path, kind: Kind, inputs: &[&Path]) -> Result<Self> {
+        let output = Self { kind: Some(kind), ..Self::for_analysis(path, inputs)? };
+        output.ensure_same_kind()?;
+        Ok(output)
+    }
+
+    fn ensure_same_kind(&self) -> Result<()> {
+        let Some(kind) = self.kind else { return Ok(()) };
+        ensure!(
+            !matches!(&self.target, Target::File(path) if path.exists() && !kind.fits(path).unwrap_or(false)),
+            "will not replace {}, which is not an earlier {} of kerf's; remove it or choose another name",
+            self.name.display(),
+            kind.marks()[0]
+        );
+        Ok(())
     }
 
     /// Refuses outputs of one command of which one would overwrite, or be mixed into, another.
@@ -91,6 +152,8 @@ impl Output {
         let failure = |output: &Self| format!("cannot write {}", output.describe());
         let mut drafts = Vec::new();
         for (output, bytes) in outputs {
+            // A compiler or the program may have made the file meanwhile.
+            output.ensure_same_kind()?;
             let written = match &output.target {
                 Target::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
                 Target::Stream => {

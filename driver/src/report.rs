@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::html::{self, Exhibits};
 use crate::options::MachineArgs;
-use crate::output::Output;
+use crate::output::{Kind, Output};
 
 /// Rises when a field changes its meaning or goes away.
 const SCHEMA: u32 = 1;
@@ -36,9 +36,10 @@ pub struct ReportFiles {
 impl ReportArgs {
     /// Checks where the report will go, before any long work.
     pub fn open(&self, inputs: &[&Path]) -> Result<ReportFiles> {
-        let open =
-            |path: &Option<PathBuf>| path.as_deref().map(|path| Output::for_report(path, inputs)).transpose();
-        Ok(ReportFiles { json: open(&self.report)?, html: open(&self.html)? })
+        let open = |path: &Option<PathBuf>, kind| {
+            path.as_deref().map(|path| Output::for_report(path, kind, inputs)).transpose()
+        };
+        Ok(ReportFiles { json: open(&self.report, Kind::Json)?, html: open(&self.html, Kind::Html)? })
     }
 }
 

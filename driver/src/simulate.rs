@@ -89,7 +89,7 @@ impl RunArgs {
         compile: impl FnOnce(Module, &Machine, &Options) -> Result<T, Error>,
     ) -> Result<T> {
         bug::note_simulation(self.words(program));
-        let named = program.compiler.libraries.iter().map(OsString::from);
+        let named = program.compiler.native_libraries()?.into_iter();
         let options = Options {
             entry: program.entry.clone(),
             max_cycles: self.max_cycles,
@@ -106,7 +106,8 @@ impl RunArgs {
     /// What `kerf sim` needs to run the same program, once that is linked.
     fn words(&self, program: &ProgramArgs) -> Vec<String> {
         let mut words = vec![format!("--entry={}", program.entry)];
-        words.extend(program.compiler.libraries.iter().map(|name| format!("-l{name}")));
+        let libraries = program.compiler.native_libraries().unwrap_or_default();
+        words.extend(libraries.iter().map(|name| format!("-l{}", name.display())));
         words.extend(self.max_cycles.map(|cycles| format!("--max-cycles={cycles}")));
         words.push("--".to_owned());
         words.extend(self.arguments.iter().map(|word| word.to_string_lossy().into_owned()));

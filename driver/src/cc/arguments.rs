@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 
@@ -23,7 +24,17 @@ pub fn separate(command: &clap::Command, words: &[OsString]) -> Result<Vec<OsStr
     if matches!(words, [word] if word == "--help" || word == "-h") {
         return Ok(words.to_vec());
     }
-    let words = expand(words.to_vec(), 0, &mut Expanded::default())?;
+    let (ours, theirs) = partition(command, words, Path::new(""))?;
+    Ok([ours, vec!["--".into()], theirs].concat())
+}
+
+/// kerf's options and the compiler's, of a command that runs in `folder`.
+pub fn partition(
+    command: &clap::Command,
+    words: &[OsString],
+    folder: &Path,
+) -> Result<(Vec<OsString>, Vec<OsString>)> {
+    let words = expand(words.to_vec(), folder, 0, &mut Expanded::default())?;
     // Otherwise `--entry` is the linker's.
     let is_whole = words.iter().any(|word| name_of(word) == Some("whole-program"));
     let is_ours = |name: &&str| !["help", "version"].contains(name) && (is_whole || *name != "entry");
@@ -47,7 +58,7 @@ pub fn separate(command: &clap::Command, words: &[OsString]) -> Result<Vec<OsStr
             theirs.extend([word].into_iter().chain(words.by_ref().take(following)));
         }
     }
-    Ok([ours, vec!["--".into()], theirs].concat())
+    Ok((ours, theirs))
 }
 
 /// `name` in `-name`, `--name` or either with `=value`.
@@ -65,11 +76,13 @@ struct Expanded {
 }
 
 /// A file that cannot be read as plain text is left for the compiler to read or complain of.
-fn expand(words: Vec<OsString>, depth: usize, so_far: &mut Expanded) -> Result<Vec<OsString>> {
+fn expand(words: Vec<OsString>, folder: &Path, depth: usize, so_far: &mut Expanded) -> Result<Vec<OsString>> {
     let mut expanded = Vec::new();
     for word in words {
-        let file =
-            word.as_bytes().strip_prefix(b"@").and_then(|name| File::open(OsStr::from_bytes(name)).ok());
+        let file = word
+            .as_bytes()
+            .strip_prefix(b"@")
+            .and_then(|name| File::open(folder.join(OsStr::from_bytes(name))).ok());
         let mut text = Vec::new();
         let is_read = file.is_some_and(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text).is_ok());
         so_far.files += usize::from(is_read);
@@ -83,7 +96,7 @@ fn expand(words: Vec<OsString>, depth: usize, so_far: &mut Expanded) -> Result<V
         if is_read && !text.contains(&0) {
             ensure!(depth < MAX_NESTING, "the response file {} includes itself", word.display());
             let words = split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text));
-            expanded.extend(expand(words, depth + 1, so_far)?);
+            expanded.extend(expand(words, folder, depth + 1, so_far)?);
         } else {
             expanded.push(word);
         }

@@ -28,7 +28,7 @@ use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, TransformArgs, last_pipeline
 use crate::records::Records;
 use crate::report::Report;
 use crate::runtime::{self, Folder, Lifetime, Sanitizer};
-pub use arguments::separate;
+pub use arguments::{partition, separate};
 use jobs::{Job, Plan};
 use launcher::Launcher;
 use words::glued;

@@ -1,8 +1,8 @@
 //! `expect` and `forbid`: what the remarks of a pass must say, and must not.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use kerf_transforms::{PASSES, Remark};
+use kerf_transforms::{PASSES, PassInfo, Remark};
 use toml_edit::{Item, Key, TableLike};
 
 use super::selector::{self, Condition, Pattern, Selector};
@@ -44,6 +44,21 @@ pub fn pass_named(name: &str) -> Result<&'static str> {
         .with_context(|| format!("'{name}' is none of {}", names().join(", ")))
 }
 
+/// A `forbid` would always hold for a name that no remark has.
+fn ensure_remark(pass: &str, name: &str) -> Result<()> {
+    let names = PASSES.iter().filter(|info| info.name == pass).flat_map(PassInfo::remark_names).collect_vec();
+    if names.contains(&name) {
+        return Ok(());
+    }
+    let lower = names.iter().map(|name| name.to_lowercase()).collect_vec();
+    let nearest = kerf_machine::nearest(name, lower.iter().map(String::as_str));
+    let advice = match names.iter().find(|known| nearest.is_some_and(|it| known.eq_ignore_ascii_case(it))) {
+        Some(nearest) => format!("the nearest is '{nearest}'"),
+        None => format!("its remarks are {}", names.join(", ")),
+    };
+    bail!("{pass} has no remark '{name}'; {advice}")
+}
+
 /// A pass as pipelines and the records of objects list it.
 pub fn without_options(pass: &str) -> &str {
     pass.split('<').next().unwrap_or_default()
@@ -71,29 +86,31 @@ impl CheckFile {
         tables.ok_or_else(|| self.error_at(key, "expected a list of tables"))
     }
 
-    fn selector(&self, table: &dyn TableLike, others: &[&str]) -> Result<Selector> {
-        self.fields(table, &[&selector::KEYS[..], others].concat())?;
+    fn selector(&self, table: &dyn TableLike, pass: &str) -> Result<Selector> {
         let mut selector = Selector::default();
         for (key, item) in selector::KEYS.iter().filter_map(|key| table.get_key_value(key)) {
             selector.set(key, item).map_err(|error| self.error_at(key, error))?;
         }
+        self.read_value(table, "name", |item| ensure_remark(pass, item.as_str().unwrap_or_default()))?;
         Ok(selector)
     }
 
     fn rule(&self, verb: &Key, table: &dyn TableLike) -> Result<Rule> {
         let forbids = verb == FORBID;
         let keys = &["pass", "title", "variant", "except", "count"][..if forbids { 4 } else { 5 }];
-        let selector = self.selector(table, keys)?;
+        self.fields(table, &[&selector::KEYS[..], keys].concat())?;
         let first_key = super::pairs(table).next().map_or(verb, |(key, _)| key);
         let pass =
             self.read_value(table, "pass", |item| pass_named(item.as_str().context("expected a string")?))?;
         let pass =
             pass.with_context(|| format!("{}: a rule needs a 'pass'", self.place(first_key.span())))?;
+        let selector = self.selector(table, pass)?;
         let mut exceptions = Vec::new();
         if let Some((key, item)) = table.get_key_value("except") {
             for table in self.tables(key, item)? {
                 ensure!(!table.is_empty(), self.error_at(key, "an empty exception would match every remark"));
-                exceptions.push(self.selector(table, &[])?);
+                self.fields(table, &selector::KEYS)?;
+                exceptions.push(self.selector(table, pass)?);
             }
         }
         let count = self.read_value(table, "count", |item| {
@@ -195,14 +212,6 @@ impl Rule {
         let mut doubts = Vec::new();
         if selector.has_place() && !own.iter().any(|remark| selector.covers(remark, false)) {
             doubts.push(format!("note: {pass} says nothing of that place; a function may have been inlined, or the IR lack lines"));
-        }
-        let names = own.iter().map(|remark| remark.name).unique().collect_vec();
-        if let Some(name) = selector.name.as_deref().filter(|name| !names.contains(name)) {
-            let nearest = kerf_machine::nearest(name, names.iter().copied());
-            doubts.extend(
-                nearest
-                    .map(|nearest| format!("note: no remark is named {name}, but some are named {nearest}")),
-            );
         }
         let named =
             own.iter().filter(|remark| selector.name.as_deref().is_none_or(|name| name == remark.name));

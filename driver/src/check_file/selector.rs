@@ -35,13 +35,7 @@ impl Selector {
     pub fn set(&mut self, key: &str, item: &Item) -> Result<()> {
         let text = || item.as_str().context("expected a string");
         let words = match key {
-            "name" => {
-                let name = text()?;
-                let is_name = name.starts_with(|c: char| c.is_ascii_uppercase())
-                    && name.chars().all(|c| c.is_alphanumeric());
-                ensure!(is_name, "the name of a remark is one word with a capital, such as 'Pipelined'");
-                self.name.insert(name.to_owned()).clone()
-            }
+            "name" => self.name.insert(text()?.to_owned()).clone(),
             "kind" => {
                 self.kind =
                     Some(crate::remarks::kind_named(text()?).context("expected passed, missed or analysis")?);

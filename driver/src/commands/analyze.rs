@@ -85,7 +85,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
     }
     let inputs = [args.shared.machine.files_with(&args.program.inputs), pipeline.files()].concat();
-    let output = Output::for_report(&args.output, &inputs)?;
+    let output = Output::for_analysis(&args.output, &inputs)?;
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let is_audit = args.what == What::Audit;
     ensure!(!is_audit || args.shared.report.report.is_none(), "an audit has no report; use --format json");

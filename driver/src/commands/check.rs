@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::check_file::{Case, CheckFile, Checked, Entry, KINDS, Standing, junit, markdown};
 use crate::exit::{CHECK_FAILED, SUCCESS, explain, say, warn};
-use crate::output::Output;
+use crate::output::{Kind, Output};
 use crate::report::{Report, ReportArgs};
 
 #[derive(clap::Args)]
@@ -46,10 +46,11 @@ pub fn run(args: Args) -> Result<u8> {
     let updated_file = args.update.then(|| Output::new(&path)).transpose()?;
     let inputs = entries.iter().flat_map(Entry::files).map(|input| folder.join(input)).collect_vec();
     let inputs: Vec<&Path> = inputs.iter().chain([&path]).map(PathBuf::as_path).collect();
-    let open =
-        |path: &Option<PathBuf>| path.as_deref().map(|path| Output::for_report(path, &inputs)).transpose();
+    let open = |path: &Option<PathBuf>, kind| {
+        path.as_deref().map(|path| Output::for_report(path, kind, &inputs)).transpose()
+    };
     let (files, junit_file, markdown_file) =
-        (args.report.open(&inputs)?, open(&args.junit)?, open(&args.markdown)?);
+        (args.report.open(&inputs)?, open(&args.junit, Kind::Junit)?, open(&args.markdown, Kind::Markdown)?);
     Output::ensure_distinct([&files.json, &files.html, &junit_file, &markdown_file])?;
     // Paths in the file are relative to it, those among a program's arguments included.
     std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))?;

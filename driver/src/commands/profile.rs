@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<u8> {
         "--flows needs a file, since the runs are merged in it"
     );
     let flows_file =
-        args.flows.as_deref().map(|path| Output::for_report(path, &args.simulation.files())).transpose()?;
+        args.flows.as_deref().map(|path| Output::for_analysis(path, &args.simulation.files())).transpose()?;
     Output::ensure_distinct([&output, &flows_file])?;
     let known = args.flows.as_deref().map(earlier_flows).transpose()?.flatten();
     let mut simulation = args.simulation.open(

@@ -16,7 +16,7 @@ use crate::comparison::{SharedInput, Workspace};
 use crate::exit::{CLOSED_PIPE, say, warn};
 use crate::input::{Compiled, ProgramArgs};
 use crate::options::{MachineArgs, SIMULATED_MACHINE, last_pipeline};
-use crate::output::Output;
+use crate::output::{Kind, Output};
 use crate::progress::progress_bar;
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
@@ -63,7 +63,8 @@ pub fn run(args: Args) -> Result<u8> {
     let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
     let read = Vec::from_iter(pipeline.files().into_iter().chain(args.check_flows.as_deref()));
     let spared = [args.simulation.files(), read.clone()].concat();
-    let trace = args.trace.as_deref().map(|path| Output::for_report(path, &spared)).transpose()?;
+    let trace =
+        args.trace.as_deref().map(|path| Output::for_report(path, Kind::Trace, &spared)).transpose()?;
     let simulation = args.simulation.open("sim", &args.remarks, trace.as_ref(), &read)?;
     let mut simulation = Simulation { quiet: args.quiet, records_timeline: trace.is_some(), ..simulation };
     let missed = args

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::exit::{CHECK_FAILED, SUCCESS, say};
-use crate::output::Output;
+use crate::output::{Kind, Output};
 use crate::report::{Report, ReportArgs};
 use crate::sweep::{self, Plan, Shard, Sweep, worker};
 
@@ -68,8 +68,9 @@ pub fn run(args: Args) -> Result<u8> {
         say(format_args!("{account}; shard {shard} is in {}", folder.display()));
         return Ok(if passed { SUCCESS } else { CHECK_FAILED });
     }
-    let open = |name: &str| Output::for_report(&folder.join(name), &inputs);
-    let (runs_file, summary_file, json_file) = (open("runs.csv")?, open("summary.csv")?, open(REPORT)?);
+    let open = |name: &str, kind| Output::for_report(&folder.join(name), kind, &inputs);
+    let (runs_file, summary_file, json_file) =
+        (open("runs.csv", Kind::Table)?, open("summary.csv", Kind::Table)?, open(REPORT, Kind::Json)?);
     let report_files = report_args.open(&inputs)?;
     Output::ensure_distinct([
         &Some(runs_file.clone()),
@@ -80,7 +81,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     let mut report = Report::without_machine("sweep");
     let (results, advice) = match merge {
-        true => sweep::merge(&sweep, &plan, &folder, &from)?,
+        true => sweep::merge(&sweep, &plan, &folder, &from, jobs)?,
         false => (sweep.run(&plan, &folder, jobs, &mut report.timing)?, None),
     };
     results.check_figures()?;
@@ -91,7 +92,7 @@ pub fn run(args: Args) -> Result<u8> {
         vec![(runs_file, sweep::runs_csv(&results)?), (summary_file, sweep::summary_csv(&results)?)];
     for (name, figure) in &plots {
         let plot = sweep::plot(&results, figure)?;
-        files.push((open(name)?, plot.clone().into()));
+        files.push((open(name, Kind::Plot)?, plot.clone().into()));
         report.exhibits.plots.push(plot);
     }
     report.configure(&sweep);

@@ -14,6 +14,7 @@ use fastrand::Rng;
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::{Machine, PRESETS};
 use kerf_transforms::modsched::Settings;
+use kerf_transforms::stages::read_flows;
 use kerf_transforms::{Error, PASSES, PassContext, Pipeline};
 
 use crate::check_file::CheckFile;
@@ -130,10 +131,22 @@ fn dependence_graphs() {
 fn compilation_databases() {
     let folder = sample_path("");
     let entries = serde_json::json!([
-        { "directory": folder, "file": "loops.c", "command": "ccache cc -DA='\"b c\"' -MF d -o t.dir/a.o -c loops.c" },
+        { "directory": folder, "file": "loops.c", "command": "env -u B A=1 ccache cc -passes idem -DA='\"b c\"' -MF d -o t.dir/a.o -c loops.c" },
         { "directory": folder, "file": "loops.c", "arguments": ["c++", "-Xclang", "-x", "loops.c"], "output": "a.o" },
     ]);
     fuzz_file(500, database::DATABASE, &[&entries.to_string()], |path| database::read(path).is_ok());
+}
+
+/// What is accepted is also merged, as a further training would.
+#[test]
+fn flows_files() {
+    fuzz_file(60, "a.flows", &[&sample("../streams/radio.flows")], |path| {
+        let Some(mut flows) = unless_bug(read_flows(path)) else { return false };
+        flows.merge(read_flows(path).unwrap());
+        fs::write(path, flows.to_text()).unwrap();
+        assert_eq!(read_flows(path).unwrap().to_text(), flows.to_text());
+        true
+    });
 }
 
 #[test]

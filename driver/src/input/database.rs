@@ -5,48 +5,45 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::read_text;
 use super::source::{CLANG, CLANG_CXX, CompilerArgs, FLANG, Translation, compiler_for};
-use crate::children;
+use crate::cc::words::starts_with_any;
 use crate::exit::warn;
+use crate::text::base_name;
+use crate::{cc, children};
 
 pub const DATABASE: &str = "compile_commands.json";
 const MOST_BYTES: u64 = 64 << 20;
 
-/// Programs that stand before the compiler.
-const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "kerf"];
+/// Programs that stand before the compiler, and their options that take the next word.
+const LAUNCHERS: [&str; 10] =
+    ["buildcache", "ccache", "cmake", "distcc", "env", "icecc", "kerf", "nice", "sccache", "time"];
+const LAUNCHER_OPTIONS_WITH_VALUE: [&str; 3] = ["-n", "-u", "--unset"];
 
-/// The flags that choose or write outputs, or that are for kerf itself. These take the next word,
-const DROPPED_WITH_VALUE: [&str; 11] = [
-    "-o",
-    "-MF",
-    "-MJ",
-    "-MQ",
-    "-MT",
-    "-J",
-    "-module-dir",
-    "--serialize-diagnostics",
-    "--machine",
-    "--set",
-    "--report",
-];
+/// The variables that change what a source compiles to.
+const VARIABLES: [&str; 4] = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "SOURCE_DATE_EPOCH"];
+
+/// The flags that choose or write outputs, or that only say how an object may be loaded. These take the next word,
+const DROPPED_WITH_VALUE: [&str; 9] =
+    ["-o", "--output", "-MF", "-MJ", "-MQ", "-MT", "-J", "-module-dir", "--serialize-diagnostics"];
 /// these stand alone,
-const DROPPED: [&str; 9] = ["--", "-c", "-S", "-MD", "-MMD", "-MP", "-g", "-pg", "--coverage"];
+const DROPPED: [&str; 10] = ["--", "-c", "-S", "-g", "-pg", "--coverage", "-fPIC", "-fpic", "-fPIE", "-fpie"];
 /// and these are beginnings.
-const DROPPED_STARTS: [&str; 25] = [
+const DROPPED_STARTS: [&str; 24] = [
     "-o",
     "-J",
-    "-MF",
+    "--output=",
+    "-M",
     "-Wp,-M",
     "-Werror",
     "-pedantic-errors",
-    "-passes=",
-    "--passes=",
-    "--machine=",
-    "--set=",
-    "--report=",
+    "-fsave-optimization-record",
+    "-foptimization-record",
+    "-fstack-usage",
     "-save-temps",
     "-flto",
     "-fno-fat-lto",
@@ -80,7 +77,10 @@ pub struct Entry {
     pub source: PathBuf,
     /// Stands for the program or library that the object is for, where the build system shows it.
     pub target: Option<PathBuf>,
+    /// The object, or `entry-N` where none is given.
+    pub output: PathBuf,
     compiler: &'static str,
+    variables: Vec<(String, String)>,
     folder: PathBuf,
     /// The source as the build names it, which reaches `__FILE__`.
     written: PathBuf,
@@ -103,10 +103,11 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
         .context("it is not a compilation database")?;
     let home = std::path::absolute(path)?.with_file_name("");
     let mut entries = Vec::new();
-    for written in written {
+    let own_options = cc::Args::augment_args(clap::Command::new("cc"));
+    for (written, number) in written.into_iter().zip(1..) {
         let file = written.file.clone();
-        entries
-            .extend(Entry::new(written, &home).with_context(|| format!("the entry of {}", file.display()))?);
+        let entry = Entry::new(written, number, &home, &own_options);
+        entries.extend(entry.with_context(|| format!("the entry of {}", file.display()))?);
     }
     ensure!(!entries.is_empty(), "it names no C, C++ or Fortran source that exists");
     Ok(entries)
@@ -115,7 +116,9 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
 impl Entry {
     fn new(
         Written { directory, file, arguments, command, output }: Written,
+        number: usize,
         home: &Path,
+        own_options: &clap::Command,
     ) -> Result<Option<Self>> {
         let words = match (arguments, command) {
             (Some(words), _) => words,
@@ -133,33 +136,47 @@ impl Entry {
             warn(format_args!("{} is left out, because it {cause}", file.display()));
             return Ok(None);
         };
-        let is_launcher = |word: &&String| LAUNCHERS.iter().any(|name| Path::new(word).ends_with(name));
-        let mut words = words.iter().skip_while(is_launcher);
-        let is_cxx = words.next().context("its command is empty")?.contains("++");
-        let compiler = if compiler == CLANG && is_cxx { CLANG_CXX } else { compiler };
+        let mut words = words.iter().map(String::as_str);
+        let (program, variables) = compiler_of(&mut words)?;
+        let compiler =
+            if compiler == CLANG && base_name(program).contains("++") { CLANG_CXX } else { compiler };
+        let (_, words) = cc::partition(own_options, &words.map(OsString::from).collect_vec(), &folder)?;
 
+        let mut words = words.into_iter();
         let (mut flags, mut written, mut output) = (Vec::new(), file, output);
         while let Some(word) = words.next() {
-            if DROPPED_WITH_VALUE.contains(&word.as_str()) {
-                let value = words.next().filter(|_| word == "-o");
+            let is_among = |flags: &[&str]| flags.iter().any(|flag| word == *flag);
+            if is_among(&DROPPED_WITH_VALUE) {
+                let value = words.next().filter(|_| is_among(&["-o", "--output"]));
                 output = output.or(value.map(PathBuf::from));
-            } else if word == "-Xclang" || word == "-mllvm" {
-                flags.extend([word].into_iter().chain(words.next()).map(OsString::from));
-            } else if !word.starts_with('-') && compiler_for(word.as_ref()).is_some() && !takes_file(&flags) {
+            } else if is_among(&["-Xclang", "-mllvm"]) {
+                flags.extend([word].into_iter().chain(words.next()));
+            } else if !starts_with_any(&word, &["-"])
+                && compiler_for(word.as_ref()).is_some()
+                && !takes_file(&flags)
+            {
                 // One command may compile several sources, each with an entry.
-                if folder.join(word).canonicalize().is_ok_and(|named| named == source) {
+                if folder.join(&word).canonicalize().is_ok_and(|named| named == source) {
                     written = word.into();
                 }
-            } else if !DROPPED.contains(&word.as_str())
-                && !DROPPED_STARTS.iter().any(|it| word.starts_with(it))
-            {
-                flags.push(word.into());
+            } else if !is_among(&DROPPED) && !starts_with_any(&word, &DROPPED_STARTS) {
+                flags.push(word);
             }
         }
         let is_target =
             |folder: &&Path| folder.extension().is_some_and(|it| TARGET_FOLDERS.iter().any(|end| it == *end));
-        let target = output.and_then(|object| Some(folder.join(object.ancestors().find(is_target)?)));
-        Ok(Some(Self { source, target, compiler, folder, written, flags }))
+        let target =
+            output.as_ref().and_then(|object| Some(folder.join(object.ancestors().find(is_target)?)));
+        let output = output.map_or_else(|| format!("entry-{number}").into(), |object| folder.join(object));
+        let output = output.components().collect();
+        Ok(Some(Self { source, target, output, compiler, variables, folder, written, flags }))
+    }
+
+    /// Whether `name` is its target, or its output or the end of that.
+    pub fn is_named(&self, name: &Path) -> bool {
+        self.target.as_deref().and_then(Path::file_stem) == Some(name.as_os_str())
+            || name.file_name().is_some() && self.output.ends_with(name)
+            || std::path::absolute(name).is_ok_and(|whole| whole == self.output)
     }
 
     /// A Fortran source may need a module that a later one makes.
@@ -173,6 +190,7 @@ impl Entry {
         loop {
             let mut command =
                 args.front_end(self.compiler, &self.written, &flags, Some(&self.folder), how)?;
+            command.envs(self.variables.clone());
             let compiled = children::output(command.stderr(Stdio::piped()))?;
             if compiled.status.success() {
                 return Ok(compiled.stdout);
@@ -196,6 +214,26 @@ impl Entry {
             }
         }
     }
+}
+
+/// Takes `words` up to the compiler. Returns that, and those of the [`VARIABLES`] that are set for it.
+fn compiler_of<'a>(words: &mut impl Iterator<Item = &'a str>) -> Result<(&'a str, Vec<(String, String)>)> {
+    let mut variables = Vec::new();
+    while let Some(word) = words.next() {
+        ensure!(
+            !starts_with_any(word.as_ref(), &["-C", "--chdir", "-S", "--split-string"]),
+            "{word} before the compiler is not supported"
+        );
+        match word.split_once('=') {
+            Some((name, value)) if !name.contains('/') => {
+                variables.extend(VARIABLES.contains(&name).then(|| (name.to_owned(), value.to_owned())));
+            }
+            _ if LAUNCHER_OPTIONS_WITH_VALUE.contains(&word) => drop(words.next()),
+            _ if word.starts_with('-') || LAUNCHERS.contains(&base_name(word)) => {}
+            _ => return Ok((word, variables)),
+        }
+    }
+    bail!("its command has no compiler")
 }
 
 /// Whether the word after `flags` is the last one's value.

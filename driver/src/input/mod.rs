@@ -4,11 +4,13 @@ mod archive;
 pub mod database;
 mod ir;
 mod languages;
+mod libraries;
 mod limits;
 mod openmp;
 pub mod producer;
 mod selection;
 mod source;
+mod symbols;
 mod units;
 
 use std::ffi::OsString;
@@ -26,6 +28,7 @@ use crate::options::DEFAULT_ENTRY;
 pub use database::DATABASE;
 pub use ir::{BYTE_ORDER_MARK, read_ir};
 pub use languages::language_libraries;
+pub use libraries::places_of_library;
 pub use limits::read_text;
 pub use source::{
     CLANG, CLANG_CXX, CompilerArgs, FLANG, KERF_MACRO, LEVELS, MARK_LIFETIMES, NO_FORTRAN_PASSES,
@@ -62,6 +65,16 @@ pub struct ProgramArgs {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_ENTRY)]
     pub entry: String,
 
+    /// Link a database's entries of this target, or its entry with this output; may be repeated
+    #[arg(long, value_name = "TARGET|OBJECT")]
+    #[serde(serialize_with = "crate::report::lossy", skip_serializing_if = "Vec::is_empty")]
+    with: Vec<PathBuf>,
+
+    /// Take a database's other sources for static libraries, which give only what the program lacks
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    only_needed: bool,
+
     #[command(flatten)]
     pub compiler: CompilerArgs,
 }
@@ -76,7 +89,7 @@ impl ProgramArgs {
         let from_stdin = self.inputs.iter().filter(|input| *input == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once");
         self.compiler.check_use(self.has_source())?;
-        Ok(Compiled { units: Units::read(&self.inputs)?, args: self, machine: machine.clone() })
+        Ok(Compiled { units: Units::read(self)?, args: self, machine: machine.clone() })
     }
 
     /// What [`Compiled::save`] left in `folder`.

@@ -4,16 +4,21 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use itertools::Itertools;
 use kerf_ir::llvm::Context;
 use kerf_machine::Machine;
 use rayon::prelude::*;
 
 use super::database::{self, Entry};
-use super::selection::{Part, Role, Symbols, choose};
+use super::selection::{Part, Role, choose};
 use super::source::{SharedFiles, Translation, compiler_for};
-use super::{ProgramArgs, archive, ir};
+use super::symbols::Symbols;
+use super::{ProgramArgs, archive, ir, read_text};
+use crate::exit::warn;
+
+/// Of a source that does not compile, and is searched for what it defines.
+const MOST_SOURCE_BYTES: u64 = 64 << 20;
 
 /// Something for the optimised IR, for what the front end wrote, and for that with every lifetime marked.
 type ByForm<T> = [OnceLock<T>; 3];
@@ -31,7 +36,8 @@ struct Unit {
     name: PathBuf,
     role: Role,
     origin: Origin,
-    compiled: ByForm<Vec<u8>>,
+    /// An entry that does not compile is an error only if it is needed.
+    compiled: ByForm<Result<Vec<u8>, String>>,
 }
 
 enum Origin {
@@ -42,9 +48,9 @@ enum Origin {
 }
 
 impl Units {
-    pub fn read(inputs: &[PathBuf]) -> Result<Self> {
+    pub fn read(args: &ProgramArgs) -> Result<Self> {
         let mut all = Self::default();
-        for input in inputs {
+        for input in &args.inputs.iter().cloned().chain(args.compiler.bitcode_libraries()).collect_vec() {
             let failure = |path: &Path| format!("cannot read {}", path.display());
             if let Some(compiler) = compiler_for(input) {
                 all.add(input.clone(), Role::Named, Origin::Source(compiler));
@@ -57,7 +63,8 @@ impl Units {
                 all.add_file(name, bytes).with_context(|| failure(name))?;
             }
         }
-        all.name_entries();
+        all.name_sources();
+        args.with.iter().try_for_each(|name| all.name_entries(name))?;
         let has_source = all.units.iter().any(|unit| !matches!(unit.origin, Origin::Ir(_)));
         all.files = has_source.then(SharedFiles::new).transpose()?;
         Ok(all)
@@ -91,16 +98,34 @@ impl Units {
     }
 
     /// A source that is named beside a database which lists it is compiled as the database says.
-    fn name_entries(&mut self) {
+    fn name_sources(&mut self) {
         let is_source = |unit: &Unit| matches!(unit.origin, Origin::Source(_));
         for at in self.units.iter().positions(is_source).rev().collect_vec() {
             let Ok(path) = self.units[at].name.canonicalize() else { continue };
-            let is_entry = |unit: &&mut Unit| matches!(unit.origin, Origin::Project(_)) && unit.name == path;
-            if let Some(entry) = self.units.iter_mut().find(is_entry) {
-                entry.role = Role::Named;
+            if self.give_role(Role::Candidate, |entry| entry.source == path) {
                 self.units.remove(at);
             }
         }
+    }
+
+    fn name_entries(&mut self, name: &Path) -> Result<()> {
+        ensure!(self.give_role(Role::Named, |entry| entry.is_named(name)), {
+            let targets =
+                self.units.iter().filter_map(|unit| unit.entry()?.target.as_deref()?.file_stem()?.to_str());
+            let nearest = kerf_machine::nearest(&name.to_string_lossy(), targets);
+            let advice = nearest.map(|it| format!("; the nearest is '{it}'")).unwrap_or_default();
+            format!(
+                "--with {}: no entry of a compilation database has that target or output{advice}",
+                name.display()
+            )
+        });
+        Ok(())
+    }
+
+    /// Returns whether any entry is meant.
+    fn give_role(&mut self, role: Role, is_meant: impl Fn(&Entry) -> bool) -> bool {
+        let meant = self.units.iter_mut().filter(|unit| unit.entry().is_some_and(&is_meant));
+        meant.map(|unit| unit.role = role).count() > 0
     }
 
     /// The name and the IR of each unit that belongs to the program. LLVM has not touched that of sources with
@@ -118,11 +143,13 @@ impl Units {
                 let warnings = self.chosen.iter().all(|form| form.get().is_none());
                 self.compile(args, Translation { machine, front_end_only, lifetimes, warnings, files })?;
             }
-            let chosen = self.choose(form, &args.entry)?;
+            let chosen = self.choose(form, args)?;
             self.chosen[form].get_or_init(|| chosen);
         }
         let chosen = self.chosen[form].get().into_iter().flatten().map(|&at| &self.units[at]);
-        Ok(chosen.map(|unit| (unit.name.as_path(), unit.ir(form))).collect())
+        chosen
+            .map(|unit| Ok((unit.name.as_path(), unit.ir(form).map_err(|failure| anyhow!("{failure}"))?)))
+            .collect()
     }
 
     /// Compiles a project's sources on all the host's cores, and then the named ones in their order.
@@ -132,37 +159,51 @@ impl Units {
         let entries = self.units.iter().filter_map(|unit| Some((unit, unit.entry()?)));
         let mut waiting = entries.collect_vec();
         while !waiting.is_empty() {
-            let compile = |&(unit, entry): &(&Unit, &Entry)| match entry.compile(&args.compiler, how) {
-                Err(error) if !entry.may_wait() => Err(error),
-                result => Ok(result.map(|bitcode| keep(unit, bitcode)).err()),
-            };
-            let mut failures = in_parallel(&waiting, compile)?.into_iter().flatten();
-            let before = waiting.len();
-            waiting.retain(|(unit, _)| unit.compiled[form].get().is_none());
-            if waiting.len() == before {
-                return Err(failures.next().expect("what is not compiled has failed"));
+            let results = in_parallel(&waiting, |(_, entry)| entry.compile(&args.compiler, how))?;
+            let is_stuck = results.iter().all(Result::is_err);
+            for (&(unit, entry), result) in waiting.iter().zip(results) {
+                if result.is_ok() || is_stuck || !entry.may_wait() {
+                    keep(unit, result.map_err(|error| format!("{error:#}")));
+                }
             }
+            waiting.retain(|(unit, _)| unit.compiled[form].get().is_none());
         }
         for unit in &self.units {
             if let Origin::Source(compiler) = unit.origin {
-                keep(unit, args.compiler.compile(compiler, &unit.name, how)?);
+                keep(unit, Ok(args.compiler.compile(compiler, &unit.name, how)?));
             }
         }
         Ok(())
     }
 
-    fn choose(&self, form: usize, entry: &str) -> Result<Vec<usize>> {
+    fn choose(&self, form: usize, args: &ProgramArgs) -> Result<Vec<usize>> {
         if self.units.iter().all(|unit| unit.role == Role::Named) {
             return Ok((0..self.units.len()).collect());
         }
         let mut parts = Vec::new();
         for unit in &self.units {
-            // In the program's context, a unit that is left out would still rename its types.
-            let symbols = Symbols::of(&ir::parse(&Context::default(), unit.ir(form), &unit.name, None)?);
-            let target = unit.entry().and_then(|entry| entry.target.as_deref());
-            parts.push(Part { name: &unit.name, role: unit.role, target, symbols });
+            let symbols = match unit.ir(form) {
+                // In the program's context, a unit that is left out would still rename its types.
+                Ok(bytes) => Symbols::of(&ir::parse(&Context::default(), bytes, &unit.name, None)?),
+                Err(_) => Symbols::guess(&read_text(&unit.name, MOST_SOURCE_BYTES).unwrap_or_default()),
+            };
+            parts.push(Part {
+                name: &unit.name,
+                role: unit.role,
+                entry: unit.entry(),
+                code: unit.ir(form),
+                symbols,
+            });
         }
-        choose(&parts, entry)
+        let chosen = choose(&parts, &args.entry, args.only_needed);
+        // What is chosen fails later, with all its messages.
+        let is_chosen = |at: &usize| chosen.as_ref().is_ok_and(|chosen| chosen.contains(at));
+        for failure in (0..parts.len()).filter_map(|at| parts[at].code.err().filter(|_| !is_chosen(&at))) {
+            let mut lines = failure.lines();
+            let (what, why) = (lines.next().unwrap_or_default(), lines.find(|line| line.contains("error")));
+            warn(format_args!("{what}, which is left out: {}", why.unwrap_or("it gave no reason")));
+        }
+        chosen
     }
 }
 
@@ -174,18 +215,22 @@ impl Unit {
         }
     }
 
-    fn ir(&self, form: usize) -> &[u8] {
+    fn ir(&self, form: usize) -> Result<&[u8], &str> {
         match &self.origin {
-            Origin::Ir(bytes) => bytes,
-            _ => self.compiled[form].get().expect("sources are compiled first"),
+            Origin::Ir(bytes) => Ok(bytes),
+            _ => self.compiled[form]
+                .get()
+                .expect("sources are compiled first")
+                .as_deref()
+                .map_err(String::as_str),
         }
     }
 }
 
-/// Stops at a failure. No thread is left by then, since a run forks.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+/// No thread is left by the end, since a run forks.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Result<Vec<R>> {
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(cores.min(items.len()));
-    threads
-        .build_scoped(|thread| thread.run(), |pool| pool.install(|| items.par_iter().map(&work).collect()))?
+    Ok(threads
+        .build_scoped(|thread| thread.run(), |pool| pool.install(|| items.par_iter().map(&work).collect()))?)
 }

@@ -12,7 +12,7 @@ use kerf_transforms::{Remark, RemarkKind};
 use regex_lite::Regex;
 
 use crate::exit::say;
-use crate::output::Output;
+use crate::output::{Kind, Output};
 use crate::summary::demangled;
 use crate::text::printable_lines;
 pub use sources::{SourceFile, Sources};
@@ -65,7 +65,10 @@ impl RemarkArgs {
             let _guard = crate::exit::guard_llvm("cannot select remarks");
             kerf_ir::llvm::enable_remarks(&filters);
         }
-        self.pass_remarks_output.as_deref().map(|path| Output::for_report(path, inputs)).transpose()
+        self.pass_remarks_output
+            .as_deref()
+            .map(|path| Output::for_report(path, Kind::Remarks, inputs))
+            .transpose()
     }
 
     /// Prints the remarks that were asked for, and a handful of those that need no asking.

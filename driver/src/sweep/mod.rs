@@ -45,7 +45,7 @@ use programs::ProgramChoice;
 use results::Outcome;
 pub use results::Results;
 pub use shards::{Shard, merge};
-use worker::{Job, KERF};
+use worker::Job;
 
 /// Everything that decides the results of a sweep.
 #[derive(clap::Args, Serialize)]
@@ -100,6 +100,13 @@ pub struct Sweep {
     grid: GridArgs,
 }
 
+/// Hashes of what the runs were given.
+struct Given {
+    /// All that a merge can look at again.
+    programs: String,
+    stdin: String,
+}
+
 /// Where the workers find what the sweep has made for them.
 struct Handover<'a>(&'a Path);
 
@@ -131,7 +138,7 @@ impl Sweep {
         timing: &mut Timing,
     ) -> Result<Results<'a>> {
         let (outcomes, _) = self.run_part(plan, Shard::WHOLE, folder, jobs, timing)?;
-        Ok(Results::new(plan, outcomes.into_values().collect()))
+        Ok(Results::new(plan, outcomes.into_values().collect(), None))
     }
 
     /// Runs one shard in the same way, and leaves what [`merge`] needs. Returns an account of its runs, and
@@ -143,13 +150,13 @@ impl Sweep {
         folder: &Path,
         jobs: NonZeroUsize,
     ) -> Result<(String, bool)> {
-        let kerf = digest_of_file(KERF.as_ref())?;
-        let (outcomes, code) = self.run_part(plan, shard, folder, jobs, &mut Timing::default())?;
-        shards::finish(self, plan, folder, shard, digest_of(code + &kerf), &outcomes)?;
+        shards::start(folder, shard)?;
+        let (outcomes, given) = self.run_part(plan, shard, folder, jobs, &mut Timing::default())?;
+        shards::finish(self, plan, folder, shard, given, &outcomes)?;
         Ok((results::account_of_part(plan, &outcomes), outcomes.values().all(Result::is_ok)))
     }
 
-    /// Also returns a hash of what the runs were given.
+    /// Also returns what the runs were given.
     fn run_part(
         &self,
         plan: &Plan,
@@ -157,42 +164,33 @@ impl Sweep {
         folder: &Path,
         jobs: NonZeroUsize,
         timing: &mut Timing,
-    ) -> Result<(BTreeMap<usize, Outcome>, String)> {
+    ) -> Result<(BTreeMap<usize, Outcome>, Given)> {
         let start = Instant::now();
         let workspace = Workspace::new().context("cannot make a folder for the programs' files")?;
         workspace.start("the sweep; the same command resumes it");
         let handover = workspace.new_folder()?;
-        let code = self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
+        let given = self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
         timing.compile += start.elapsed();
 
         let start = Instant::now();
         store::create(folder)?;
         let outcomes = pool::run(plan, shard, jobs, handover.path())?;
         timing.run += start.elapsed();
-        Ok((outcomes, code))
+        Ok((outcomes, given))
     }
 
     /// Compiles the sources and records standard input, so that no edit during the sweep reaches a run.
-    /// Returns a hash of both, and of the files that the passes read.
     fn hand_over(
         &self,
         plan: &Plan,
         jobs: NonZeroUsize,
         workspace: &Workspace,
         to: &Handover,
-    ) -> Result<String> {
-        let sources: Vec<_> = plan.sources.iter().map(|&first| plan.job(first, self.machine.seed)).collect();
-        let compile = |job: &Job| {
-            let compiled = plan.programs[job.program].code.compile(&job.machine)?;
-            compiled.save(&to.source(job.source), &Pipeline::parse(&job.passes)?)
-        };
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(sources.len())).build()?;
-        let compiled: Vec<_> = threads.install(|| sources.par_iter().map(compile).collect());
-        let mut digests =
-            compiled.into_iter().map(|hash| Ok(hash?.to_string())).collect::<Result<String>>()?;
+    ) -> Result<Given> {
+        let programs = self.compile(plan, jobs, to)?;
 
         let input = SharedInput::open(self.stdin.as_deref())?;
-        for job in &sources {
+        for job in &self.sources(plan) {
             let (program, llvm, plain) =
                 (&plan.programs[job.program], Context::default(), Pipeline::default());
             let source = program.code.restore(&to.source(job.source), &job.machine)?;
@@ -205,7 +203,26 @@ impl Sweep {
             })?;
         }
         std::io::copy(&mut input.replay()?, &mut File::create(to.stdin())?)?;
-        digests += &digest_of_file(&to.stdin())?;
+        Ok(Given { programs, stdin: digest_of_file(&to.stdin())? })
+    }
+
+    fn sources(&self, plan: &Plan) -> Vec<Job> {
+        plan.sources.iter().map(|&first| plan.job(first, self.machine.seed)).collect()
+    }
+
+    /// Returns a hash of the compiled sources, and of the libraries and other files that the options name.
+    fn compile(&self, plan: &Plan, jobs: NonZeroUsize, to: &Handover) -> Result<String> {
+        let sources = self.sources(plan);
+        let compile = |job: &Job| {
+            let compiled = plan.programs[job.program].code.compile(&job.machine)?;
+            compiled.save(&to.source(job.source), &Pipeline::parse(&job.passes)?)
+        };
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(sources.len())).build()?;
+        let compiled: Vec<_> = threads.install(|| sources.par_iter().map(compile).collect());
+        let mut digests =
+            compiled.into_iter().map(|hash| Ok(hash?.to_string())).collect::<Result<String>>()?;
+        let named = worker::library_candidates(self).into_iter().chain(self.stdin.clone());
+        digests.extend(named.filter(|file| file.is_file()).flat_map(|file| digest_of_file(&file)));
         for passes in &self.passes {
             digests.extend(Pipeline::parse(passes)?.files().into_iter().flat_map(digest_of_file));
         }

@@ -109,10 +109,7 @@ fn left_aligned(size: u32) -> TextStyle<'static> {
 }
 
 fn heading(results: &Results, figure: &str) -> String {
-    let failures = match results.failed() {
-        0 => String::new(),
-        count => format!("; {count} failed"),
-    };
+    let failures = results.shortfall().map(|words| format!("; {words}")).unwrap_or_default();
     match results.plan.seeds.len() {
         1 => format!("{figure}, with one seed{failures}"),
         seeds => format!("{figure}: mean of {seeds} seeds, 95% confidence{failures}"),

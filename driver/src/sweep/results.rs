@@ -83,6 +83,8 @@ impl Row<'_> {
 pub struct Summary {
     pub place: Vec<usize>,
     pub good: usize,
+    /// Of the seeds that are not good, those that a merge lacks.
+    missing: usize,
     /// By the position of the figure's name.
     pub estimates: Vec<Option<Estimate>>,
 }
@@ -98,7 +100,7 @@ pub struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(plan: &'a Plan, mut outcomes: Vec<Outcome>) -> Self {
+    pub(super) fn new(plan: &'a Plan, mut outcomes: Vec<Outcome>, missing: Option<Vec<usize>>) -> Self {
         let mut fingerprinter = Fingerprinter::default();
         for outcome in &mut outcomes {
             if let Some(path) = outcome.as_ref().ok().and_then(|run| fingerprinter.first_stale(&run.read)) {
@@ -107,7 +109,7 @@ impl<'a> Results<'a> {
         }
         let names = outcomes.iter().flatten().flat_map(|run| run.figures.keys().map(String::as_str));
         let names = names.chain(plan.baseline.map(|_| SPEEDUP)).unique().map(str::to_owned).collect();
-        let mut results = Self { plan, outcomes, missing: None, names, summaries: Vec::new() };
+        let mut results = Self { plan, outcomes, missing, names, summaries: Vec::new() };
         results.summaries = (0..plan.cells.len()).map(|cell| results.summarise(cell)).collect();
         if plan.baseline.is_some() && plan.programs.len() > 1 {
             let each_program = plan.cells.len() / plan.programs.len();
@@ -115,10 +117,6 @@ impl<'a> Results<'a> {
             results.summaries.extend(means);
         }
         results
-    }
-
-    pub(super) fn merged(plan: &'a Plan, outcomes: Vec<Outcome>, missing: Vec<usize>) -> Self {
-        Self { missing: Some(missing), ..Self::new(plan, outcomes) }
     }
 
     fn row(&self, cell: usize, seed: usize) -> Row<'_> {
@@ -148,21 +146,33 @@ impl<'a> Results<'a> {
         Summary {
             place: self.plan.cells[cell].place.clone(),
             good: rows.iter().filter(|row| row.outcome.is_ok()).count(),
+            missing: rows.iter().filter(|row| row.is_missing).count(),
             estimates: self.names.iter().map(|name| Estimate::of(&sample(name))).collect(),
         }
     }
 
     /// A seed counts only if it has every program's speed-up.
     fn geomean(&self, first: usize, stride: usize) -> Summary {
+        let cells = || (first..self.plan.cells.len()).step_by(stride);
+        let baseline =
+            |cell| self.plan.baseline.map(|(axis, position)| self.plan.moved(cell, axis, position));
+        let lacks = |&seed: &usize| {
+            cells().chain(cells().filter_map(baseline)).any(|cell| self.row(cell, seed).is_missing)
+        };
+        let missing = (0..self.plan.seeds.len()).filter(lacks).count();
         let of_seed = |seed| {
-            let cells = (first..self.plan.cells.len()).step_by(stride);
-            Some(cells.map(|cell| self.row(cell, seed).speedup).collect::<Option<Vec<_>>>()?.geometric_mean())
+            Some(
+                cells()
+                    .map(|cell| self.row(cell, seed).speedup)
+                    .collect::<Option<Vec<_>>>()?
+                    .geometric_mean(),
+            )
         };
         let sample: Vec<_> = (0..self.plan.seeds.len()).filter_map(of_seed).collect();
         let mut place = self.plan.cells[first].place.clone();
         place[PROGRAM] = self.plan.programs.len();
         let estimates = self.names.iter().map(|name| Estimate::of(&sample).filter(|_| name == SPEEDUP));
-        Summary { place, good: sample.len(), estimates: estimates.collect() }
+        Summary { place, good: sample.len(), missing, estimates: estimates.collect() }
     }
 
     pub fn estimate(&self, summary: &Summary, figure: &str) -> Option<Estimate> {
@@ -180,6 +190,11 @@ impl<'a> Results<'a> {
 
     pub fn failed(&self) -> usize {
         self.outcomes.iter().filter(|outcome| outcome.is_err()).count()
+    }
+
+    /// The runs that are not good, in words.
+    pub fn shortfall(&self) -> Option<String> {
+        shortfall(self.failed(), self.missing.as_ref().map_or(0, Vec::len))
     }
 
     /// The `rows` and the `summary` of the report.
@@ -248,8 +263,7 @@ impl<'a> Results<'a> {
                         .unwrap_or_default(),
                 );
             }
-            let failed = plan.seeds.len() - summary.good;
-            line.extend((failed > 0).then(|| format!("{failed} failed")));
+            line.extend(shortfall(plan.seeds.len() - summary.good, summary.missing));
             line
         });
         let mut parts = vec![table([header].into_iter().chain(lines), axes.len())];
@@ -312,6 +326,13 @@ impl<'a> Results<'a> {
             .filter(|&(program, seed, output)| *first.entry((program, seed)).or_insert(output) != output);
         differing.map(|(program, ..)| program).collect()
     }
+}
+
+/// Counts `bad` runs, of which some are `missing`.
+fn shortfall(bad: usize, missing: usize) -> Option<String> {
+    let counts =
+        [(bad - missing, "failed"), (missing, "missing")].into_iter().filter(|(count, _)| *count > 0);
+    (bad > 0).then(|| counts.map(|(count, word)| format!("{count} {word}")).join(", "))
 }
 
 fn counts<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> String {

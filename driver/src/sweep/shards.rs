@@ -2,11 +2,13 @@
 //!
 //! Runs are dealt to the shards in turn, so that each gets a like share of the slow ones. A shard that finishes
 //! leaves a ledger of its runs beside their records. A merge believes only ledgers: a record alone does not say which
-//! row it is for.
+//! row it is for. It compiles the sources again, to see that the ledgers are of the programs as they are now.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs;
+use std::io::ErrorKind;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -15,11 +17,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::fingerprint::digest_of;
+use super::fingerprint::{Fingerprinter, digest_of, digest_of_file};
 use super::plan::Plan;
 use super::results::{Measured, Outcome};
 use super::store::{self, Record};
-use super::{Results, Sweep};
+use super::worker::KERF;
+use super::{Given, Handover, Results, Sweep};
+use crate::children::temporary_folder;
 use crate::output::Output;
 
 const LEDGERS: &str = "shards";
@@ -39,6 +43,10 @@ impl Shard {
 
     pub fn has(self, run: usize) -> bool {
         self == self.sibling_with(run)
+    }
+
+    fn ledger_in(self, folder: &Path) -> PathBuf {
+        folder.join(LEDGERS).join(format!("{}-of-{}.json", self.index, self.count))
     }
 
     fn sibling_with(self, run: usize) -> Self {
@@ -71,7 +79,10 @@ struct Ledger {
     shard: Shard,
     /// A hash of the sweep's settings and machines.
     grid: String,
-    /// A hash of the programs, of their standard input and of kerf.
+    /// As in [`Given`].
+    #[serde(default)]
+    programs: String,
+    /// A hash of standard input and of kerf.
     code: String,
     /// The name and the key of each run's record, or why it failed.
     runs: BTreeMap<usize, Result<(String, String), String>>,
@@ -84,24 +95,33 @@ fn grid_digest(sweep: &Sweep, plan: &Plan) -> String {
     digest_of(json!([settings, plan.machines]).to_string())
 }
 
+/// Removes the shard's earlier ledger, which would stand in for this attempt if that failed.
+pub fn start(folder: &Path, shard: Shard) -> Result<()> {
+    let ledger = shard.ledger_in(folder);
+    match fs::remove_file(&ledger) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", ledger.display())),
+    }
+}
+
 /// Leaves the shard's ledger in `folder`.
-pub fn finish(
+pub(super) fn finish(
     sweep: &Sweep,
     plan: &Plan,
     folder: &Path,
     shard: Shard,
-    code: String,
+    Given { programs, stdin }: Given,
     outcomes: &BTreeMap<usize, Outcome>,
 ) -> Result<()> {
     let entry = |outcome: &Outcome| {
         outcome.as_ref().map(|run| (run.name.clone(), run.key.clone())).map_err(String::clone)
     };
     let runs = outcomes.iter().map(|(&run, outcome)| (run, entry(outcome))).collect();
-    let ledger = Ledger { shard, grid: grid_digest(sweep, plan), code, runs };
-    let folder = folder.join(LEDGERS);
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    Output::new(&folder.join(format!("{}-of-{}.json", shard.index, shard.count)))?
-        .write(&serde_json::to_vec(&ledger)?)
+    let code = digest_of(stdin + &digest_of_file(KERF.as_ref())?);
+    let ledger = Ledger { shard, grid: grid_digest(sweep, plan), programs, code, runs };
+    let ledgers = folder.join(LEDGERS);
+    fs::create_dir_all(&ledgers).with_context(|| format!("cannot make the folder {}", ledgers.display()))?;
+    Output::new(&shard.ledger_in(folder))?.write(&serde_json::to_vec(&ledger)?)
 }
 
 /// The ledgers in `folders`, the latest first, each with its folder. A damaged one is as good as none.
@@ -125,7 +145,11 @@ pub fn merge<'a>(
     plan: &'a Plan,
     folder: &Path,
     others: &[PathBuf],
+    jobs: NonZeroUsize,
 ) -> Result<(Results<'a>, Option<String>)> {
+    for other in others {
+        other.read_dir().with_context(|| format!("cannot merge from {}", other.display()))?;
+    }
     let folders: Vec<_> = [folder].into_iter().chain(others.iter().map(PathBuf::as_path)).collect();
     let (grid, places) = (grid_digest(sweep, plan), folders.iter().map(|folder| folder.display()).join(", "));
     let (ours, foreign): (Vec<_>, Vec<_>) =
@@ -138,34 +162,38 @@ pub fn merge<'a>(
             }
         }
     };
+    let programs = sweep.compile(plan, jobs, &Handover(temporary_folder()?.path()))?;
+    let latest = ours.iter().map(|(_, it)| it).find(|it| it.programs == programs).unwrap_or(latest);
     store::create(folder)?;
     let mut outcomes: Vec<Option<Outcome>> = (0..plan.runs()).map(|_| None).collect();
-    let mut causes = BTreeMap::new();
+    let (mut causes, mut fingerprinter) = (BTreeMap::new(), Fingerprinter::default());
     for (origin, ledger) in &ours {
+        let shard = ledger.shard;
         for (&run, entry) in &ledger.runs {
             let Some(outcome @ None) = outcomes.get_mut(run) else { continue };
-            match entry {
-                _ if ledger.code != latest.code => drop(causes.entry(run).or_insert_with(|| {
-                    format!(
-                        "shard {} had other programs, input or kerf than shard {}",
-                        ledger.shard, latest.shard
-                    )
-                })),
-                Err(failure) => *outcome = Some(Err(failure.clone())),
-                Ok((name, key)) => {
-                    match Record::read(origin, name).filter(|record| record.key() == *key) {
-                        Some(record) => {
-                            if *origin != folder {
-                                record.save(folder)?;
-                            }
-                            *outcome = Some(Ok(Measured::new(record, true)));
-                        }
-                        None => drop(causes.insert(
-                            run,
-                            format!("its record from shard {} is gone or damaged", ledger.shard),
-                        )),
-                    }
+            let found = match entry {
+                _ if ledger.programs != programs => {
+                    Err(format!("the programs or their input have changed since shard {shard} ran"))
                 }
+                _ if ledger.code != latest.code => Err(format!(
+                    "shard {shard} had another standard input or kerf than shard {}",
+                    latest.shard
+                )),
+                Err(failure) => Ok(Err(failure.clone())),
+                Ok((name, key)) => match Record::read(origin, name).filter(|record| record.key() == *key) {
+                    Some(record) => match fingerprinter.first_stale(&record.read) {
+                        Some(path) => Err(format!("{} has changed since shard {shard} ran", path.display())),
+                        None => Ok(Ok(record)),
+                    },
+                    None => Err(format!("its record from shard {shard} is gone or damaged")),
+                },
+            };
+            match found {
+                Ok(found) => {
+                    found.iter().filter(|_| *origin != folder).try_for_each(|record| record.save(folder))?;
+                    *outcome = Some(found.map(|record| Measured::new(record, true)));
+                }
+                Err(cause) => drop(causes.entry(run).or_insert(cause)),
             }
         }
     }
@@ -183,5 +211,5 @@ pub fn merge<'a>(
         let listed = again.iter().take(MOST_LISTED).join(",");
         format!("of the {} shards, run these again and merge: {listed}{more}", latest.shard.count)
     });
-    Ok((Results::merged(plan, outcomes, missing), advice))
+    Ok((Results::new(plan, outcomes, Some(missing)), advice))
 }

@@ -25,6 +25,7 @@ use super::store::Record;
 use super::{Handover, Sweep};
 use crate::comparison::{Observation, STDOUT, ending_with_last_words, observe};
 use crate::exit::describe;
+use crate::input::places_of_library;
 use crate::remarks::RemarkArgs;
 use crate::transform::transform;
 
@@ -105,21 +106,12 @@ fn common_digest(sweep: &Sweep, handover: &Handover) -> Result<String> {
 }
 
 /// Where `-l` may find a library of the user's. It is loaded before the view of the files begins.
-fn library_candidates(sweep: &Sweep) -> Vec<PathBuf> {
+pub(super) fn library_candidates(sweep: &Sweep) -> Vec<PathBuf> {
     let compiler = &sweep.program.compiler;
     let searched = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders: Vec<_> =
         compiler.library_dirs.iter().cloned().chain(std::env::split_paths(&searched)).collect();
-    let mut files = Vec::new();
-    for name in &compiler.libraries {
-        files.extend(name.contains('/').then(|| name.into()));
-        files.extend(
-            folders
-                .iter()
-                .flat_map(|folder| ["so", "a"].map(|kind| folder.join(format!("lib{name}.{kind}")))),
-        );
-    }
-    files
+    compiler.libraries.iter().flat_map(|name| places_of_library(name, &folders)).collect()
 }
 
 impl Worker<'_> {

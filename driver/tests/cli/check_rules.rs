@@ -44,7 +44,7 @@ fn rules_hold_and_fail() {
             "name = 'Scheduled', at = 'small.c:1-8', except = [{ function = 'scale' }, { at = 'small.c:8' }]",
             "ok",
         ),
-        ("forbid", "name = 'Schedules'", "ok"),
+        ("forbid", "name = 'NoSchedule'", "ok"),
     ];
     let tables = rules.map(|(verb, keys, _)| (verb, format!("{{ pass = 'modsched', {keys} }},\n")));
     let list = |verb| tables.iter().filter(|rule| rule.0 == verb).map(|rule| &*rule.1).collect::<String>();
@@ -165,11 +165,11 @@ fn a_bad_rule_is_refused_with_the_line() {
         "pas = 'idem'",
         "name = 'Cuts'",
         "pass = 'gvn'",
-        "name = 'cuts'",
-        "kind = 'failed'",
-        "at = 'a.c:1:2'",
-        "warning = 1",
-        "args = { cuts = '< few' }",
+        "name = 'cuts'\npass = 'idem'",
+        "kind = 'failed'\npass = 'idem'",
+        "at = 'a.c:1:2'\npass = 'idem'",
+        "warning = 1\npass = 'idem'",
+        "args = { cuts = '< few' }\npass = 'idem'",
         "pass = 'idem'\nexcept = [{}]",
         "pass = 'idem'\ncount = 'many'",
     ];
@@ -186,4 +186,19 @@ fn a_bad_rule_is_refused_with_the_line() {
         scratch.kerf("check").exits(2).stderr.clone()
     };
     assert_snapshot("check_bad_rules", &files.map(message).collect::<String>());
+}
+
+#[test]
+fn a_remark_that_the_pass_never_makes_is_refused() {
+    let scratch = Scratch::new();
+    for (keys, advice) in [
+        ("name = 'Calls'", "the nearest is 'Call'"),
+        ("name = 'scheduled'", "the nearest is 'Scheduled'"),
+        ("except = { name = 'Sheduled' }", "the nearest is 'Scheduled'"),
+        ("name = 'Rewritten'", "its remarks are Call, ControlFlow"),
+    ] {
+        let entry = "[[module]]\nname = 'm'\ninputs = 'a.c'\npasses = 'modsched'";
+        scratch.write(FILE, format!("version = 1\n{entry}\n[[module.forbid]]\npass = 'modsched'\n{keys}"));
+        scratch.kerf("check").exits(2).says(".toml:8: name: modsched has no remark").says(advice);
+    }
 }

@@ -15,6 +15,9 @@ const COMMANDS: [&str; 9] = [
     "cc -c IN -fno-integrated-cc1 -o out",
 ];
 
+/// Makes files that pass for a report and for a table, since those replace nothing else.
+const EARLIER: &str = r#"echo '{"schema":1,"kerf":0}' > out; echo program,passes, > runs.csv"#;
+
 fn scratch(input: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write(
@@ -28,13 +31,13 @@ fn scratch(input: &str) -> Scratch {
 /// script's pipe open, and the test would not end.
 fn interrupt(scratch: &Scratch, command: &str, signal: &str) {
     let script = format!(
-        r#"set -m; rm -rf gate tmp; mkfifo gate; mkdir tmp; echo precious | tee out > runs.csv
+        r#"set -m; rm -rf gate tmp; mkfifo gate; mkdir tmp; {EARLIER}; cat out runs.csv > earlier
         TMPDIR=$PWD/tmp kerf {command} < /dev/null & exec 3> gate; kill -{signal} $!; wait $!; echo "status $?"
         trap '' PIPE; for _ in $(seq 600); do ! echo 2> /dev/null >&3 && rmdir tmp 2> /dev/null && break; sleep 0.05; done
-        exec 3>&-; cat out runs.csv; ls -A | grep -e '^tmp' -e '^.kerf' -e '^out.'"#
+        exec 3>&-; cat out runs.csv | diff - earlier; ls -A | grep -e '^tmp' -e '^.kerf' -e '^out.'"#
     );
     let status = 128 + if signal == "INT" { 2 } else { 9 };
-    assert_eq!(scratch.shell(&script).stdout, format!("status {status}\nprecious\nprecious\n"), "{command}");
+    assert_eq!(scratch.shell(&script).stdout, format!("status {status}\n"), "{command}");
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn a_full_disk_spoils_nothing() {
     scratch.write(
         "full.sh",
         format!(
-            "mkdir disk; mount -t tmpfs -o size=64k none disk; cd disk; cp ../c.toml .; echo precious | tee out > runs.csv
+            "mkdir disk; mount -t tmpfs -o size=64k none disk; cd disk; cp ../c.toml .; {EARLIER}
             mkdir records; head -c 1M /dev/zero > filler 2> /dev/null; before=$(find . -type f -size +0 | sort | xargs cksum)
             {} [ \"$before\" = \"$(find . -type f -size +0 | sort | xargs cksum)\" ]",
             lines.collect::<String>()

@@ -11,6 +11,8 @@ fn each_limit_is_named() {
     scratch.write("main.ll", nested(1000) + "define i32 @main() { %a = load i32, ptr @g ret i32 0 }");
     scratch.write("deep.toml", format!("format = 1\ncores = {}", "[".repeat(50_000)));
     scratch.write("deep.json", format!("[{{\"a\":{}", "[".repeat(1_000_000)));
+    scratch.write("wide.flows", format!("{{\"format\":1,\"loops\":[{}0]}}", "0,".repeat(8_000_000)));
+    scratch.write("deep.flows", format!("{{\"format\":1,\"loops\":{}", "[".repeat(1_000_000)));
     let doubling = "for n in $(seq 30); do echo @$((n + 1)) @$((n + 1)) > $n; done; touch 31";
     scratch
         .shell(&format!(
@@ -24,6 +26,8 @@ fn each_limit_is_named() {
         ("opt main.ll --machine /dev/zero", "at most 65536 bytes"),
         ("opt main.ll --machine deep.toml", "deep.toml:2"),
         ("opt main.ll -passes=stages:flows=/dev/zero", "larger than 16 MiB"),
+        ("opt main.ll -passes=stages:flows=wide.flows", "not a flows file"),
+        ("profile main.ll --flows deep.flows", "not a flows file"),
         ("check /dev/zero", "larger than 4 MiB"),
         ("check deep.toml", "cannot read deep.toml"),
         ("profile zero.json", "larger than 64 MiB"),

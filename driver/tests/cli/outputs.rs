@@ -108,3 +108,26 @@ fn ir_replaces_neither_the_machine_nor_the_data() {
         scratch.kerf(line).exits(2).says("will not replace the input m.toml");
     }
 }
+
+#[test]
+fn a_report_replaces_only_its_like() {
+    let scratch = with_sum();
+    scratch.write("p.ll", "define i32 @main() { ret i32 0 }");
+    scratch.write("c.toml", "version = 1\n[[module]]\nname = 'm'\ninputs = 'p.ll'\npasses = 'idem'");
+    scratch.write("out", "X(an included table)");
+    for command in [
+        "sim p.ll --report",
+        "sim p.ll --trace",
+        "opt p.ll -disable-output --html",
+        "opt p.ll -disable-output -passes=idem -pass-remarks-output",
+        "check c.toml --junit",
+        "check c.toml --markdown",
+    ] {
+        let (before, line) = (scratch.read("out"), format!("{command} out"));
+        scratch.kerf(&line).says("will not replace out, which is not an earlier");
+        assert_eq!(scratch.read("out"), before);
+        scratch.shell(&format!(": > out; kerf {line} && test -s out && kerf {line}")).succeeds();
+    }
+    scratch.kerf("cc -passes=idem -c sum.c -o sum.o --html sum.o").exits(2).says("will not replace sum.o");
+    scratch.shell("llvm-nm-22 sum.o").succeeds();
+}

@@ -51,8 +51,13 @@ fn a_merge_takes_nothing_stale_or_foreign() {
     sweep("--shard 2/2").succeeds();
     sweep("--merge")
         .exits(1)
-        .says("shard 1/2 had other programs, input or kerf than shard 2/2")
+        .says("the programs or their input have changed since shard 1/2 ran")
         .says("3 missing");
+    let chart = scratch.read("kerf-sweep/cycles.svg");
+    assert!(
+        chart.contains("; 3 missing") && !sweep("--merge").says(" 2 missing\n").stderr.contains("2 failed")
+    );
+    sweep("--merge --from absent").exits(2).says("cannot merge from absent");
     sweep("--merge --seed 1").exits(2).says("of another sweep");
 
     sweep("--shard 1/2").succeeds();
@@ -61,4 +66,24 @@ fn a_merge_takes_nothing_stale_or_foreign() {
     scratch.write(format!("kerf-sweep/{}", record.as_str().unwrap()), "{");
     sweep("--merge").exits(1).says("work 5, seed 0: its record from shard 1/2 is gone or damaged");
     sweep("--shard 9/9").succeeds().says("0 new");
+}
+
+#[test]
+fn a_merge_holds_the_shards_against_the_files_as_they_are() {
+    let scratch = Scratch::new();
+    let source = "#include <stdio.h>\nint main() { return getc(fopen(\"data\", \"r\")) < 0; }";
+    ["p.c", "data", "input"].into_iter().for_each(|name| scratch.write(name, source));
+    let sweep = |options: &str| scratch.kerf(&format!("sweep p.c --machine mcu --stdin input {options}"));
+    sweep("--shard 1/1").succeeds();
+    for (file, cause) in [("p.c", "the programs"), ("input", "their input"), ("data", "data has changed")] {
+        scratch.write(file, source.replace("< 0", "< 1"));
+        sweep("--merge").exits(1).says(cause).says("run these again and merge: 1");
+        scratch.write(file, source);
+    }
+    sweep("--merge").succeeds();
+    scratch.write("p.c", "broken");
+    sweep("--merge").exits(2).says("could not compile p.c");
+    sweep("--shard 1/1").exits(2);
+    scratch.write("p.c", source);
+    sweep("--merge").exits(2).says("no shard has finished");
 }

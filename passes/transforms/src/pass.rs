@@ -74,9 +74,18 @@ pub struct PassInfo {
     pub name: &'static str,
     pub summary: &'static str,
     pub options: &'static [OptionInfo],
+    /// The names of the remarks that it makes.
+    pub remarks: &'static [&'static str],
     pub place: Place,
     /// Makes the pass, or says why the options do not fit together.
     pub build: fn(&Options) -> Result<Rc<dyn Pass>, String>,
+}
+
+impl PassInfo {
+    /// Its own, and the one that a pipeline makes for it.
+    pub fn remark_names(&self) -> impl Iterator<Item = &'static str> {
+        self.remarks.iter().copied().chain([crate::pipeline::ALREADY_DONE])
+    }
 }
 
 /// Where a pass may stand in a pipeline.

@@ -20,6 +20,7 @@ pub const DMR: PassInfo = PassInfo {
     name: "dmr",
     summary: "compute everything twice, and stop where the copies differ",
     options: &[],
+    remarks: &["NotReplicated", "Replicated"],
     place: PLACE,
     build: |_| Ok(Rc::new(Redundancy { name: "dmr", spares: 1 })),
 };
@@ -28,6 +29,7 @@ pub const TMR: PassInfo = PassInfo {
     name: "tmr",
     summary: "compute everything three times, and take the majority",
     options: &[],
+    remarks: &["NotReplicated", "Replicated"],
     place: PLACE,
     build: |_| Ok(Rc::new(Redundancy { name: "tmr", spares: 2 })),
 };

@@ -32,6 +32,7 @@ pub const UNDO_LOG: PassInfo = PassInfo {
         kind: OptionKind::Text { placeholder: "NAME", default: DEFAULT_HOOK },
         summary: "the function that takes a checkpoint",
     }],
+    remarks: &["Logged"],
     place: Place::Ranked { rank: 40, undone_by_llvm: Some("move a store before its entry in the log") },
     build: |options| Ok(Rc::new(UndoLog { hook: options.text("hook").to_owned() })),
 };

@@ -17,6 +17,8 @@ use crate::{Error, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Sees
 use placement::Action;
 pub use placement::{Compiler, Round};
 
+pub const ALREADY_DONE: &str = "AlreadyDone";
+
 /// A pipeline in which every name, option and position has been checked. The default one is empty.
 #[derive(Clone, Default)]
 pub struct Pipeline {
@@ -42,7 +44,7 @@ impl Step {
             PASSES.iter().map(|info| info.name).find(|name| self.text.split('<').next() == Some(name))?;
         let function = module.functions().into_iter().find(|function| !function.is_declaration())?;
         let message = format!("'{}' has run on this module, which has not changed since", self.text);
-        Some(Remark::new(name, RemarkKind::Analysis, "AlreadyDone", function.name(), message))
+        Some(Remark::new(name, RemarkKind::Analysis, ALREADY_DONE, function.name(), message))
     }
 }
 
@@ -160,7 +162,9 @@ impl Pipeline {
                         context.remarks.extend(step.repeated(module));
                         continue;
                     }
-                    self.run_step(step, module, context)?;
+                    let result = self.run_step(step, module, context);
+                    debug_assert_eq!(context.remarks.iter().find(|remark| is_unlisted(remark)), None);
+                    result?;
                     match step.pass {
                         _ if step.is_check => continue,
                         Some(_) => done.push(step.text.clone()),
@@ -204,6 +208,11 @@ impl Pipeline {
         module.verify().map_err(|error| Error::Bug(format!("'{}' left invalid IR: {error}", step.text)))?;
         step.pass.as_ref().map_or(Ok(()), |_| modsched::review(module, context, Some(&step.text)))
     }
+}
+
+/// Whether its pass's [`PassInfo::remarks`] lacks it, so that no rule of a check file could name it.
+fn is_unlisted(remark: &Remark) -> bool {
+    PASSES.iter().any(|info| info.name == remark.pass && info.remark_names().all(|name| name != remark.name))
 }
 
 /// Writes the pipeline in LLVM's syntax. A baseline is written like the pipeline it came from.

@@ -1,10 +1,19 @@
 //! Reading and writing flows, holding them against a program, and merging those of several runs.
 
+use std::collections::BTreeSet;
+
 use super::{Buffer, Flows, LoopFlows, MOST_AGES, Name, Point, Role};
 use crate::stream::{Keys, MOST_MARKERS, Marker, stem};
 use crate::{Definition, FuncId, Program};
 
 pub const FORMAT: u32 = 1;
+
+/// What every format has. The rest is skipped, and so takes no memory.
+#[derive(serde::Deserialize)]
+struct Heading {
+    #[serde(default)]
+    format: Option<u32>,
+}
 
 fn name_in(key: &str) -> &str {
     key.rsplit_once(':').map_or(key, |parts| parts.0)
@@ -14,16 +23,17 @@ impl Flows {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let malformed = |error: serde_json::Error| format!("it is not a flows file: {error}");
-        match serde_json::from_slice::<serde_json::Value>(text).map_err(malformed)?.get("format") {
-            Some(format) if *format == FORMAT => {}
+        match serde_json::from_slice::<Heading>(text).map_err(malformed)?.format {
+            Some(FORMAT) => {}
             Some(format) => {
                 return Err(format!("it has format {format}, and this kerf reads format {FORMAT}"));
             }
             None => return Err("it is not a flows file: it has no `format`".into()),
         }
         let flows: Self = serde_json::from_slice(text).map_err(malformed)?;
-        for (at, each) in flows.loops.iter().enumerate() {
-            let is_repeated = flows.loops[..at].iter().any(|other| other.is(&each.function, each.ordinal));
+        let mut seen = BTreeSet::new();
+        for each in &flows.loops {
+            let is_repeated = !seen.insert((&each.function, each.ordinal));
             let fault = if is_repeated { Some("is there twice".into()) } else { flows.fault_of(each) };
             fault.map_or(Ok(()), |fault| {
                 Err(format!("it is malformed: the loop at {} {fault}", each.place))
