@@ -1,6 +1,6 @@
 //! The figures of a run, for people.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+pub use kerf_ir::demangled;
 use kerf_machine::Machine;
 use kerf_sim::{Failure, FaultFigures, Recovery, Run};
 
@@ -113,14 +113,6 @@ pub fn describe_failure(failure: &Failure) -> String {
     let of_threads = failure.threads.iter_mut().map(|thread| &mut thread.function);
     of_threads.chain([&mut failure.function]).flatten().for_each(|name| *name = demangled(name));
     failure.to_string()
-}
-
-/// A symbol as the source names it.
-pub fn demangled(symbol: &str) -> String {
-    let brief = DemangleOptions::new().no_params().no_return_type();
-    // Without the prefix a short C name, such as `f`, would be read as a type.
-    let mangled = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    mangled.and_then(|parsed| parsed.demangle_with_options(&brief).ok()).unwrap_or_else(|| symbol.to_owned())
 }
 
 /// A function's name, cut to fit a table. The report has the symbol itself.

@@ -154,7 +154,11 @@ fn each_iteration_has_its_own_scratch_storage() {
         SHAPES.pipelines(case).says(case, "Pipelined", "a copy of");
     }
     SHAPES.alike("run aligned_array 40", None).pipelines("partly_reused").pipelines("deep_stack");
-    SURROUNDINGS.alike("run growing_array 33", None).says("growing_array", "Immovable", "stacksave");
+    SURROUNDINGS.alike("run growing_array 33", None).says(
+        "growing_array",
+        "Immovable",
+        "variable-length array",
+    );
 }
 
 #[test]

@@ -77,6 +77,87 @@ fn proved_loops_of_many_shapes_keep_their_output() {
 }
 
 #[test]
+fn every_byte_that_a_library_writes_is_kept() {
+    let scratch = script(
+        &["writers.c"],
+        r#"endings() {
+             for end in '' x 'a b c d e f' 'a\0b\0\n' '\0' '\n\n' '%039d' '%038d\n' 'zebra\n'; do
+                 printf "$end" > alone; cat large alone > last; alike 'run < alone; run < last'
+             done
+         }
+         clang-22 $header writers.c -o sequential
+         kerf cc -O1 -passes=stages:force --whole-program writers.c -o proved --report proved.json
+         builds=proved; endings
+         clang-22 $header -DTRAINED writers.c -o sequential
+         kerf profile -DTRAINED writers.c --flows flows < small > /dev/null
+         kerf cc -O2 -DTRAINED -passes=stages:force:flows=flows writers.c -o trained --report trained.json
+         builds=trained; endings"#,
+    );
+    let pipelined = |report, how: &str| {
+        let all = remarks(&scratch, report);
+        let found =
+            all.lines().filter(|line| line.contains(how)).filter_map(|line| line.split_once(": Pipelined"));
+        found.map(|parts| parts.0).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(pipelined("trained.json", "replicated"), "items lines texts words");
+    assert_eq!(pipelined("proved.json", "versions of"), "items lines texts");
+    assert_all_ran(&scratch, "trained.json");
+}
+
+#[test]
+fn messages_name_the_users_own_code() {
+    let scratch = script(&[], "");
+    let source = |declarations: &str, [middle, last]: [&str; 2]| {
+        format!(
+            "#include <kerf.h>\n#include <stdarg.h>\n#include <stdio.h>\n#include <string.h>\n\
+             char line[32]; {declarations}\nint main(void) {{ while (fgets(line, 32, stdin)) {{\n\
+             KERF_PARALLEL_STAGE(); size_t n = strlen(line); {middle}\nKERF_STAGE(); {last}\n}} }}"
+        )
+    };
+    let train = "rm -f flows; kerf profile a.c --flows flows < small > /dev/null";
+    let say = "void say(char *f, ...) { va_list a; va_start(a, f); vprintf(f, a); va_end(a); }";
+    for (declarations, stages, message) in [
+        (
+            "int atoi(const char *), (*volatile parse)(const char *) = atoi;",
+            ["n += parse(line);", "putchar(n);"],
+            "the call through a pointer at a.c:7:54 hands it",
+        ),
+        (say, [r#"say("%s", line);"#, ""], "printf at a.c:5:"),
+        (
+            "",
+            ["char own[n]; n = *(char *)memcpy(own, line, n);", "putchar(n);"],
+            "variable-length array declared at a.c:7:",
+        ),
+    ] {
+        scratch.write("a.c", source(declarations, stages));
+        scratch.shell(&format!("{train}; kerf analyze stream a.c --flows flows")).succeeds().says(message);
+    }
+    // Two stages read a block that only a longer input makes the loop keep.
+    scratch.write(
+        "a.c",
+        "#include <kerf.h>\n#include <stdio.h>\n#include <string.h>\nchar line[64], *kept; int main(void) {\n\
+         while (fgets(line, 64, stdin)) { kept = kept ? strcpy(kept, line) : line[20] ? strdup(line) : 0;\n\
+         char *own = kept; KERF_PARALLEL_STAGE(); int n = own ? strlen(own) : 0;\n\
+         KERF_STAGE(); printf(\"%d %s\", n, own ? own : \"\"); } }",
+    );
+    scratch
+        .shell("rm flows; seq 9 | kerf profile a.c --flows flows; printf '%030d\\n' 1 2 3 | kerf sim -q a.c --check-flows flows")
+        .exits(125)
+        .says("anti dependence from the call of strlen at a.c:6:56 in stage 1")
+        .says("anti dependence from the call of printf at a.c:7:15 in stage 2");
+
+    scratch.write(
+        "b.cpp",
+        "#include <kerf.h>\n#include <iostream>\nint main() { for (int n; std::cin >> n;) {\n\
+         KERF_STAGE(); int m = n; KERF_STAGE(); std::cout << m; } }",
+    );
+    scratch
+        .shell("seq 9 | kerf profile b.cpp --flows b.flows > /dev/null; kerf analyze stream b.cpp --flows b.flows")
+        .says("call of std::ostream::operator<< at b.cpp:4:")
+        .says("std::cin.tie(nullptr)");
+}
+
+#[test]
 fn containers_virtual_calls_and_an_untrained_exception() {
     let scratch = script(
         &["classes.cpp"],
@@ -192,6 +273,7 @@ fn bad_flows_are_refused_and_left_whole() {
         (good.replace("\"stage\": 1", "\"stage\": 3"), "has no stage 3"),
         (good.replace("\"function\": \"main", "\"function\": \"mian"), "the unknown function `mian:"),
         (good.replace("main:", "main:0"), "it is stale: `main` has changed"),
+        (good.replace("main:", "main:1"), "`--before=reduce,stages`"),
         (good.replace("\"bytes\": 32", "\"bytes\": 33"), "it is stale: the size of `line` has changed"),
     ] {
         scratch.write("bad", &bad);

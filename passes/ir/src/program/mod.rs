@@ -2,6 +2,7 @@
 //! in the order of the IR's text.
 
 mod attributes;
+mod demangle;
 mod instruction;
 mod marks;
 mod metadata;
@@ -11,6 +12,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Index;
 
 pub use attributes::*;
+pub use demangle::demangled;
 pub use instruction::*;
 pub use marks::{is_firmware, is_part_of_section};
 pub use metadata::*;
@@ -323,7 +325,7 @@ impl Program {
     /// An instruction in a word or two, for people: `call of puts`.
     pub fn name_of(&self, inst: InstId) -> String {
         match self.callee(inst) {
-            Some(callee) => format!("call of {}", self[callee].name),
+            Some(callee) => format!("call of {}", demangled(&self[callee].name)),
             None if self[inst].flags.volatile => format!("volatile {}", self[inst].mnemonic()),
             None => self[inst].mnemonic(),
         }

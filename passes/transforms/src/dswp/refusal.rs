@@ -105,6 +105,18 @@ impl Refusal {
             Obstacle::Shape => {
                 ("Shape", "it, or a loop in it, has several ways in".into(), "remove the jump into the loop")
             }
+            Obstacle::Immovable(inst)
+                if program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stacksave")) =>
+            {
+                (
+                    "Immovable",
+                    format!(
+                        "the variable-length array declared at {} cannot move to another function",
+                        program.show_place(inst)
+                    ),
+                    "give it a fixed size, or put it in a function of its own",
+                )
+            }
             Obstacle::Immovable(inst) => (
                 "Immovable",
                 format!("the {} cannot move to another function", program.describe(inst)),

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::graph::Kind;
-use kerf_ir::stream::flows::{Buffer, Dependence, Part, Point};
+use kerf_ir::stream::flows::{Buffer, Dependence, Name, Part, Point, why_pinned};
 
 use crate::staging::{MOST_STAGES, Move, Use};
 
@@ -15,6 +15,9 @@ use crate::staging::{MOST_STAGES, Move, Use};
 /// is given up if it is larger than this, and more than so many times what an iteration writes.
 const CHEAP_COPY_BYTES: u64 = 1 << 16;
 const CHEAP_COPY_FACTOR: u64 = 4;
+
+const UNTIE: &str =
+    "; `std::cin` flushes `std::cout` whenever it reads, unless you first call `std::cin.tie(nullptr)`";
 
 /// Marked stages that must be one sequential stage.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,7 +113,9 @@ impl Problem<'_> {
     fn tie(&self, buffer: &Buffer, dependence: &Dependence, why: &str) -> Option<Tie> {
         let text = dependence.describe(&buffer.label);
         let assumption = (self.iterations == 0).then(|| format!("there is no {text}"));
-        let cause = format!("{} {text}{why}", if assumption.is_some() { "a possible" } else { "the" });
+        let advice = if is_tied_stream(buffer, dependence) { UNTIE } else { "" };
+        let cause =
+            format!("{} {text}{why}{advice}", if assumption.is_some() { "a possible" } else { "the" });
         match (dependence.from, dependence.to) {
             (Point::Stage(from), Point::Stage(to)) => Some(Tie::keeping(from, to, cause, assumption)),
             (Point::Stage(first), Point::Ending(last)) => Some(Tie { first, last, cause, assumption }),
@@ -195,7 +200,7 @@ impl Problem<'_> {
         let buffer = &self.buffers[at];
         let pinned: BTreeMap<_, _> =
             buffer.pinned.iter().map(|(&stage, place)| (groups.of[stage], place)).collect();
-        let cause = |place: &&String| format!("the {place} keeps its address or finds it in memory");
+        let cause = |place: &&String| why_pinned(place);
         if let Some((_, place)) =
             pinned.iter().find(|(group, _)| pinned.len() > 1 || groups.replicated[**group])
         {
@@ -283,8 +288,18 @@ impl Problem<'_> {
     }
 }
 
+/// Whether it runs through the library's state, between C++'s input and its output.
+fn is_tied_stream(buffer: &Buffer, dependence: &Dependence) -> bool {
+    let calls = |names: &[&str]| {
+        let mut callees = dependence.places.iter().filter_map(|place| place.strip_prefix("call of std::"));
+        callees.any(|callee| names.iter().any(|name| callee.contains(name)))
+    };
+    matches!(buffer.name, Name::Other(_))
+        && calls(&["istream", "getline", "operator>>"])
+        && calls(&["ostream", "endl", "operator<<"])
+}
+
 fn why_fixed(buffer: &Buffer) -> String {
-    use kerf_ir::stream::flows::Name;
     match (&buffer.fixed, &buffer.name) {
         (Some(cause), _) => format!(", which can have no versions since {cause}"),
         (_, Name::Allocated(_)) => {

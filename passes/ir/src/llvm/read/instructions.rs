@@ -26,7 +26,7 @@ impl Reader {
             operands,
             flags: Flags { tested, ..flags(value) },
             block,
-            location: self.location(value),
+            location: self.library_call_location(value).or_else(|| self.location(value)),
         }
     }
 

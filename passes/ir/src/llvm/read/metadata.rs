@@ -118,9 +118,28 @@ impl Reader {
             (LLVMGetMetadataKind(node) as u32 == LLVMMetadataKind::LLVMDILocationMetadataKind as u32)
                 .then_some(node)
         })?;
-        let file = Some(unsafe { LLVMDIScopeGetFile(LLVMDILocationGetScope(start)) })
+        self.location_from(start)
+    }
+
+    /// For a call of a library, the user's own line, even if a wrapper from a system header was inlined there.
+    pub(super) fn library_call_location(&mut self, inst: Value) -> Option<Location> {
+        let known = |node: LLVMMetadataRef| (!node.is_null()).then_some(node);
+        let own = known(unsafe { LLVMInstructionGetDebugLoc(inst.raw) }).filter(|_| inst.is_call())?;
+        inst.named_callee()
+            .filter(|callee| callee.is_declaration() && unsafe { LLVMGetIntrinsicID(callee.raw) } == 0)?;
+        std::iter::successors(Some(own), |&node| known(unsafe { LLVMDILocationGetInlinedAt(node) })).find_map(
+            |node| {
+                let location = self.location_from(node)?;
+                let file = &self.program.metadata.files[location.file];
+                (!file.starts_with("/usr/") || !file.contains("/include/")).then_some(location)
+            },
+        )
+    }
+
+    fn location_from(&mut self, node: LLVMMetadataRef) -> Option<Location> {
+        let file = Some(unsafe { LLVMDIScopeGetFile(LLVMDILocationGetScope(node)) })
             .filter(|file| !file.is_null())?;
-        let (line, column) = unsafe { (LLVMDILocationGetLine(start), LLVMDILocationGetColumn(start)) };
+        let (line, column) = unsafe { (LLVMDILocationGetLine(node), LLVMDILocationGetColumn(node)) };
         (line != 0).then(|| Location {
             file: self.file(|n| unsafe { LLVMDIFileGetFilename(file, n) }),
             line,

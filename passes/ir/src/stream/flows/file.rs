@@ -166,7 +166,10 @@ impl Flows {
 }
 
 fn stale(fault: &str) -> String {
-    format!("it is stale: {fault}; remove it and train again, on the same sources with the same macros")
+    format!(
+        "it is stale: {fault}; remove it and train again, on the same sources with the same macros, \
+         and name any passes that come first, as in `--before=reduce,stages`"
+    )
 }
 
 impl LoopFlows {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Buffer, Dependence, Flows, LoopFlows, Name, Point};
+use super::{Buffer, Dependence, Flows, LoopFlows, Name, Point, why_pinned};
 use crate::graph::Kind;
 
 #[derive(Clone, Debug, Serialize)]
@@ -99,7 +99,7 @@ fn new_obstacles<'a>(known: &Buffer, seen: &'a Buffer, parallel: &[bool]) -> Vec
         .filter(|new| !known.untracked.contains_key(new.0) && known.may_need_marks(parallel));
     (seen.fixed.iter().map(|cause| (label, format!("{label} can have no versions, since {cause}"))))
         .chain(pinned.map(|(stage, at)| {
-            (at, format!("in stage {stage}, the {at} keeps the address of {label}, or finds it in memory"))
+            (at, format!("{label} can have no versions in stage {stage}, since {}", why_pinned(at)))
         }))
         .chain(untracked.map(|(stage, at)| (at, format!("in stage {stage}, the {at} writes {label}"))))
         .collect()

@@ -16,6 +16,16 @@ pub use parts::Part;
 
 /// So many of the latest blocks from one chain of calls are told apart.
 pub const MOST_AGES: u32 = 8;
+/// How the place of such a call begins.
+pub const INDIRECT_CALL: &str = "call through a pointer";
+
+/// Why the library call at `place` cannot be given a version of a buffer.
+pub fn why_pinned(place: &str) -> String {
+    match place.starts_with(INDIRECT_CALL) {
+        true => format!("the {place} hands it to a library, which must be called by name"),
+        false => format!("the {place} keeps its address or finds it in memory"),
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

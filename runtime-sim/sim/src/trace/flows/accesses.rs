@@ -4,6 +4,7 @@
 //! looks at the byte's place in the filter, where the follower notes those, and nearly always goes straight on.
 
 use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Position, Value};
+use kerf_ir::stream::library;
 use kerf_ir::{ConstantKind, InstId, Op, Operand, Predicate, Program};
 
 use super::Probe;
@@ -63,12 +64,20 @@ impl<'c> Watcher<'_, 'c> {
             Some(touches) => touches.into_iter().for_each(|touch| self.access(id, touch)),
             None => self.emit(Probe::Unseen(id), self.word(0)),
         }
-        let Some(callee) = program.callee(id).map(|callee| &program[callee]) else { return };
+        let Some(callee) = program.callee(id).map(|callee| &program[callee]) else {
+            let is_assembly =
+                |called| matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. }));
+            // A pipeline changes no argument of a call through a pointer, so none is reported.
+            if inst.called().is_some_and(|called| !is_assembly(called)) {
+                self.bracket(id, &[]);
+            }
+            return;
+        };
         if callee.name == MARK {
             let operands = handle.operands();
             self.builder.call(event_function(module), &[operands[0], self.address(operands[1]), operands[2]]);
         } else if !callee.has_body() && callee.intrinsic().is_none() {
-            self.library_call(id);
+            self.library_call(id, &callee.name);
         }
     }
 
@@ -136,21 +145,32 @@ impl<'c> Watcher<'_, 'c> {
         })
     }
 
-    fn library_call(&mut self, id: InstId) {
+    fn library_call(&mut self, id: InstId, name: &str) {
         let (program, handle) = (self.program, self.handles.insts[id]);
         let memory = program[id].call().map(|call| call.attributes.memory).unwrap_or_default();
-        let pointers: Vec<_> = (0..)
+        let mut pointers: Vec<_> = (0..)
             .zip(program[id].arguments())
             .filter(|(_, value)| program.type_of(**value).is_pointer())
+            .map(|(position, &value)| (position, self.handles.value(value)))
             .collect();
         // Stepping through the mathematics would take most of the time, to see only errno.
         if pointers.is_empty() && !memory.other().any() && !memory.inaccessible().any() {
             return handle.add_string_attribute(Position::Function, UNWATCHED, "");
         }
+        if let Some((at, (_, given))) = library::resumes(name).zip(pointers.first_mut()) {
+            let is_null = self.builder.compare(Predicate::Eq, *given, given.ty().zero());
+            *given =
+                self.builder.select(is_null, self.builder.load(given.ty(), handle.operands()[at]), *given);
+        }
+        self.bracket(id, &pointers);
+    }
+
+    fn bracket(&mut self, id: InstId, pointers: &[(usize, Value<'c>)]) {
+        let (program, handle, site) = (self.program, self.handles.insts[id], self.probes.len() as u32);
         let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
         self.emit(Probe::Call(id), self.address(self.builder.call(save, &[])));
-        for (position, &argument) in pointers {
-            self.emit(Probe::Argument(position), self.address(self.handles.value(argument)));
+        for &(position, argument) in pointers {
+            self.emit(Probe::Argument(position), self.address(argument));
         }
         let after = match handle.next() {
             _ if program[id].call().is_some_and(|call| call.must_tail) => return,
@@ -158,6 +178,6 @@ impl<'c> Watcher<'_, 'c> {
             None => handle.block().successors()[0].first_insertion_point(),
         };
         self.builder.position_before(after);
-        self.emit(Probe::Returned, self.word(0));
+        self.emit(Probe::Returned(site), self.word(0));
     }
 }

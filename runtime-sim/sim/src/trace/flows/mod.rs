@@ -51,11 +51,12 @@ enum Probe {
         inst: InstId,
         writes: bool,
     },
-    /// Stack pointer. A library is called.
+    /// Stack pointer. A library is called, or may be through a pointer.
     Call(InstId),
     /// Address.
     Argument(usize),
-    Returned,
+    /// From the call at this site.
+    Returned(u32),
     Unseen(InstId),
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerf_ir::graph::Kind;
 use kerf_ir::memory::{Analysis, Callee, FunctionMemory, Object};
 use kerf_ir::stream::flows::{
-    Buffer, Call, Dependence, FORMAT, Flows, LoopFlows, Name, Point, Role, StageFlows,
+    Buffer, Call, Dependence, FORMAT, Flows, INDIRECT_CALL, LoopFlows, Name, Point, Role, StageFlows,
 };
 use kerf_ir::stream::{MarkedLoop, functions_within, library, may_touch, scatters};
 use kerf_ir::{FuncId, InstId};
@@ -60,8 +60,12 @@ impl Summary<'_> {
     }
 
     fn describe(&self, site: u32) -> String {
+        let program = &self.subject.optimised;
         match self.subject.probes[site as usize] {
-            Probe::Access { inst, .. } | Probe::Call(inst) => self.subject.optimised.describe(inst),
+            Probe::Call(inst) if program.callee(inst).is_none() => {
+                format!("{INDIRECT_CALL} at {}", program.show_place(inst))
+            }
+            Probe::Access { inst, .. } | Probe::Call(inst) => program.describe(inst),
             _ => "call of a library".into(),
         }
     }
@@ -198,7 +202,7 @@ impl Summary<'_> {
             *known = [known[0].min(span[0]), known[1].max(span[1])];
         }
         let mut all = Vec::new();
-        for Record { finding, write_site, read_site, bytes, .. } in records() {
+        for Record { finding, write_site, read_sites, bytes, .. } in records() {
             let span = if has_offsets { reach[&(finding.site, finding.to)] } else { [0, 1] };
             let mut add = |kind, from, carried, site| {
                 let places = [
@@ -226,7 +230,7 @@ impl Summary<'_> {
             for (readers, carried) in finding.readers.into_iter().zip([true, false]) {
                 (0..16)
                     .filter(|stage| readers >> stage & 1 != 0)
-                    .for_each(|stage| add(Kind::Anti, Point::Stage(stage), carried, *read_site));
+                    .for_each(|stage| add(Kind::Anti, Point::Stage(stage), carried, read_sites[stage]));
             }
         }
         all.retain(|each| match name {
@@ -263,7 +267,10 @@ impl Summary<'_> {
         let ids: Vec<_> = known.map(|(id, _)| id).collect();
         let touches = |memory: &FunctionMemory, inst: InstId| {
             let mut accesses = memory.own_accesses(inst).into_iter().filter(|access| access.place.is_some());
-            accesses.any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
+            let resumes = |callee: FuncId| library::resumes(&program[callee].name).is_some();
+            program.callee(inst).is_some_and(resumes)
+                || accesses
+                    .any(|access| ids.is_empty() || ids.iter().any(|&id| may_touch(analysis, &access, id)))
         };
         let mut pending = makers;
         let frees =

@@ -28,15 +28,16 @@ impl<'c> Job<'_, 'c> {
         self.partition.marked.as_ref().map_or(&[], |marked| &marked.versions)
     }
 
-    /// The bytes of a version, which is aligned as the original is and has room to point past; and with its marks.
+    /// The bytes of a version, which is aligned as the original is and has room past its end; and with its marks
+    /// and as many spare bytes.
     pub(in crate::staging::emit) fn version_bytes(
         &self,
         version: &Version,
         bytes: Value<'c>,
     ) -> [Value<'c>; 2] {
-        let padded = self.builder.binary(Opcode::LLVMAdd, bytes, self.word(2 * ALIGNMENT - 1));
+        let padded = self.builder.binary(Opcode::LLVMAdd, bytes, self.word(2 * ALIGNMENT));
         let own = self.builder.binary(Opcode::LLVMAnd, padded, self.word(!(ALIGNMENT - 1)));
-        let copies = 1 + u64::from(version.uses.iter().any(|each| each.marks));
+        let copies = 1 + 2 * u64::from(version.uses.iter().any(|each| each.marks));
         [own, self.builder.binary(Opcode::LLVMMul, own, self.word(copies))]
     }
 }

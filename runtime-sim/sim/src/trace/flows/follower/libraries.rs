@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use kerf_ir::memory::Model;
-use kerf_ir::stream::library;
+use kerf_ir::stream::library::{self, Extent};
 use rustc_hash::FxHashMap;
 
 use super::blocks::Place;
@@ -31,15 +31,21 @@ struct Manner {
     reports_end: bool,
     frees: bool,
     /// The argument whose written bytes can be told from the call.
-    exact: Option<usize>,
+    exact: Option<(usize, Extent)>,
+}
+
+/// One that points to a buffer that could have versions.
+struct Argument {
+    position: usize,
+    address: u64,
+    place: Place,
 }
 
 pub struct Call {
     site: u32,
     stack: u64,
-    /// The position of each argument that points to a buffer that could have versions.
-    arguments: Vec<(usize, Place)>,
-    /// The words that it has stored, if there is such an argument.
+    arguments: Vec<Argument>,
+    /// The words that it has stored, if there is an argument.
     stored: Vec<u64>,
 }
 
@@ -64,9 +70,9 @@ impl Libraries {
                 lists_streams: ["fopen", "fopen64", "fdopen", "fclose", "tmpfile", "tmpfile64"]
                     .contains(&name),
                 reports_errno: ["perror", "warn", "vwarn"].contains(&name),
-                reports_end: library::reports_end(name),
+                reports_end: library::reports_end(name).is_some(),
                 frees: library::frees(name),
-                exact: library::exact_write(name).map(|write| write.0),
+                exact: library::exact_write(name),
             })
         };
         let manners = subject.probes.iter().map(|probe| manner(probe).unwrap_or_default()).collect();
@@ -79,7 +85,7 @@ impl Libraries {
         self.calls.last().is_some_and(|call| self.manners[call.site as usize].frees)
     }
 
-    /// That of the call in progress. One through a pointer has none of its own.
+    /// That of the call in progress, or else of the last.
     pub fn site(&self) -> u32 {
         self.calls.last().map_or(self.latest, |call| call.site)
     }
@@ -111,14 +117,14 @@ impl Follower<'_> {
                 .calls
                 .last_mut()
                 .into_iter()
-                .for_each(|call| call.arguments.push((position, place.clone())));
+                .for_each(|call| call.arguments.push(Argument { position, address, place: place.clone() }));
         }
     }
 
-    pub(super) fn end_call(&mut self) {
-        let Some(call) =
-            self.libraries.calls.pop().filter(|call| !self.libraries.manners[call.site as usize].reports_end)
-        else {
+    pub(super) fn end_call(&mut self, site: u32) {
+        let Libraries { calls, manners, .. } = &mut self.libraries;
+        let at = calls.iter().rposition(|call| call.site == site).unwrap_or(calls.len());
+        let Some(call) = calls.drain(at..).next().filter(|_| !manners[site as usize].reports_end) else {
             return;
         };
         for address in call.stored {
@@ -127,10 +133,10 @@ impl Follower<'_> {
             }
             let value =
                 u64::from_ne_bytes(engine::bytes_at(address..address + 8).try_into().unwrap_or_default());
-            for (_, place) in call
+            for Argument { place, .. } in call
                 .arguments
                 .iter()
-                .filter(|(_, place)| (place.range.start..=place.range.end).contains(&value))
+                .filter(|Argument { place, .. }| (place.range.start..=place.range.end).contains(&value))
             {
                 self.pin(place, call.site);
             }
@@ -177,12 +183,16 @@ impl Follower<'_> {
                 self.use_resource(Resource::Output, Use::Write);
             }
             _ if self.could_have_versions(&place) => {
-                let mut arguments = self.libraries.calls.last().into_iter().flat_map(|call| &call.arguments);
-                let is_given = arguments.clone().any(|argument| argument.1.buffer == place.buffer);
-                if writes
-                    && !arguments
-                        .any(|argument| argument.1.buffer == place.buffer && Some(argument.0) == manner.exact)
-                {
+                let arguments = self.libraries.calls.last().into_iter().flat_map(|call| &call.arguments);
+                let given = || arguments.clone().filter(|argument| argument.place.buffer == place.buffer);
+                let is_given = given().next().is_some();
+                let is_tracked = manner.exact.is_some_and(|(at, extent)| {
+                    // `%n` and a token's end may go to another part of the same buffer.
+                    let is_aside = matches!(extent, Extent::Printed(_) | Extent::Token)
+                        && given().any(|other| other.position != at && other.address == range.start);
+                    !is_aside && given().any(|argument| argument.position == at)
+                });
+                if writes && !is_tracked {
                     self.seen.buffers[buffer].untracked.entry(visit.stage).or_insert(site);
                 }
                 if !is_given {

@@ -22,12 +22,39 @@ struct Cell {
     write_site: u32,
     buffer: u32,
     read: u32,
-    /// Of the latest stage among the readers.
-    read_site: u32,
+    /// By position in [`ReadSites`].
+    read_sites: u32,
     /// The stages that have read it since the write: before iteration `read`, and in it.
     earlier: u16,
     current: u16,
     writer: u8,
+}
+
+type Sites = [u32; u16::BITS as usize];
+
+/// Where each stage last read a byte. Many bytes have the same answer, so a cell holds only its number.
+struct ReadSites {
+    all: Vec<Sites>,
+    numbers: FxHashMap<Sites, u32>,
+    /// For each site, the number and the stage that it last met, and the number that followed.
+    latest: Vec<Option<(u32, usize, u32)>>,
+}
+
+impl ReadSites {
+    fn with(&mut self, old: u32, stage: usize, site: u32) -> u32 {
+        let latest = &mut self.latest[site as usize];
+        if let Some((_, _, new)) = latest.filter(|latest| (latest.0, latest.1) == (old, stage)) {
+            return new;
+        }
+        let mut sites = self.all[old as usize];
+        sites[stage] = site;
+        let new = *self.numbers.entry(sites).or_insert_with(|| {
+            self.all.push(sites);
+            self.all.len() as u32 - 1
+        });
+        *latest = Some((old, stage, new));
+        new
+    }
 }
 
 /// What an access found. The same kind at one site makes one record.
@@ -49,7 +76,8 @@ pub struct Finding {
 pub struct Record {
     pub finding: Finding,
     pub write_site: u32,
-    pub read_site: u32,
+    /// By stage.
+    pub read_sites: Sites,
     pub span: [u64; 2],
     pub bytes: u64,
 }
@@ -68,6 +96,7 @@ pub struct Memory {
     /// What is not zero in the filter.
     notes: Vec<Range<u64>>,
     habits: Vec<Habit>,
+    read_sites: ReadSites,
     pub records: Vec<Record>,
     record_numbers: FxHashMap<Finding, usize>,
 }
@@ -80,6 +109,11 @@ impl Memory {
             filter,
             notes,
             habits: vec![Habit::default(); sites],
+            read_sites: ReadSites {
+                all: vec![Sites::default()],
+                numbers: FxHashMap::default(),
+                latest: vec![None; sites],
+            },
             records,
             record_numbers,
         }
@@ -137,12 +171,10 @@ impl Cell {
         if writes {
             let readers = [std::mem::take(&mut self.earlier), std::mem::take(&mut self.current) & !own];
             (self.written, self.writer, self.write_site) = (now, visit.stage as u8, site);
+            self.read_sites = 0;
             return (!is_own).then_some((from, readers));
         }
         (!is_own && (self.current & own == 0 || visit.is_ending)).then_some(())?;
-        if (self.earlier | self.current) >> visit.stage <= 1 {
-            self.read_site = site;
-        }
         self.current |= own;
         Some((from, [0; 2]))
     }
@@ -182,7 +214,7 @@ impl Follower<'_> {
     /// Records what an access depends on, and adds it to the history.
     pub(super) fn follow(&mut self, site: u32, place: &Place, range: Range<u64>, writes: bool) {
         let (visit, now) = (self.visit, self.iteration);
-        let Memory { shadow, habits, records, record_numbers, .. } = &mut self.memory;
+        let Memory { shadow, habits, read_sites, records, record_numbers, .. } = &mut self.memory;
         match visit {
             Some(_) if place.buffer.is_none() => return,
             None if writes => return shadow.forget(range),
@@ -200,8 +232,9 @@ impl Follower<'_> {
                 let span = [run.start, run.end].map(|address| address.wrapping_sub(place.range.start));
                 if records.get(*habit).is_none_or(|known| known.finding != finding) {
                     *habit = *record_numbers.entry(finding).or_insert_with(|| {
-                        let Cell { write_site, read_site, .. } = before;
-                        records.push(Record { finding, write_site, read_site, span, bytes: 0 });
+                        let (write_site, read_sites) =
+                            (before.write_site, read_sites.all[before.read_sites as usize]);
+                        records.push(Record { finding, write_site, read_sites, span, bytes: 0 });
                         records.len() - 1
                     });
                 }
@@ -230,6 +263,9 @@ impl Follower<'_> {
                 let carried = from != Point::Before && before.written != now;
                 let from_first = carried && before.written == visit.first;
                 record(Finding { buffer, to: visit.point(), from, carried, from_first, readers, ..finding });
+                if !writes {
+                    cell.read_sites = read_sites.with(cell.read_sites, visit.stage, site);
+                }
             }
             if writes {
                 cell.buffer = buffer;

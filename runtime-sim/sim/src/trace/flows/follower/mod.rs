@@ -199,7 +199,7 @@ impl Observer for Follower<'_> {
             }
             Probe::Call(_) => self.begin_call(site, first),
             Probe::Argument(position) => self.add_argument(position, first),
-            Probe::Returned => self.end_call(),
+            Probe::Returned(call) => self.end_call(call),
             Probe::Unseen(inst) => self.missed(&self.subject.optimised.name_of(inst)),
             probe => self.steer(probe),
         }

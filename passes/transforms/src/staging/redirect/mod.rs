@@ -5,10 +5,12 @@
 //! buffer. That is sound because a pointer never leaves its object, except to just past its end, and no other object
 //! begins or ends where a buffer does. The root is usually the same throughout a loop, so the test is hoisted.
 
+mod libraries;
+
 use kerf_ir::llvm::{Block, Builder, Module, Opcode, Value};
-use kerf_ir::stream::library::{self, Extent};
+use kerf_ir::stream::library;
 use kerf_ir::stream::stem;
-use kerf_ir::{FuncId, InstId, Op, Operand, Predicate, Program};
+use kerf_ir::{FuncId, InstId, Op, Predicate, Program};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Entry;
@@ -23,7 +25,7 @@ pub struct Window<'c> {
     /// One more than its size, or 0 if nothing is redirected.
     pub span: Value<'c>,
     pub copy: Value<'c>,
-    /// From a byte of the version to its mark, or 0 if none are made.
+    /// From a byte of the version to its mark, and from there to a spare byte; or 0 if no marks are made.
     pub to_marks: Value<'c>,
     pub entry: Entry,
 }
@@ -83,6 +85,7 @@ impl<'a, 'c> Redirector<'a, 'c> {
             program.callee(id).is_some_and(touches)
         };
         for &(id, call) in insts.iter().filter(|inst| calls_library(inst.0)) {
+            self.name_the_string(id, call);
             self.restore_results(id, call);
         }
         for &(id, inst) in insts {
@@ -93,10 +96,10 @@ impl<'a, 'c> Redirector<'a, 'c> {
                 Op::AtomicRmw | Op::CmpXchg => self.write(id, inst, 0, size(1)),
                 Op::Call(call) => {
                     let given = calls_library(id);
-                    for at in self.pointers(id).filter(|&at| given || call.arguments[at].byval.is_some()) {
-                        self.replace(inst, at)
-                            .into_iter()
-                            .for_each(|twin| self.mark_call(id, inst, at, twin));
+                    let passed = self.pointers(id).filter(|&at| given || call.arguments[at].byval.is_some());
+                    let twins: Vec<_> = passed.filter_map(|at| Some((at, self.replace(inst, at)?))).collect();
+                    for (at, twin) in twins.into_iter().filter(|_| given) {
+                        self.mark_call(id, inst, at, twin);
                     }
                 }
                 _ => {}
@@ -145,29 +148,6 @@ impl<'a, 'c> Redirector<'a, 'c> {
         self.builder.only_if(is_wanted, anchor, |_| self.mark(twin, bytes()));
     }
 
-    fn mark_call(&self, id: InstId, call: Value<'c>, at: usize, twin: Twin<'c>) {
-        let written =
-            self.program.callee(id).and_then(|callee| library::exact_write(&self.program[callee].name));
-        let Some((_, extent)) = written.filter(|written| written.0 == at) else { return };
-        let (builder, word) = (&self.builder, self.word(0).ty());
-        let argument = |at: usize| builder.resize(call.operands()[at], word);
-        let extreme =
-            |name: &str, values: [Value<'c>; 2]| builder.call(self.module.intrinsic(name, &[word]), &values);
-        let result = |more: u64| {
-            let count = builder.binary(Opcode::LLVMAdd, builder.resize_signed(call, word), self.word(more));
-            extreme("llvm.smax", [count, self.word(0)])
-        };
-        self.mark_if_wanted(twin, self.after(call), || match extent {
-            Extent::Argument(at) => argument(at),
-            Extent::Count(size) => {
-                builder.binary(Opcode::LLVMMul, result(0), size.map_or(self.word(1), argument))
-            }
-            Extent::Printed(limit) => {
-                extreme("llvm.umin", [result(1), limit.map_or(self.word(u64::MAX), argument)])
-            }
-        });
-    }
-
     /// The first place where an instruction's value can be used.
     fn after(&self, inst: Value<'c>) -> Value<'c> {
         match (inst.opcode(), inst.next()) {
@@ -183,49 +163,6 @@ impl<'a, 'c> Redirector<'a, 'c> {
                 own.first_insertion_point()
             }
         }
-    }
-
-    /// A pointer that a library makes from its argument goes back to the original before the program sees it.
-    fn restore_results(&mut self, id: InstId, call: Value<'c>) {
-        let (program, operands) = (self.program, call.operands());
-        if !self.pointers(id).any(|at| self.may_move(operands[at]))
-            || program[id].call().is_some_and(|call| call.must_tail)
-        {
-            return;
-        }
-        if program[program[id].ty].is_pointer() && call.is_used() {
-            self.builder.position_before(self.after(call));
-            let stand_in = self.builder.freeze(call.ty().poison());
-            call.replace_uses_with(stand_in);
-            self.builder.position_before(stand_in);
-            stand_in.set_operand(0, self.restored(call));
-        }
-        if program.callee(id).is_some_and(|callee| library::reports_end(&program[callee].name))
-            && !matches!(program[id].operands[1], Operand::Const(_) if operands[1] == operands[1].ty().zero())
-        {
-            let (anchor, place) = (self.after(call), operands[1]);
-            let moved = if self.may_move(place) {
-                self.twin(place)
-            } else {
-                Twin { pointer: place, to_marks: self.word(0) }
-            };
-            self.builder.position_before(anchor);
-            self.builder.only_if(
-                self.builder.compare(Predicate::Ne, place, place.ty().zero()),
-                anchor,
-                |_| {
-                    self.builder
-                        .store(self.restored(self.builder.load(place.ty(), moved.pointer)), moved.pointer);
-                },
-            );
-        }
-    }
-
-    fn restored(&self, pointer: Value<'c>) -> Value<'c> {
-        self.windows.iter().fold(pointer, |so_far, window| {
-            let (is_within, moved) = self.shifted(pointer, window.copy, window.base, window);
-            self.builder.select(is_within, moved, so_far)
-        })
     }
 
     /// Whether a pointer lies in the span at `from`, and the same place in that at `to`.
