@@ -36,6 +36,12 @@ pub fn may_touch(analysis: &Analysis, access: &Access, object: ObjectId) -> bool
     access.targets.may_include(object, analysis.points_to.objects[object].escaped)
 }
 
+/// Whether it calls `fgets`, whose bytes can only be marked if a version has spare ones.
+pub fn reads_line(program: &Program, inst: InstId) -> bool {
+    let written = program.callee(inst).and_then(|callee| library::exact_write(&program[callee].name));
+    matches!(written, Some((_, library::Extent::Line)))
+}
+
 /// Whether it is given a vector of pointers, which cannot be redirected.
 pub fn scatters(program: &Program, inst: InstId) -> bool {
     let is_vector = |&value: &_| matches!(program.type_of(value).kind, TypeKind::Vector { element, .. } if program[element].is_pointer());

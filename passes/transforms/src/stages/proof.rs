@@ -11,7 +11,7 @@ use kerf_ir::graph::{Edge, Kind};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::{Access, Analysis, Behaviour, Callee, Conduct, Mode, Object, ObjectId, Scratch};
 use kerf_ir::stream::flows::{Buffer, Call, Dependence as Through, Name, Point};
-use kerf_ir::stream::{functions_within, library, may_touch, scatters, stem};
+use kerf_ir::stream::{functions_within, library, may_touch, reads_line, scatters, stem};
 use kerf_ir::{Definition, FuncId, InstId, Op};
 
 use super::Staged;
@@ -424,6 +424,7 @@ fn add_libraries(body: &Body, staged: &Staged, id: ObjectId, buffer: &mut Buffer
                 .and_then(|callee| library::exact_write(&program[callee].name))
                 .map(|write| program[inst].operands[write.0]);
             for access in &accesses {
+                buffer.takes_lines |= reads_line(program, inst);
                 let pointer = access.place.as_ref().map(|place| place.pointer);
                 let is_modelled =
                     callee.is_some_and(|callee| matches!(analysis.behaviour(callee), Behaviour::Library(_)));

@@ -26,7 +26,7 @@ pub struct Table<'a> {
 
 pub fn entry_for(number: usize, buffer: &Buffer, has_marks: bool) -> Entry {
     let global = if let Name::Global { name, .. } = &buffer.name { Some(name.clone()) } else { None };
-    Entry { number, global, has_marks }
+    Entry { number, global, has_marks, has_spare: has_marks && buffer.takes_lines }
 }
 
 pub fn declare_table(module: &Module, symbol: &str, entries: usize, shared: bool) {

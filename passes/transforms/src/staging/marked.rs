@@ -49,6 +49,8 @@ pub struct Entry {
     pub global: Option<String>,
     /// A version may have a mark for each byte, which says that the iteration has written it.
     pub has_marks: bool,
+    /// As many bytes again follow the marks, for `fgets` to read into.
+    pub has_spare: bool,
 }
 
 #[derive(Clone, Debug, Default)]

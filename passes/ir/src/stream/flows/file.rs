@@ -198,6 +198,7 @@ impl LoopFlows {
                 continue;
             };
             (known.bytes, known.fixed) = (known.bytes.max(buffer.bytes), known.fixed.take().or(buffer.fixed));
+            known.takes_lines |= buffer.takes_lines;
             known.pinned.extend(buffer.pinned);
             known.untracked.extend(buffer.untracked);
             known.redirected.extend(buffer.redirected);

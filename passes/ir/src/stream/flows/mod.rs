@@ -89,6 +89,9 @@ pub struct Buffer {
     pub pinned: BTreeMap<usize, String>,
     /// The stages in which a library writes bytes of it that cannot be told from the call; with where.
     pub untracked: BTreeMap<usize, String>,
+    /// Whether `fgets` may write it, on any path.
+    #[serde(default)]
+    pub takes_lines: bool,
     /// The functions whose accesses have to be redirected, that may free it, and that must have had the pass.
     pub redirected: BTreeSet<String>,
     pub freed_in: BTreeSet<String>,
@@ -177,6 +180,7 @@ impl Buffer {
             fixed: None,
             pinned,
             untracked,
+            takes_lines: false,
             redirected,
             freed_in,
             required,

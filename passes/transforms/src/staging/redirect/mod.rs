@@ -25,7 +25,7 @@ pub struct Window<'c> {
     /// One more than its size, or 0 if nothing is redirected.
     pub span: Value<'c>,
     pub copy: Value<'c>,
-    /// From a byte of the version to its mark, and from there to a spare byte; or 0 if no marks are made.
+    /// From a byte of the version to its mark, and from there to its spare byte if any; or 0 if no marks are made.
     pub to_marks: Value<'c>,
     pub entry: Entry,
 }

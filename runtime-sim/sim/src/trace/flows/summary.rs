@@ -7,7 +7,7 @@ use kerf_ir::memory::{Analysis, Callee, FunctionMemory, Object};
 use kerf_ir::stream::flows::{
     Buffer, Call, Dependence, FORMAT, Flows, INDIRECT_CALL, LoopFlows, Name, Point, Role, StageFlows,
 };
-use kerf_ir::stream::{MarkedLoop, functions_within, library, may_touch, scatters};
+use kerf_ir::stream::{MarkedLoop, functions_within, library, may_touch, reads_line, scatters};
 use kerf_ir::{FuncId, InstId};
 
 use super::follower::{Origin, Record, Seen, SeenBuffer};
@@ -293,6 +293,7 @@ impl Summary<'_> {
                 buffer.fixed =
                     Some(format!("the {} may reach it through a vector of pointers", program.describe(inst)));
             }
+            buffer.takes_lines |= touching.iter().any(|&inst| reads_line(program, inst));
             if !touching.is_empty() && within.contains(&function) {
                 buffer.redirected.insert(self.key(function));
                 pending.push(function);

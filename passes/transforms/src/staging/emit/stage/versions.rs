@@ -29,15 +29,16 @@ impl<'c> Job<'_, 'c> {
     }
 
     /// The bytes of a version, which is aligned as the original is and has room past its end; and with its marks
-    /// and as many spare bytes.
+    /// and spare bytes.
     pub(in crate::staging::emit) fn version_bytes(
         &self,
         version: &Version,
         bytes: Value<'c>,
     ) -> [Value<'c>; 2] {
-        let padded = self.builder.binary(Opcode::LLVMAdd, bytes, self.word(2 * ALIGNMENT));
+        let spare = u64::from(version.entry.has_spare);
+        let padded = self.builder.binary(Opcode::LLVMAdd, bytes, self.word(2 * ALIGNMENT - 1 + spare));
         let own = self.builder.binary(Opcode::LLVMAnd, padded, self.word(!(ALIGNMENT - 1)));
-        let copies = 1 + 2 * u64::from(version.uses.iter().any(|each| each.marks));
+        let copies = 1 + spare + u64::from(version.uses.iter().any(|each| each.marks));
         [own, self.builder.binary(Opcode::LLVMMul, own, self.word(copies))]
     }
 }
