@@ -28,11 +28,11 @@ fn scratch(input: &str) -> Scratch {
 }
 
 /// Sends `signal` to kerf alone, once something has opened the pipe `gate`. A reader that lived on would keep the
-/// script's pipe open, and the test would not end.
+/// script's pipe open, and the test would not end. Nor would it if kerf inherited an ignored SIGINT, as in a background job.
 fn interrupt(scratch: &Scratch, command: &str, signal: &str) {
     let script = format!(
         r#"set -m; rm -rf gate tmp; mkfifo gate; mkdir tmp; {EARLIER}; cat out runs.csv > earlier
-        TMPDIR=$PWD/tmp kerf {command} < /dev/null & exec 3> gate; kill -{signal} $!; wait $!; echo "status $?"
+        TMPDIR=$PWD/tmp env --default-signal=INT kerf {command} < /dev/null & exec 3> gate; kill -{signal} $!; wait $!; echo "status $?"
         trap '' PIPE; for _ in $(seq 600); do ! echo 2> /dev/null >&3 && rmdir tmp 2> /dev/null && break; sleep 0.05; done
         exec 3>&-; cat out runs.csv | diff - earlier; ls -A | grep -e '^tmp' -e '^.kerf' -e '^out.'"#
     );

@@ -32,6 +32,8 @@ unsafe extern "C" {
 
 extern "C" fn load() {
     std::hint::black_box(unsafe { __cxa_get_globals() });
+    // In a program that never calls LLVM, the linker would drop the slots' section and its bounds.
+    std::hint::black_box(llvm_sys::core::LLVMGetVersion as *const ());
     if let Err(cause) = fill_slots() {
         let advice = "install libllvm22 (or your system's equivalent)";
         let _ = writeln!(std::io::stderr(), "kerf: error: kerf needs LLVM {RELEASE}, but {cause}: {advice}");
