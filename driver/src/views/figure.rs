@@ -31,7 +31,9 @@ pub struct Figure {
 impl Figure {
     /// What a remark's details describe.
     pub fn of(remark: &Remark) -> Option<Self> {
-        let (text, dot) = stream::figure(remark)
+        let given = |key| Some(remark.details.as_ref()?.get(key)?.as_str()?.to_owned());
+        let (text, dot) = (given("text").zip(given("dot")))
+            .or_else(|| stream::figure(remark))
             .or_else(|| pipeline::figure(remark))
             .or_else(|| schedule::figure(remark))?;
         Some(Self {

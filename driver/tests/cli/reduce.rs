@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::support::{Scratch, assert_snapshot};
 
-/// More threads than processors would otherwise spin at each barrier.
-const YIELDING: &str = "KMP_BLOCKTIME=0";
+/// More threads than processors would otherwise spin at each barrier. Stealing of chunks now and then fails an
+/// assertion within libomp, so only `scripts/conform-sums` allows it.
+const YIELDING: &str = "KMP_BLOCKTIME=0 KMP_FORCE_MONOTONIC_DYNAMIC_SCHEDULE=true";
 
 fn scratch(sources: &[&str]) -> Scratch {
     let files: Vec<_> =
