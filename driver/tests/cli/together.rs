@@ -30,6 +30,13 @@ fn a_second_run_changes_nothing_until_the_module_does() {
         assert_eq!(scratch.json("r.json")["remarks"][0]["name"], "AlreadyDone");
     }
 
+    scratch.write(
+        "a.ll",
+        "declare void @llvm.sideeffect() define void @f() { call void @llvm.sideeffect() ret void }",
+    );
+    scratch.kerf("opt -passes=inferattrs,undo-log a.ll -o a.bc").succeeds();
+    scratch.kerf("opt -passes=undo-log a.bc -disable-output").succeeds();
+
     scratch.kerf("opt -passes=idem small.bc -S -o cut.ll").succeeds();
     let is_cut = |line: &&str| line.contains("call void @kerf_checkpoint");
     let cut = scratch.read("cut.ll");

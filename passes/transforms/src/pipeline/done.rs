@@ -8,6 +8,7 @@ use std::hash::BuildHasher;
 use fnv::FnvBuildHasher;
 use kerf_ir::annotation::{DONE, VERSION};
 use kerf_ir::llvm::Module;
+use kerf_ir::{FunctionAttributes, Op, Program};
 use kerf_machine::Machine;
 
 /// Stands among the passes if the module was closed before them.
@@ -15,7 +16,22 @@ pub const CLOSING: &str = "--whole-program";
 
 fn hash(module: &Module, machine: &Machine) -> String {
     let machine = serde_json::to_string(machine).expect("a machine is plain data");
-    format!("{:016x}", FnvBuildHasher::default().hash_one((module.read().0, machine)))
+    format!("{:016x}", FnvBuildHasher::default().hash_one((as_read_back(module), machine)))
+}
+
+/// LLVM's readers take from an intrinsic the `mustprogress` that its optimiser infers from `willreturn`.
+fn as_read_back(module: &Module) -> Program {
+    let mut program = module.read().0;
+    let infer = |attributes: &mut FunctionAttributes| attributes.must_progress |= attributes.will_return;
+    for function in program.functions.ids() {
+        infer(&mut program.functions[function].attributes);
+    }
+    for inst in program.insts.ids() {
+        if let Op::Call(call) = &mut program.insts[inst].op {
+            infer(&mut call.attributes);
+        }
+    }
+    program
 }
 
 pub fn read(module: &Module, machine: &Machine) -> Vec<String> {
