@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from random import Random
 
-LLVM_PASSES = "default<O1>", "default<O2>", "function(sroa,instcombine)", "function(sroa,loop-unroll)", "inline"
+LLVM_PASSES = (
+    "default<O1>",
+    "default<O2>",
+    "function(sroa,instcombine<no-verify-fixpoint>)",
+    "function(sroa,loop-unroll)",
+    "inline",
+)
 IDEM_FLAGS = "ids", "keep-order", "no-guards", "no-unroll", "no-promote", "no-version", "no-inline", "no-weigh"
 VLIWS = "vliw1", "vliw2", "vliw4", "c6x"
 SCALAR_MACHINES = "mcu", "native", "cluster16"
