@@ -13,6 +13,8 @@ LLVM_PASSES = (
 IDEM_FLAGS = "ids", "keep-order", "no-guards", "no-unroll", "no-promote", "no-version", "no-inline", "no-weigh"
 VLIWS = "vliw1", "vliw2", "vliw4", "c6x"
 SCALAR_MACHINES = "mcu", "native", "cluster16"
+# Stands for the flows of a training run.
+FLOWS = "FLOWS"
 
 
 @dataclass
@@ -26,6 +28,9 @@ class Draw:
 
     def pipeline(self) -> str:
         return "-passes=" + ",".join(self.passes)
+
+    def needs_markers(self) -> bool:
+        return any(text.startswith("stages") for text in self.passes)
 
 
 def some(random: Random, chance: float, *options: str) -> list[str]:
@@ -41,8 +46,9 @@ def reduce(random: Random) -> str:
     return spelt("reduce", random.choice([[], ["mode=quad"], tree]))
 
 
-def dswp(random: Random) -> str:
-    return spelt("dswp", random.choice([[], ["paper"], ["force"], *[[f"seed={random.randrange(1000)}"]] * 3]))
+def threads(random: Random) -> str:
+    dswp = spelt("dswp", random.choice([[], ["paper"], ["force"], *[[f"seed={random.randrange(1000)}"]] * 3]))
+    return random.choice([dswp, dswp, "stages<force>"])
 
 
 def modsched(random: Random) -> str:
@@ -82,13 +88,16 @@ def draw(seed: int, everything: bool = False) -> Draw:
     random = Random(seed)
     passes: list[str] = []
     while not passes:
-        passes = [make(random) for make in (reduce, dswp, modsched, regions) if everything or random.random() < 0.45]
+        passes = [make(random) for make in (reduce, threads, modsched, regions) if everything or random.random() < 0.45]
     names = [text.split("<")[0] for text in passes]
     # LLVM's passes may stand anywhere before modsched and idem.
-    early = sum(name in ("reduce", "dswp") for name in names)
+    early = sum(name in ("reduce", "dswp", "stages") for name in names)
     for text in some(random, 0.3, random.choice(LLVM_PASSES)):
         passes.insert(random.randint(0, early), text)
     passes[-1:] += some(random, 0.3 if everything else 0.1, random.choice(["dmr", "tmr"]))
-    flags = machine(random, random.choice(VLIWS if "modsched" in names else SCALAR_MACHINES), "dswp" in names)
+    if passes[0].startswith("stages") and not everything and random.random() < 0.7:
+        passes[0] = f"stages<force;flows={FLOWS}>"
+    has_threads = "dswp" in names or "stages" in names
+    flags = machine(random, random.choice(VLIWS if "modsched" in names else SCALAR_MACHINES), has_threads)
     simulated = "--set=queue.kind=hardware" in flags or random.random() < 0.5
     return Draw(passes, flags, random.random() < 0.6, simulated, seed, faults(random, passes))

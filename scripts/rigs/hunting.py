@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from . import checks, pipelines
-from .draws import Draw
+from .draws import FLOWS, Draw
 from .random_programs import NATIVE_CPU_LIMIT
 from .tools import (
     CACHE,
@@ -38,9 +38,13 @@ class Unfit(Exception):
 
 def transform(module: Path, draw: Draw, output: Path) -> Report:
     flags = [*draw.machine, *(["--whole-program"] if draw.whole_program else [])]
-    report = run_kerf("opt", *flags, draw.pipeline(), module, "-o", output, cpu_limit=CPU_LIMIT)[1]
+    flows = output.with_suffix(".flows")
+    passes = [text.replace(FLOWS, str(flows)) for text in draw.passes]
+    if passes != draw.passes:
+        run(kerf(), "profile", module, "--flows", flows, cpu_limit=CPU_LIMIT)
+    report = run_kerf("opt", *flags, "-passes=" + ",".join(passes), module, "-o", output, cpu_limit=CPU_LIMIT)[1]
     if draw.seed % 4 == 0 and not draw.passes[-1].startswith(("default", "function", "inline")):
-        again = run(kerf(), "opt", *flags, f"-passes={draw.passes[-1]}", "-S", output).stdout
+        again = run(kerf(), "opt", *flags, f"-passes={passes[-1]}", "-S", output).stdout
         if again != run(kerf(), "opt", "-S", output).stdout:
             raise Failure("a second run of the last pass changes the module")
     return report
@@ -64,7 +68,12 @@ def examine(module: Path, draw: Draw, runs: bool, folder: Path) -> Counter[str]:
         expected = checks.native_output(module, folder, NATIVE_CPU_LIMIT) if runs else None
     except Failure as failure:
         raise Unfit("does not end natively" if isinstance(failure, Timeout) else "fails natively") from failure
-    report = transform(module, draw, folder / "transformed.bc")
+    try:
+        report = transform(module, draw, folder / "transformed.bc")
+    except Failure as failure:
+        if re.search(r"kerf: error: .*KERF_\w*STAGE\(\)", str(failure)):
+            raise Unfit("has no marker left, or one that cannot work") from failure
+        raise
     if expected is not None:
         expect_same(expected, output_of(folder / "transformed.bc", draw))
     passed = {remark["pass"] for remark in report["remarks"] if remark["kind"] == "passed"}
