@@ -64,15 +64,23 @@ fn write_stubs(config: &Path) -> Result<(), String> {
     Ok(())
 }
 
-/// An array of the functions that register this LLVM's targets.
+/// For each of this LLVM's targets, the host's first, an array of the functions that register it.
 fn target_initializers(functions: &BTreeSet<String>) -> String {
-    let targets = || functions.iter().filter_map(|name| name.strip_suffix(TARGET_PARTS[0]));
-    let names = TARGET_PARTS.iter().flat_map(|part| targets().map(move |target| format!("{target}{part}")));
-    let names = names.filter(|name| functions.contains(name));
-    let items = names.map(|name| {
-        format!("{{ unsafe extern \"C\" {{ fn {name}(); }} {name} as unsafe extern \"C\" fn() }},\n")
-    });
-    format!("[{}]", items.collect::<String>())
+    let mut targets: Vec<_> =
+        functions.iter().filter_map(|name| name.strip_suffix(TARGET_PARTS[0])).collect();
+    targets.sort_by_key(|target| !host().starts_with(&target.replace("LLVMInitialize", "").to_lowercase()));
+    let parts = |target: &str| {
+        let names = TARGET_PARTS.iter().map(|part| format!("{target}{part}"));
+        let items = names
+            .filter(|name| functions.contains(name))
+            .map(|name| format!("{{ unsafe extern \"C\" {{ fn {name}(); }} {name} }},\n"));
+        format!("&[{}],", items.collect::<String>())
+    };
+    format!("&[{}]", targets.into_iter().map(parts).collect::<String>())
+}
+
+fn host() -> String {
+    env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it")
 }
 
 /// Adds the C++ functions that the sources in `folder` name.
@@ -94,7 +102,7 @@ fn add_methods(folder: &Path, functions: &mut BTreeSet<String>) -> std::io::Resu
 /// that the linker drops those that nothing calls.
 fn stub(number: usize, name: &str) -> String {
     let slot = format!(".Lslot_{name}");
-    let jump = match env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it").as_str() {
+    let jump = match host().as_str() {
         "x86_64" => format!("jmp qword ptr [rip + {slot}]"),
         "aarch64" => format!("adrp x16, {slot}\nldr x16, [x16, :lo12:{slot}]\nbr x16"),
         "riscv64" => format!("ld t3, {slot}\njr t3"),

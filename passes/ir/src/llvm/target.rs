@@ -1,13 +1,17 @@
 //! LLVM's targets: their data layouts and code generators.
 
+use std::ffi::CStr;
 use std::ptr::null_mut;
-use std::sync::Once;
+use std::sync::{Mutex, Once, PoisonError};
 
 use llvm_sys::target::*;
 pub use llvm_sys::target_machine::LLVMCodeGenOptLevel as CodegenLevel;
 use llvm_sys::target_machine::*;
 
 use super::{Error, Module, c_string, owned_buffer, owned_text};
+
+/// What registers each target: first its name, and then its parts.
+const TARGETS: &[&[unsafe extern "C" fn()]] = include!(concat!(env!("OUT_DIR"), "/targets.rs"));
 
 pub struct TargetMachine {
     pub(super) raw: LLVMTargetMachineRef,
@@ -46,18 +50,9 @@ impl TargetMachine {
         level: CodegenLevel,
         relocation: LLVMRelocMode,
     ) -> Result<Self, Error> {
-        static INITIALIZE: Once = Once::new();
-        INITIALIZE.call_once(|| {
-            for register in include!(concat!(env!("OUT_DIR"), "/targets.rs")) {
-                unsafe { register() }
-            }
-        });
         let [triple, cpu, features] = [triple, cpu, features].map(c_string);
-        let (mut target, mut message) = (null_mut(), null_mut());
+        let target = registered_target(&triple)?;
         unsafe {
-            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
-                return Err(Error(owned_text(message)));
-            }
             let model = LLVMCodeModel::LLVMCodeModelDefault;
             let [triple, cpu, features] = [&triple, &cpu, &features].map(|text| text.as_ptr());
             let raw = LLVMCreateTargetMachine(target, triple, cpu, features, level, relocation, model);
@@ -92,4 +87,21 @@ impl TargetMachine {
         };
         module.context.take_errors().map(|()| object)
     }
+}
+
+/// Registering every target's parts would take a tenth of a small command's time, so it stops at this one.
+fn registered_target(triple: &CStr) -> Result<LLVMTargetRef, Error> {
+    static NAMES: Once = Once::new();
+    static COMPLETE: Mutex<usize> = Mutex::new(0);
+    NAMES.call_once(|| TARGETS.iter().for_each(|target| unsafe { target[0]() }));
+    let (mut target, mut message) = (null_mut(), null_mut());
+    if unsafe { LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) } != 0 {
+        return Err(Error(unsafe { owned_text(message) }));
+    }
+    let mut complete = COMPLETE.lock().unwrap_or_else(PoisonError::into_inner);
+    while *complete < TARGETS.len() && unsafe { LLVMTargetHasTargetMachine(target) } == 0 {
+        TARGETS[*complete][1..].iter().for_each(|part| unsafe { part() });
+        *complete += 1;
+    }
+    Ok(target)
 }
