@@ -172,6 +172,21 @@ fn containers_virtual_calls_and_an_untrained_exception() {
 }
 
 #[test]
+fn only_what_can_reach_a_buffer_tests_its_addresses() {
+    let scratch = script(
+        &["members.c"],
+        "clang-22 $header members.c -o sequential; kerf profile members.c --flows flows < small > /dev/null
+         kerf cc -O2 --machine cluster16 -passes=stages:force:flows=flows members.c -o pipelined
+         builds=pipelined; alike 'run < large'
+         kerf sim -q members.c -passes=stages:force:flows=flows --report report.json < large | diff - expected",
+    );
+    let flows = scratch.json("flows");
+    let keys = flows["loops"][0]["buffers"][0]["redirected"].as_array().unwrap();
+    let names: Vec<_> = keys.iter().map(|key| key.as_str().unwrap().split(':').next().unwrap()).collect();
+    assert_eq!(names, ["from_bytes", "from_field", "from_tail", "from_union"]);
+}
+
+#[test]
 fn two_files_are_built_with_make() {
     script(
         &["two_files/Makefile", "two_files/main.c", "two_files/codec.c", "two_files/codec.h"],

@@ -64,14 +64,24 @@ impl<'p> Analysis<'p> {
         Self { errno_apart: true, doomed, ..analysis }.with_summaries()
     }
 
+    /// For C and C++ as the front end wrote them, where an access to a member stays within it. By LLVM's rules, one
+    /// array in a struct lets each of the struct's pointers be any other.
+    pub fn for_c(program: &'p Program) -> Self {
+        Self::build(program, true).with_summaries()
+    }
+
     /// A quicker analysis, to which a call of a body may do anything.
     pub fn without_summaries(program: &'p Program) -> Self {
+        Self::build(program, false)
+    }
+
+    fn build(program: &'p Program, trusts_members: bool) -> Self {
         let arguments = std::rc::Rc::new(argument_ranges(program));
         let evolution =
             |id: FuncId| program[id].has_body().then(|| Evolution::new(program, id, arguments.clone()));
         let evolutions = Table::from_fn(program.functions.ids(), evolution);
         let behaviours = behaviour::Behaviours::new(program);
-        let points_to = PointsTo::new(program, &behaviours, &evolutions);
+        let points_to = PointsTo::new(program, &behaviours, &evolutions, trusts_members);
         let calls = CallGraph::new(program, &behaviours, &points_to, &evolutions);
         let summaries = summaries::Summaries::new(program);
         let recycles_memory = program.bodies().any(|function| tags::recycles_memory(program, function));

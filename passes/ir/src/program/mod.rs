@@ -48,6 +48,7 @@ pub struct Program {
     pub metadata: Metadata,
     /// The type of the elements of each `alloca`.
     pub local_types: rustc_hash::FxHashMap<InstId, TypeId>,
+    pub(crate) members: rustc_hash::FxHashMap<InstId, Member>,
     /// The blocks that are marked as kernels, and the marks on their instructions.
     pub kernels: std::collections::BTreeMap<BlockId, Mark>,
     pub slots: rustc_hash::FxHashMap<InstId, Mark>,
@@ -57,6 +58,15 @@ pub struct Program {
     pub uses_aliases: bool,
     /// The type of a plain pointer.
     pub(crate) pointer_type: Option<TypeId>,
+}
+
+/// What the types in a `getelementptr` say of its place in a struct. C holds a program to that, and LLVM does not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Member {
+    /// An element of an array of this size.
+    InArray { bytes: u64 },
+    /// A union, or a struct, that is too small for a pointer.
+    SmallUnion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -305,7 +305,9 @@ impl<'a> Staged<'a> {
             (0..plan.groups.count()).map(|group| bound.iter().any(|tie| plan.groups.of[tie.first] == group));
         let on_caller: Vec<_> = on_caller.collect();
         let notes_errno = body.conduct.contains(Conduct::SETS_ERRNO) && bound.is_empty();
-        partition.marked = partition.marked.map(|marked| Marked { on_caller, keeps_errno: true, ..marked });
+        let maps_versions = trust::versions_crowd_l1(trained, &plan, machine);
+        partition.marked =
+            partition.marked.map(|marked| Marked { on_caller, keeps_errno: true, maps_versions, ..marked });
         let dependences =
             Dependences { all: self.links.clone(), scratch: Vec::new(), reductions: Vec::new(), notes_errno };
         Ok(Decision { plan, graph, partition, dependences })

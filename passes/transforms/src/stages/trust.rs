@@ -10,9 +10,10 @@ use kerf_ir::memory::Conduct;
 use kerf_ir::stream::flows::{Buffer, Call, Flows, LoopFlows, MOST_AGES, Name, Point};
 use kerf_ir::stream::{Keys, digest, library};
 use kerf_ir::{Definition, FuncId, Program};
+use kerf_machine::Machine;
 
 use super::functions::Duties;
-use super::plan::Tie;
+use super::plan::{Plan, Tie};
 use super::registry::{RECORD_BYTES, Registry, variable};
 use crate::staging::redirect::ENTRY_WORDS;
 use crate::staging::{Body, Entry};
@@ -228,6 +229,15 @@ pub fn thread_ties(trained: &LoopFlows) -> Vec<Tie> {
         }
     }
     ties
+}
+
+/// Whether versions had better stay out of the cluster's L1. They last for the whole loop, so they would end up with
+/// all of it, and leave none for the larger memory that the stages allocate to work in.
+pub fn versions_crowd_l1(trained: &LoopFlows, plan: &Plan, machine: &Machine) -> bool {
+    let versions: f64 = plan.versions.iter().map(|each| trained.buffers[each.buffer].bytes as f64).sum();
+    let working = trained.stages.iter().map(|stage| stage.allocated).max().unwrap_or(0) as f64;
+    let overflows = f64::from(machine.cores) * (versions + working) > machine.memory.l1.room() as f64;
+    machine.memory.hierarchy && overflows && 0.0 < versions && versions < working
 }
 
 /// What the training saw of ways out.

@@ -24,6 +24,8 @@ pub struct Marked {
     pub leaves_late: bool,
     /// Code that is not seen may read errno, so noting it must not clear it.
     pub keeps_errno: bool,
+    /// The versions' memory is mapped, which keeps it out of a cluster's L1.
+    pub maps_versions: bool,
     /// It does not run on one worker, even if it is always to run otherwise.
     pub needs_help: bool,
 }

@@ -42,6 +42,8 @@ pub const MARKED: u64 = 8;
 pub const NEEDS_HELP: u64 = 16;
 /// The first stage is to be called with no iterations for the memory of each batch, before any runs.
 pub const SEEDS: u64 = 32;
+/// Batches with blocks of their own leave the heap, and so a cluster's L1, to the stages.
+pub const MAPS_BLOCKS: u64 = 64;
 
 /// What a stage returns: the loop goes on; it has left by an exit; or, on a lane, no batch is left.
 pub const GOES_ON: u32 = 0;

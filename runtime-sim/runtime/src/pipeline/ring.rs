@@ -12,8 +12,8 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::system::{self, Memory, Padded};
 use super::{
-    Episode, LEFT, MARKED, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED, SEEDS, Turn,
-    pool,
+    Episode, LEFT, MAPS_BLOCKS, MARKED, MOST_STAGES, ON_CALLER, ORDERED, Outcome, PREFERS_CALLER, REPLICATED,
+    SEEDS, Turn, pool,
 };
 
 /// More batches than this in flight for each worker gain nothing.
@@ -115,10 +115,7 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
         let offset = slot_count * size_of::<Slot>() as u64 + batch * episode.batch_bytes();
         // The others are allocated when they are first needed.
         let is_needed = lends && (batch == 0 || invocation.has(SEEDS));
-        let block = is_needed
-            .then(|| Memory::new(episode.batch_bytes(), null_mut(), 0))
-            .flatten()
-            .unwrap_or_default();
+        let block = if is_needed { new_block(episode) } else { Memory::default() };
         is_whole &= !is_needed || !block.start.is_null();
         let turn =
             episode.turn(batch, if lends { block.start } else { memory.start.wrapping_add(offset as usize) });
@@ -137,6 +134,15 @@ pub fn run(episode: &Episode, errno: &mut i32) -> Option<Outcome> {
     // SAFETY: no thread has the ring any more.
     (0..slot_count).filter(|_| lends).for_each(|batch| unsafe { ring.slot(batch).drop_in_place() });
     is_whole.then(|| Outcome { batches: ring.end.load(SeqCst), left: ring.left.load(SeqCst) })
+}
+
+/// It starts at null if memory has run out.
+fn new_block(episode: &Episode) -> Memory {
+    let block = match episode.invocation().has(MAPS_BLOCKS) {
+        true => Memory::mapped(episode.batch_bytes()),
+        false => Memory::new(episode.batch_bytes(), null_mut(), 0),
+    };
+    block.unwrap_or_default()
 }
 
 impl Ring<'_> {
@@ -173,7 +179,7 @@ impl Ring<'_> {
             // SAFETY: only the thread that holds the first stage touches a slot's block.
             let block = unsafe { &mut (*self.slot(lender)).block };
             if block.start.is_null() {
-                *block = Memory::new(self.episode.batch_bytes(), null_mut(), 0).unwrap_or_default();
+                *block = new_block(self.episode);
             }
             if !block.start.is_null() {
                 self.lent(lender).store(true, Relaxed);

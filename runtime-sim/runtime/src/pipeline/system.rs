@@ -25,6 +25,8 @@ const SA_ONSTACK: c_int = 0x0800_0000;
 const SA_NODEFER: c_int = 0x4000_0000;
 const CLOCK_REALTIME: c_int = 0;
 const CLOCK_MONOTONIC: c_int = 1;
+const READ_AND_WRITE: c_int = 3;
+const PRIVATE_AND_ANONYMOUS: c_int = 0x22;
 const RLIMIT_STACK: c_int = 3;
 const STACK_BYTES: core::ops::RangeInclusive<u64> = 8 << 20..=1 << 30;
 const YIELDS: u64 = 4;
@@ -70,6 +72,8 @@ unsafe extern "C" {
     fn uselocale(locale: *mut c_void) -> *mut c_void;
     fn aligned_alloc(alignment: usize, bytes: usize) -> *mut u8;
     fn free(memory: *mut c_void);
+    fn mmap(at: *mut u8, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut u8;
+    fn munmap(start: *mut u8, bytes: usize) -> c_int;
 }
 
 // From `optional.ll`.
@@ -262,7 +266,14 @@ impl Semaphore {
 /// Aligned for [`Padded`].
 pub struct Memory {
     pub start: *mut u8,
-    owned: bool,
+    source: Source,
+}
+
+enum Source {
+    Borrowed,
+    Heap,
+    /// Of so many bytes.
+    Mapping(usize),
 }
 
 impl Memory {
@@ -270,24 +281,31 @@ impl Memory {
     pub fn new(bytes: u64, spare: *mut u8, spare_bytes: usize) -> Option<Self> {
         const ALIGNMENT: usize = align_of::<Padded<()>>();
         if bytes <= spare_bytes as u64 {
-            return Some(Self { start: spare, owned: false });
+            return Some(Self { start: spare, source: Source::Borrowed });
         }
         let start =
             unsafe { aligned_alloc(ALIGNMENT, (bytes as usize).checked_next_multiple_of(ALIGNMENT)?) };
-        (!start.is_null()).then(|| Self { start, owned: true })
+        (!start.is_null()).then(|| Self { start, source: Source::Heap })
+    }
+
+    pub fn mapped(bytes: u64) -> Option<Self> {
+        let start = unsafe { mmap(null_mut(), bytes as usize, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS, -1, 0) };
+        (start as isize != -1).then(|| Self { start, source: Source::Mapping(bytes as usize) })
     }
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { start: null_mut(), owned: false }
+        Self { start: null_mut(), source: Source::Borrowed }
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.owned {
-            unsafe { free(self.start.cast()) }
+        match self.source {
+            Source::Borrowed => {}
+            Source::Heap => unsafe { free(self.start.cast()) },
+            Source::Mapping(bytes) => _ = unsafe { munmap(self.start, bytes) },
         }
     }
 }

@@ -12,6 +12,8 @@ impl Reader {
     pub(super) fn instruction(&mut self, value: Value, block: BlockId) -> Inst {
         let (op, operands) = if value.opcode() == LLVMOpcode::LLVMGetElementPtr {
             let (gep, operands) = self.gep(value);
+            let (id, member) = (crate::InstId(self.program.insts.len() as u32), self.member(value));
+            self.program.members.extend(member.map(|member| (id, member)));
             (Op::Gep(Box::new(gep)), operands)
         } else {
             let values = value.operands().into_iter().filter(|operand| !operand.is(LLVMIsABasicBlock));

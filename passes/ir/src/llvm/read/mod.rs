@@ -3,6 +3,7 @@
 mod attributes;
 mod constants;
 mod instructions;
+mod members;
 mod metadata;
 
 use llvm_sys::core::*;

@@ -95,8 +95,9 @@ impl PointsTo {
         program: &Program,
         behaviours: &Behaviours,
         evolutions: &Table<FuncId, Option<Evolution>>,
+        trusts_members: bool,
     ) -> Self {
-        let mut builder = constraints::Builder::new(program, behaviours, evolutions);
+        let mut builder = constraints::Builder::new(program, behaviours, evolutions, trusts_members);
         builder.solve();
         let callbacks = builder.callbacks();
         let (disguised, contents) = (builder.disguised(), builder.solver.contents());

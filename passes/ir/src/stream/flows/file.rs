@@ -184,6 +184,7 @@ impl LoopFlows {
         self.uses_errno |= new.uses_errno;
         for (known, new) in self.stages.iter_mut().zip(new.stages) {
             (known.cycles, known.reads) = (known.cycles.saturating_add(new.cycles), known.reads || new.reads);
+            known.allocated = known.allocated.max(new.allocated);
             for (known, new) in [
                 (&mut known.writes, new.writes),
                 (&mut known.ends, new.ends),

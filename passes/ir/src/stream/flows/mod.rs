@@ -68,6 +68,9 @@ pub struct LoopFlows {
 pub struct StageFlows {
     pub parallel: bool,
     pub cycles: u64,
+    /// The most bytes that it had allocated at once, in blocks of up to a mebibyte.
+    #[serde(default)]
+    pub allocated: u64,
     pub reads: bool,
     /// The place of some output, of an ending of the program, and of an exit from the loop.
     pub writes: Option<String>,

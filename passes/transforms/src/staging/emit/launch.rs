@@ -330,6 +330,7 @@ impl<'c> Launcher<'_, 'c> {
         let flags = flags
             | flag(marked.is_some(), abi::MARKED)
             | flag(marked.is_some_and(|marked| marked.needs_help), abi::NEEDS_HELP)
+            | flag(marked.is_some_and(|marked| marked.maps_versions), abi::MAPS_BLOCKS)
             | flag(job.versions().iter().any(|version| !version.seeds.is_empty()), abi::SEEDS);
         let mut fields = vec![
             (offset_of!(Invocation, name), name),

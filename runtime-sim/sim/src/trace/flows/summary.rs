@@ -31,7 +31,7 @@ pub fn summarise(subject: &Subject, seen: Seen) -> Result<Training, Error> {
     if seen.overflowed {
         return Err(Error::Trace(format!("its marked loops ran more than {} iterations", u32::MAX)));
     }
-    let (census, analysis) = (&subject.census, Analysis::new(&subject.census.program));
+    let (census, analysis) = (&subject.census, Analysis::for_c(&subject.census.program));
     let listed = census.above.iter().map(|&function| (function, false)).collect();
     let mut summary = Summary { subject, census, analysis: &analysis, seen: &seen, listed };
     let loops = census
@@ -119,6 +119,7 @@ impl Summary<'_> {
         let stages = seen.stages.iter().zip(&marked.parallel).map(|(stage, &parallel)| StageFlows {
             parallel,
             cycles: stage.cycles,
+            allocated: stage.allocated,
             reads: stage.reads,
             writes: stage.writes.map(|site| self.describe(site)),
             ends: place(stage.ends),

@@ -1,10 +1,10 @@
 //! The constraints of instructions other than calls.
 
 use super::Builder;
-use crate::address::{Evolution, Span};
+use crate::address::{Evolution, Interval, Span};
 use crate::memory::Object;
 use crate::memory::points_to::solver::{Edge, OUTSIDE};
-use crate::{BinaryOp, CastOp, ConstantKind, InstId, Op, Operand, Program};
+use crate::{AliasTags, BinaryOp, CastOp, ConstantKind, Inst, InstId, Member, Op, Operand, Program};
 
 impl Builder<'_> {
     pub(super) fn instruction(&mut self, evolution: &Evolution, id: InstId) {
@@ -22,17 +22,19 @@ impl Builder<'_> {
             (Op::Load(tags), &[pointer], _) => {
                 self.node(pointer);
                 let to = if wide { result } else { Some(self.pieces) };
-                if let Some(to) = to.filter(|_| !is_number(program, Operand::Inst(id), tags)) {
-                    self.edge(pointer, Edge::Load(to, bytes(Operand::Inst(id))));
+                if let Some(to) = to.filter(|_| !self.is_number(Operand::Inst(id), pointer, tags)) {
+                    let (base, span) = self.reach(pointer, bytes(Operand::Inst(id)));
+                    self.edge(base, Edge::Load(to, span));
                 }
             }
-            (Op::Store(tags), &[value, pointer], _) if is_number(program, value, tags) => {
+            (Op::Store(tags), &[value, pointer], _) if self.is_number(value, pointer, tags) => {
                 _ = self.node(pointer)
             }
             (Op::Store(_), &[value @ (Operand::Inst(_) | Operand::Param(_)), pointer], _)
                 if is_narrow(program, value) =>
             {
-                self.edge(pointer, Edge::Store(self.pieces, bytes(value)));
+                let (base, span) = self.reach(pointer, bytes(value));
+                self.edge(base, Edge::Store(self.pieces, span));
             }
             (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
             (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
@@ -123,7 +125,42 @@ impl Builder<'_> {
         }
     }
 
+    /// Where an access of `span` at `pointer` may take or leave a pointer, as a span from some base.
+    fn reach(&self, pointer: Operand, span: Span) -> (Operand, Span) {
+        let within_array = || {
+            let (inst, Member::InArray { bytes: array }) = self.member(pointer)? else { return None };
+            let Op::Gep(gep) = &inst.op else { return None };
+            let [Some(element)] = gep.scales[..] else { return None };
+            let starts = Interval::new(0, i128::from(array) - i128::from(element));
+            Span::first(Some(element as u64))
+                .covers(span)
+                .then(|| (inst.operands[0], Span::offsets(starts, 0, element as u128).plus(span)))
+        };
+        within_array().unwrap_or((pointer, span))
+    }
+
+    fn member(&self, pointer: Operand) -> Option<(&Inst, Member)> {
+        let Operand::Inst(address) = pointer else { return None };
+        let member = self.program.members.get(&address).filter(|_| self.trusts_members)?;
+        Some((&self.program[address], *member))
+    }
+
+    /// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C only
+    /// characters and unions with room for it may move a pointer in such pieces, and both are tagged as `char`.
+    fn is_number(&self, value: Operand, pointer: Operand, tags: &AliasTags) -> bool {
+        let (program, types) = (self.program, &self.program.metadata.tbaa_types);
+        let unfit =
+            matches!(program.type_of(value).kind, crate::TypeKind::Float { .. }) || is_narrow(program, value);
+        let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
+        let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
+        let is_scalar = |ty| below_char(ty) && !types[ty].name.contains("pointer");
+        let has_no_room = self.member(pointer).is_some_and(|member| member.1 == Member::SmallUnion);
+        unfit && tags.tbaa.is_some_and(|tag| has_no_room || is_scalar(tag.access))
+    }
+
     fn store(&mut self, value: Operand, pointer: Operand, span: Span) {
+        self.node(pointer);
+        let (pointer, span) = self.reach(pointer, span);
         if let (Some(pointer), Some(value)) = (self.node(pointer), self.node(value)) {
             self.solver.edge(pointer, Edge::Store(value, span));
         }
@@ -132,17 +169,6 @@ impl Builder<'_> {
 
 pub(super) fn is_narrow(program: &Program, value: Operand) -> bool {
     program.type_of(value).bytes.is_some_and(|bytes| bytes < program.pointer_bytes)
-}
-
-/// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C
-/// only characters and unions may move a pointer in such pieces, and they are tagged as `char`.
-fn is_number(program: &Program, value: Operand, tags: &crate::AliasTags) -> bool {
-    let (ty, types) = (program.type_of(value), &program.metadata.tbaa_types);
-    let unfit = matches!(ty.kind, crate::TypeKind::Float { .. }) || is_narrow(program, value);
-    let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
-    let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
-    unfit
-        && tags.tbaa.is_some_and(|tag| below_char(tag.access) && !types[tag.access].name.contains("pointer"))
 }
 
 /// Whether an integer is one pointer's address, changed by constants alone, as aligning it does.

@@ -34,6 +34,7 @@ pub(super) struct Builder<'a> {
     pub values: Values,
     pub open: bool,
     null_is_valid: bool,
+    trusts_members: bool,
     casts_from_integers: bool,
     program: &'a Program,
     behaviours: &'a Behaviours,
@@ -57,6 +58,7 @@ impl<'a> Builder<'a> {
         program: &'a Program,
         behaviours: &'a Behaviours,
         evolutions: &Table<FuncId, Option<Evolution>>,
+        trusts_members: bool,
     ) -> Self {
         let mut solver = Solver::new();
         let mut builder = Self {
@@ -73,6 +75,7 @@ impl<'a> Builder<'a> {
             solver,
             open: false,
             casts_from_integers: false,
+            trusts_members,
             null_is_valid: program.functions.values().any(|function| function.attributes.null_is_valid),
             program,
             behaviours,

@@ -71,6 +71,7 @@ pub struct Blocks {
     buffers: FxHashMap<(usize, Origin), u32>,
     /// The blocks that the present stage has allocated, by their starts, with their ends and sites.
     young: BTreeMap<u64, (u64, u32)>,
+    young_bytes: u64,
     pub generation: u64,
     thread_storage: Range<u64>,
 }
@@ -86,6 +87,7 @@ impl Blocks {
             context_numbers,
             buffers,
             young,
+            young_bytes: 0,
             generation: 1,
             thread_storage: engine::thread_storage(),
         }
@@ -249,11 +251,15 @@ impl Follower<'_> {
         if self.visit.is_some() && range.end - range.start <= MOST_YOUNG_BYTES {
             self.memory.note(range.clone(), true);
             self.blocks.young.insert(range.start, (range.end, self.libraries.site()));
+            self.blocks.young_bytes += range.end - range.start;
+            let held = self.blocks.young_bytes;
+            self.stage().into_iter().for_each(|stage| stage.allocated = stage.allocated.max(held));
         }
     }
 
     /// Those that outlive their stage count as written by it throughout.
     pub(super) fn settle_young_blocks(&mut self) {
+        self.blocks.young_bytes = 0;
         for (start, (end, site)) in std::mem::take(&mut self.blocks.young) {
             let place = self.locate(start);
             self.follow(site, &place, start..end, true);
@@ -261,7 +267,9 @@ impl Follower<'_> {
     }
 
     pub(super) fn remove_block(&mut self, range: Range<u64>) {
-        if self.blocks.young.remove(&range.start).is_none() && !range.is_empty() {
+        if let Some((end, _)) = self.blocks.young.remove(&range.start) {
+            self.blocks.young_bytes -= end - range.start;
+        } else if !range.is_empty() {
             let (place, site) = (self.locate(range.start), self.libraries.site());
             if let Some(buffer) = place.buffer.filter(|_| self.visit.is_some_and(|visit| !visit.is_ending)) {
                 self.seen.buffers[buffer as usize].freed = Some(site);

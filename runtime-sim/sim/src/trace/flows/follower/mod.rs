@@ -47,6 +47,7 @@ pub struct SeenLoop {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SeenStage {
     pub cycles: u64,
+    pub allocated: u64,
     pub reads: bool,
     pub writes: Option<u32>,
     pub ends: Option<InstId>,
