@@ -41,7 +41,7 @@ pub fn frame(
         code.nodes.values().flat_map(|node| &node.operations).any(|operation| operation.role == Role::Call);
     let saved_words = u64::from(allocation.saved_registers) + u64::from(calls);
     let words = code.local_bytes.div_ceil(word_bytes) + allocation.spill_slots + saved_words;
-    let Control { dominators, loops, cfg } = control;
+    let Control { dominators, loops, cfg, .. } = control;
     let users = code.frame_users.iter().map(|&user| code.nodes[user].block);
     let common = users.reduce(|common, user| {
         dominators.chain(common).find(|&upper| dominators.dominates(upper, user)).unwrap_or(common)

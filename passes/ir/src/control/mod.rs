@@ -8,6 +8,8 @@ mod iteration;
 mod loops;
 mod order;
 
+use std::cell::OnceCell;
+
 pub use cfg::Cfg;
 pub use dependence::{ControlDependence, Controller};
 pub use dominators::Dominators;
@@ -16,18 +18,51 @@ pub use iteration::Iteration;
 pub use loops::{Loop, LoopForest, LoopId, names_loop};
 pub use order::Order;
 
-use crate::{FuncId, Program};
+use crate::{BlockId, FuncId, Operand, Program, Table};
 
 /// The control-flow facts that most clients need together.
 pub struct Control {
     pub cfg: Cfg,
     pub dominators: Dominators,
     pub loops: LoopForest,
+    closed: OnceCell<Table<LoopId, bool>>,
 }
 
 impl Control {
     pub fn new(program: &Program, function: FuncId) -> Self {
         let cfg = Cfg::new(program, function);
-        Self { dominators: Dominators::new(&cfg), loops: LoopForest::new(&cfg), cfg }
+        Self { dominators: Dominators::new(&cfg), loops: LoopForest::new(&cfg), cfg, closed: OnceCell::new() }
+    }
+
+    /// The blocks outside a loop that lead to its header.
+    pub fn entries(&self, id: LoopId) -> impl Iterator<Item = BlockId> {
+        let predecessors = self.cfg.predecessors[self.loops[id].header].iter().copied();
+        predecessors.filter(move |&from| !self.loops.contains(id, from))
+    }
+
+    /// The only block that enters a loop, if it branches nowhere else and the loop has one way back.
+    pub fn preheader(&self, program: &Program, id: LoopId) -> Option<BlockId> {
+        let mut entries = self.entries(id);
+        let (entry, None) = (entries.next()?, entries.next()) else { return None };
+        let is_simple = self.loops[id].reducible && self.loops[id].latches.len() == 1;
+        (is_simple && program.ends_in_branch(entry) && program[entry].successors.len() == 1).then_some(entry)
+    }
+
+    /// Whether nothing outside a loop uses its values but the phis at its exits, as in LCSSA form.
+    pub fn is_closed(&self, program: &Program, id: LoopId) -> bool {
+        self.closed.get_or_init(|| self.find_closed(program))[id]
+    }
+
+    fn find_closed(&self, program: &Program) -> Table<LoopId, bool> {
+        let mut closed = Table::filled(self.loops.loops.ids(), true);
+        for user in program.insts_of(&self.cfg.order).map(|user| &program[user]) {
+            let others = user.operands.iter().filter(|_| !user.is_phi()).map(|&value| (value, user.block));
+            for (value, used_in) in user.incoming().chain(others) {
+                let Operand::Inst(value) = value else { continue };
+                let around = self.loops.outwards(self.loops.innermost(program[value].block));
+                around.take_while(|&id| !self.loops.contains(id, used_in)).for_each(|id| closed[id] = false);
+            }
+        }
+        closed
     }
 }

@@ -6,6 +6,7 @@ mod demangle;
 mod instruction;
 mod marks;
 mod metadata;
+mod queries;
 mod types;
 
 use std::hash::{Hash, Hasher};

@@ -81,7 +81,7 @@ fn a_controller_makes_its_block_certain_on_one_edge_only() {
 
 #[test]
 fn loops_hold_every_cycle() {
-    on_random_graphs(|_, Control { cfg, dominators, loops }, ir| {
+    on_random_graphs(|_, Control { cfg, dominators, loops, .. }, ir| {
         for &block in &cfg.order {
             assert!(
                 !reach(cfg, block, |from, to| loops.back_edge(from, to).is_none()).contains(&block),
