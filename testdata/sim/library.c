@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static int by_text(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
@@ -35,7 +36,18 @@ static void streams_and_files(void) {
     if (!fopen("absent.txt", "r")) puts(strerror(errno));
 }
 
+// A large block is cleared page by page, and its two ends byte by byte.
+static void cleared_again(void) {
+    size_t bytes = 33 << 20, places[] = {0, 5000, bytes / 2, bytes - 1};
+    for (int round = 0; round < 2; round++) {
+        volatile char *block = calloc(1, bytes);
+        for (int i = 0; i < 4; i++) printf("%d ", block[places[i]]++);
+        free((void *)block);
+    }
+}
+
 static void memory(void) {
+    cleared_again();
     void *(*volatile allocate)(size_t) = malloc;
     printf("%d\n", allocate(SIZE_MAX / 2) == NULL);
     char *volatile block = aligned_alloc(256, 256);
@@ -61,7 +73,14 @@ static void through_pointers(void) {
     print("%lld %d\n", divide(17, 5).rem, length == strlen);
 }
 
+void (*sysv_signal(int, void (*)(int)))(int);
+static void ignore(int number) {}
+
 static void signals(void) {
+    printf("%d", signal(SIGABRT, ignore) == SIG_DFL);
+    sysv_signal(SIGUSR2, ignore);
+    raise(SIGUSR2);
+    printf(" %d %d\n", signal(SIGUSR2, ignore) == SIG_DFL, nanosleep(&(struct timespec){0, -1}, NULL));
     signal(SIGSEGV, on_signal);
     signal(SIGUSR1, on_signal);
     int *volatile nowhere = NULL;

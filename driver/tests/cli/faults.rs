@@ -300,6 +300,40 @@ fn an_outage_is_one_fault_and_strikes_threads_that_have_no_core() {
 }
 
 #[test]
+fn a_timing_error_rolls_back_only_the_thread_that_had_it() {
+    let scratch = snippet(
+        "#include <pthread.h>
+        unsigned long sum = 1, product = 3;
+        void *add(void *none) {
+            for (int i = 0; i < 3000; i++) sum = (sum ^ i) + (sum >> 3);
+            return none;
+        }
+        void *multiply(void *none) {
+            for (int i = 0; i < 3000; i++) product = product * product + i;
+            return none;
+        }
+        int main(void) {
+            pthread_t adder, multiplier;
+            pthread_create(&adder, 0, add, 0), pthread_create(&multiplier, 0, multiply, 0);
+            pthread_join(adder, 0), pthread_join(multiplier, 0);
+        }",
+    );
+    scratch.write("cut.ll", scratch.read("in.ll"));
+    // The threads take turns on one core, and only multiplications fail.
+    let machine = "--set cores=1 --set threads.time_slice=500 --set variation.enabled=true";
+    let work = |chance: f64| {
+        let options = format!("{machine} --set variation.table=[[1,0,1,0,0,{chance}]]");
+        let (_, run) = strike(&scratch, "kind=timing per_region=40", &options);
+        let functions = run["functions"].as_array().unwrap();
+        ["add", "multiply"]
+            .map(|name| number(&functions.iter().find(|row| row["name"] == name).unwrap()["instructions"]))
+    };
+    let (sound, failing) = (work(0.0), work(0.05));
+    assert_eq!(failing[0], sound[0]);
+    assert!(failing[1] > sound[1]);
+}
+
+#[test]
 fn a_rollback_that_needs_an_overwritten_input_fails() {
     const CUT: &str = "call void @kerf_checkpoint()";
     let program = |body: &str| {

@@ -48,6 +48,26 @@ fn narrow_ir_runs_as_the_native_build_does() {
 }
 
 #[test]
+fn the_hosts_library_is_never_given_what_it_would_misread() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.c",
+        r#"int printf(const char *, ...), fesetround(int);
+        long double sinl(long double);
+        volatile long double one = 1;
+        int main(void) {
+            printf("%Lf\n", one);
+            printf("%f\n", (double)sinl(one));
+        }
+        int rounds(void) { return fesetround(0x400000); }"#,
+    );
+    let arm = format!("sim in.c {CORTEX_M} -fno-builtin");
+    assert_eq!(scratch.kerf(&arm).succeeds().stdout, "1.000000\n0.841471\n");
+    scratch.kerf(&format!("{arm} --entry rounds")).exits(125).says("this call of `fesetround`");
+    scratch.kerf(&format!("sim in.c {RV32}")).exits(125).says("cannot print a `long double`");
+}
+
+#[test]
 fn registers_are_stubbed() {
     let scratch = Scratch::with(&["firmware/devices.c"]);
     let sim = |devices: &str| {

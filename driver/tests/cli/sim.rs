@@ -188,6 +188,34 @@ fn counts_survive_exceptions_longjmp_and_exit() {
     }
 }
 
+/// `mcu` multiplies counts, and with faults that never come it times each stretch that ran.
+#[test]
+fn a_block_that_is_left_early_pays_only_for_what_ran() {
+    let scratch = Scratch::with(&["sim/leaving.cpp"]);
+    let detailed = "--set faults.kind=transient --set faults.interval=0";
+    for level in ["-O0", "-O2"] {
+        scratch.shell(&format!("clang++-22 {level} -c -emit-llvm leaving.cpp")).succeeds();
+        let [counted, timed] =
+            ["", detailed].map(|options| figures(&scratch, &format!("leaving.bc {options}")));
+        for field in ["cycles", "instructions", "functions", "loops"] {
+            assert_eq!(counted[field], timed[field], "{field} at {level}");
+        }
+    }
+}
+
+#[test]
+fn every_way_to_exit_keeps_the_figures_and_the_trace() {
+    let scratch = Scratch::with(&["sim/exits.c"]);
+    scratch.shell("clang-22 -O1 -c -emit-llvm exits.c").succeeds();
+    for (way, output) in [("quick", "handler\n"), ("group", ""), ("thread", "")] {
+        for options in ["", "--check-deps"] {
+            let run = scratch.kerf(&format!("sim exits.bc --report run.json {options} -- {way}"));
+            assert_eq!(run.exits(3).stdout, output, "{way} {options}");
+            assert!(number(&scratch.json("run.json")["run"]["instructions"]) > 300, "{way} {options}");
+        }
+    }
+}
+
 #[test]
 fn library_calls_cost_what_the_machine_states() {
     let scratch = Scratch::with(&["sim/costs.ll"]);

@@ -6,7 +6,7 @@ use kerf_ir::llvm::{Handles, Module};
 use kerf_ir::{FuncId, ParamId, Program, TypeKind};
 
 use crate::Error;
-use crate::engine::{START, Word};
+use crate::engine::{START, StartWord};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Parameter {
@@ -73,10 +73,10 @@ impl Entry {
     }
 
     /// A function shaped like `main` is called like it. Any other takes one argument for each parameter.
-    pub fn words(&self, argv: &[OsString]) -> Result<Vec<Word>, Error> {
+    pub fn words(&self, argv: &[OsString]) -> Result<Vec<StartWord>, Error> {
         let count = self.parameters.len();
         if OF_MAIN.starts_with(&self.parameters) && (count != 1 || self.name == "main") {
-            return Ok(vec![Word::Bits(argv.len() as u64), Word::Argv, Word::Environment]);
+            return Ok(vec![StartWord::Bits(argv.len() as u64), StartWord::Argv, StartWord::Environment]);
         }
         let refuse = |reason| Error::Entry { name: self.name.clone(), reason };
         let given = argv.len().saturating_sub(1);
@@ -88,14 +88,14 @@ impl Entry {
         let word = |(position, parameter): (usize, &Parameter)| {
             let text = argv[position].to_string_lossy();
             let (bits, wanted) = match *parameter {
-                Parameter::Pointer => return Ok(Word::Argument(position)),
+                Parameter::Pointer => return Ok(StartWord::Argument(position)),
                 Parameter::Integer { bits } => {
                     (parse_integer(&text, bits), format!("an integer of {bits} bits"))
                 }
                 Parameter::Float => (text.parse().ok().map(|x: f32| x.to_bits().into()), "a number".into()),
                 Parameter::Double => (text.parse().ok().map(f64::to_bits), "a number".into()),
             };
-            bits.map(Word::Bits)
+            bits.map(StartWord::Bits)
                 .ok_or_else(|| refuse(format!("argument {position}, `{text}`, is not {wanted}")))
         };
         (1..).zip(&self.parameters).map(word).collect()

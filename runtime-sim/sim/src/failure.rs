@@ -2,13 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use rustc_hash::FxHashMap;
+
 use crate::engine::{Cause, Image, Remains, Stuck};
 use crate::faults::Loss;
-use crate::layout::{self, REFUSED, REFUSED_STRIDE};
+use crate::layout::{self, NULL_PAGE, REFUSED, REFUSED_STRIDE};
 use crate::locate::{Place, locate, locate_in_own_source};
 use crate::{Ending, Failure, FailureKind, StuckThread};
-
-const NULL_PAGE: u64 = 4096;
 
 pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
     // The code checks the limit only now and then, so a run may end a little past it.
@@ -22,8 +22,12 @@ pub fn ending(image: &Image, remains: &Remains, cycles: u64) -> Ending {
     let (object, code) = (&image.object, &remains.loaded.code);
     let split =
         |place: Option<Place>| place.map_or((None, None), |place| (Some(place.function), place.location));
+    // Thousands of threads may wait at one place, and finding it reads all the line tables.
+    let mut places = FxHashMap::default();
     let stuck = |Stuck { thread, waits_for, frames }: &Stuck| {
-        let (function, location) = split(locate_in_own_source(object, code, frames));
+        let place =
+            places.entry(frames.clone()).or_insert_with(|| split(locate_in_own_source(object, code, frames)));
+        let (function, location) = place.clone();
         StuckThread { thread: *thread, waits_for: waits_for.clone(), function, location }
     };
     let stop = remains.stop.filter(|_| kind != FailureKind::Deadlock);

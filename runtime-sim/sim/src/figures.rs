@@ -318,7 +318,7 @@ impl<'a> Tally<'a> {
                 let (calls, total) = self.library.entry(name).or_default();
                 (*calls, *total) = (*calls + times, *total + cost);
             }
-            ChargeKind::Library { .. } => {}
+            ChargeKind::Library { .. } | ChargeKind::Code => {}
         }
         cost.into()
     }

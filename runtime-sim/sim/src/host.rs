@@ -11,8 +11,9 @@ use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
 use crate::Error;
 use crate::engine::{CYCLES, ROUTE, START};
 use crate::firmware::{self, Narrowing, Outcome};
-use crate::instrument::declare;
+use crate::instrument::call_named;
 use crate::layout::refused_address;
+use crate::queries::reads_cycles;
 
 /// 64-bit little-endian architectures, which lay out C's types alike, with their intrinsics' prefixes.
 const ARCHITECTURES: [(&str, &str); 5] = [
@@ -24,13 +25,14 @@ const ARCHITECTURES: [(&str, &str); 5] = [
 ];
 
 /// What differs between those architectures without showing in a signature: the layout of `struct stat`,
-/// the floating-point environment, and a complex argument that is passed as two numbers.
+/// the floating-point environment, a complex argument that is passed as two numbers, and a `long double` that is a `double`.
 const UNPORTABLE: &str = "
     stat fstat lstat fstatat stat64 fstat64 lstat64 fstatat64
     feclearexcept fedisableexcept feenableexcept fegetenv fegetexcept fegetexceptflag fegetmode fegetround
     feholdexcept feraiseexcept fesetenv fesetexcept fesetexceptflag fesetmode fesetround fetestexcept
     fetestexceptflag feupdateenv
-    cabs cabsf carg cargf cimag cimagf creal crealf";
+    cabs cabsf carg cargf cimag cimagf creal crealf
+    nexttoward nexttowardf nexttowardl";
 
 pub struct Host {
     target: TargetMachine,
@@ -45,10 +47,6 @@ pub struct Adapted {
     pub weak_symbols: Vec<String>,
     /// The message for each refused address that the code now calls.
     pub refusals: Vec<String>,
-}
-
-pub fn reads_cycles(function: &Function) -> bool {
-    ["readcyclecounter", "readsteadycounter", "x86.rdtsc"].iter().any(|name| function.is_intrinsic(name))
 }
 
 fn architecture(triple: &str) -> &str {
@@ -92,7 +90,11 @@ impl Host {
         let mut adapted = Adapted::default();
         let narrowing = self.is_narrow.then(|| Narrowing::start(module, program, handles));
         for inst in program.insts.ids() {
-            let refusal = match narrowing.as_ref().map(|narrowing| narrowing.instruction(inst)) {
+            let refusal = match narrowing
+                .as_ref()
+                .filter(|_| !calls_unportable(program, inst))
+                .map(|narrowing| narrowing.instruction(inst))
+            {
                 Some(Outcome::Replaced) => continue,
                 Some(Outcome::Refused(message)) => Some(message),
                 Some(Outcome::Kept) | None => self.refusal(program, inst),
@@ -163,8 +165,8 @@ impl Host {
         let is_library = !callee.has_body() && callee.intrinsic().is_none();
         let differs = is_intrinsic_of(self.foreign?)
             || ["va_start", "va_copy", "read_register"].iter().any(|name| callee.is_intrinsic(name))
-            || is_library
-                && (passes_unportably || UNPORTABLE.split_whitespace().any(|name| name == callee.name));
+            || is_library && passes_unportably
+            || calls_unportable(program, inst);
         differs.then(|| for_target(&format!("this call of `{}`", callee.name)))
     }
 
@@ -208,6 +210,11 @@ fn pin_loads<'c>(module: &Module<'c>) {
             builder.freeze(phi);
         }
     }
+}
+
+fn calls_unportable(program: &Program, inst: InstId) -> bool {
+    let callee = program.callee(inst).map(|callee| &program[callee]).filter(|callee| !callee.has_body());
+    callee.is_some_and(|callee| UNPORTABLE.split_whitespace().any(|name| name == callee.name))
 }
 
 /// Each architecture has its own `long double`, and its own registers for floating-point aggregates.
@@ -277,7 +284,7 @@ fn adapt_instruction<'c>(module: &Module<'c>, program: &Program, handles: &Handl
             replace(handle, || handle.operands()[0])
         }
         Some(callee) if reads_cycles(callee) => {
-            replace(handle, || builder.call(declare(module, CYCLES, handle.ty().function(&[])), &[]));
+            replace(handle, || call_named(module, &builder, CYCLES, handle.ty(), &[]));
         }
         Some(callee) if callee.is_hook() && !callee.has_body() && is_plain_call => {
             replace(handle, || handle.ty().zero())

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use kerf_machine::MOST_L1_BYTES;
 
+/// An address below this is a null pointer, or an offset from one.
+pub const NULL_PAGE: u64 = 4096;
+
 /// The stepper's variables, and its copies of library code. An instruction can hold these addresses.
 #[cfg(target_arch = "x86_64")]
 pub const STEPPER_WORDS: Range<u64> = 0x1fff_f000..0x2000_0000;
@@ -28,6 +31,9 @@ pub const DATA: Range<u64> = 0x6800_0000..0xcf00_0000;
 /// Where a program that has globals in L1 keeps those: at the end of its constants and the start of its data.
 pub const L1_GLOBALS: Range<u64> = DATA.start - 2 * MOST_L1_BYTES..DATA.start + 2 * MOST_L1_BYTES;
 pub const L1_SECTION: &str = ".kerf.l1";
+/// Holds every thread-local variable that the program defines. The first thread uses it in place, and any
+/// other a copy at the distance in [`Slot::THREAD_LOCALS`].
+pub const THREAD_LOCALS_SECTION: &str = "kerf_thread_locals";
 
 /// Arguments, the environment and the buffers of the standard streams.
 pub const STARTUP: Range<u64> = 0x2_0000_0000..0x2_1000_0000;

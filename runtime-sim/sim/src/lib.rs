@@ -1,7 +1,8 @@
 //! The simulator: runs a whole program, and says what it would cost on a machine.
 //!
 //! [`prepare`] asks the cost model what each block costs, adds counters to the IR and compiles it for the
-//! host. [`Prepared::run`] executes that code in a child process and multiplies the counts by the costs.
+//! host. [`Prepared::run`] executes that code in a child process and multiplies the counts by the costs. A
+//! *detailed* run also leaves records as it goes, from which the time of each core follows.
 
 mod cluster;
 #[allow(unsafe_code)]
@@ -25,6 +26,7 @@ mod policy;
 mod prepared;
 pub mod private_files;
 mod profile;
+mod queries;
 mod run;
 mod tasking;
 mod threads;
@@ -36,11 +38,12 @@ pub use cluster::{
 };
 pub use faults::{FaultCounts, FaultFigures, Recovery};
 pub use firmware::Device;
-pub use observer::{Observer, Resource, Use, event_function};
+use observer::{Observer, event_function};
 pub use options::{Launch, Options, Progress};
 pub use pipelines::{PipelineFigures, StageFigures};
 pub use policy::check_policy;
-pub use prepared::{Prepared, prepare, prepare_with};
+use prepared::prepare_with;
+pub use prepared::{Prepared, prepare};
 pub use run::*;
 pub use tasking::*;
 

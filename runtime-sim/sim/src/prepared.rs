@@ -10,7 +10,7 @@ use crate::faults::FaultPlan;
 use crate::host::Host;
 use crate::locate::locate;
 use crate::plan::{Plan, needs_detail};
-use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument, threads};
+use crate::{Error, Launch, Observer, Options, Run, failure, figures, instrument, openmp, threads};
 
 /// Optimising a larger program for a detailed run takes seconds, which few runs win back.
 const MOST_OPTIMISED_INSTRUCTIONS: usize = 25_000;
@@ -30,7 +30,7 @@ pub fn prepare(module: Module, machine: &Machine, options: &Options) -> Result<P
 
 /// Like [`prepare`], after `add_code` has added instructions for an [`Observer`]. They cost no cycles.
 /// It must not delete instructions, nor change the blocks and edges of the program's functions.
-pub fn prepare_with<'c>(
+pub(crate) fn prepare_with<'c>(
     mut module: Module<'c>,
     machine: &Machine,
     options: &Options,
@@ -50,17 +50,15 @@ pub fn prepare_with<'c>(
     add_code(&module, &program, &handles);
     let watches_libraries = module.function(engine::EVENT).is_some();
     // An observer follows one stack, so for it a thread is refused when it is started.
-    let is_threaded = threads::is_threaded(&program) && !host.is_narrow && !watches_libraries;
+    let is_threaded = (threads::may_be_started(&program) || openmp::is_used(&program))
+        && !host.is_narrow
+        && !watches_libraries;
     if watches_libraries && machine.has_faults() {
         return Err(Error::Faults("the run is traced; set faults.kind=none".into()));
     }
-    let faults = FaultPlan::new(&program, &handles, machine)?;
+    let faults = FaultPlan::new(&module, &program, &handles, machine)?;
     let plan = Plan::new(&program, machine, options, is_threaded, faults)?;
     instrument::instrument(&module, &program, &handles, &plan, watches_libraries);
-    if is_threaded {
-        threads::rewrite::rewrite(&module, &program, &handles, &plan);
-    }
-    instrument::move_locals(&module, &program, &handles, &plan);
     entry.add_start(&module, &program, &handles);
     let adapted = host.adapt(&module, &program, &handles);
     // An observed run spends its time in the observer, and a detailed one much of it in the engine.
@@ -110,8 +108,7 @@ impl Prepared {
 
     /// Whether preparing the program for `machine` would give the same figures as this one does there.
     pub fn suits(&self, machine: &Machine) -> bool {
-        let is_timed_alike = self.plan.detail.as_ref().is_some_and(|sites| sites.threaded)
-            || needs_detail(machine) == needs_detail(&self.machine);
+        let is_timed_alike = self.plan.is_threaded() || needs_detail(machine) == needs_detail(&self.machine);
         is_timed_alike && self.machine.compiles_like(machine)
     }
 
@@ -124,7 +121,7 @@ impl Prepared {
     }
 
     /// Also returns what the observer finished with, if the program exited.
-    pub fn run_observed(
+    pub(crate) fn run_observed(
         &self,
         launch: &Launch,
         observer: &mut dyn Observer,

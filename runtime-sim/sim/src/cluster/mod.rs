@@ -25,7 +25,7 @@ pub use self::report::*;
 use self::running::Running;
 use self::sampling::Sampler;
 pub use self::sites::{Owner, SiteId, Sites};
-pub use self::stretches::{Next, Stretch, is_bare_return};
+pub use self::stretches::{Next, Stretch, cost_between, costs_until, is_bare_return, tail_call};
 
 /// What one core has done since the run began. Its cycles of each kind add up to `time`.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,8 +1,8 @@
 //! Cuts blocks into stretches, each of which leaves one record at its end.
 //!
 //! A stretch ends wherever something else may run or read the time: at a call, at a mark of the region of
-//! interest, and among threads before an atomic operation. A very long one is cut short too. The cost model's schedule says how much of the
-//! block's cost lies before each of those.
+//! interest, and among threads before an atomic operation. A very long one is cut short too. The cost
+//! model's schedule says how much of the block's cost lies before each end.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ use super::banks::{NARROW, NARROW_BYTES, WIDE};
 use super::sites::{Access, MOST_ACCESSES, Owner, Shape, Site, SiteId, Sites};
 use crate::layout::STACK;
 use crate::plan::FunctionPlan;
+use crate::queries::{reads_cycles, returns_twice};
 
 pub struct Stretch {
     pub block: BlockId,
@@ -41,7 +42,7 @@ pub enum Next {
 }
 
 /// The call that comes right before the end of `block`, if the code generator may turn it into a jump.
-fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
+pub fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
     let last = program[block].insts.iter().nth_back(1)?;
     let is_function = program.callee(last).is_none_or(|callee| program[callee].intrinsic().is_none());
     let returns = match program[block].successors[..] {
@@ -88,7 +89,7 @@ impl Sites {
             return RegionMark::at(program, inst).map(Next::Mark);
         }
         match program.callee(inst).map(|callee| &program[callee]) {
-            Some(callee) if callee.has_body() || crate::host::reads_cycles(callee) => Some(Next::Code),
+            Some(callee) if callee.has_body() || reads_cycles(callee) => Some(Next::Code),
             Some(callee) if callee.is_hook() || callee.intrinsic().is_some() => None,
             _ => Some(Next::Library),
         }
@@ -116,7 +117,7 @@ impl Sites {
         };
         let ends: Vec<_> = inner.filter(is_end).chain([last]).collect();
         let (issues, whole) = (&function.cost.issues[block], function.cost.blocks[block].cost);
-        let marks = marks(&ends, issues, whole);
+        let marks = costs_until(&ends, issues, whole);
 
         let mut issued = vec![Vec::new(); ends.len()];
         // A queue's instruction is ordered like a store, and goes to no memory.
@@ -143,15 +144,9 @@ impl Sites {
         let is_reentry = block == function.cfg.entry()
             || function.loops.headed_by(block).is_some()
             || program[block].insts.iter().any(|inst| matches!(program[inst].op, Op::LandingPad));
-        let returns_twice =
-            |inst: InstId| program[inst].call().is_some_and(|call| call.attributes.returns_twice);
         let mut stretches = Vec::new();
         for (at, &end) in ends.iter().enumerate() {
-            let (start, stop) = (marks[at], marks[at + 1]);
-            let cost = Cost {
-                instructions: stop.instructions - start.instructions,
-                cycles: stop.cycles - start.cycles,
-            };
+            let (start, cost) = (marks[at], cost_between(marks[at], marks[at + 1]));
             let (site, pointers) = self.code_site(program, &issued[at], start.cycles, cost);
             let (site, owner) = (site.with(charged[at]), Owner { block: Some(block), cost, edge: None });
             let edges = if at == 0 { function.edges_into(block) } else { &[] };
@@ -162,7 +157,7 @@ impl Sites {
                     (edge.from, self.add(site.clone().with(edge.cost), owner))
                 })
                 .collect();
-            let polls = if at == 0 { is_reentry } else { returns_twice(ends[at - 1]) }
+            let polls = if at == 0 { is_reentry } else { returns_twice(program, ends[at - 1]) }
                 || calls && matches!(program[end].op, Op::Ret);
             let is_empty = cost + charged[at] == Cost::default() && issued[at].is_empty() && edges.is_empty();
             let site = (polls || !is_empty || self.fault_ends.is_some()).then(|| self.add(site, owner));
@@ -233,8 +228,8 @@ impl Sites {
     }
 }
 
-/// What the block has cost at its start, and at each of `ends`.
-fn marks(ends: &[InstId], issues: &[Issue], whole: Cost) -> Vec<Cost> {
+/// What a block has cost at its start, and at each of `ends`. The last of those stands for its end.
+pub fn costs_until(ends: &[InstId], issues: &[Issue], whole: Cost) -> Vec<Cost> {
     let mut reached = FxHashMap::default();
     for issue in issues {
         if issue.class == Class::Branch {
@@ -254,6 +249,10 @@ fn marks(ends: &[InstId], issues: &[Issue], whole: Cost) -> Vec<Cost> {
     }
     marks.push(whole);
     marks
+}
+
+pub fn cost_between(start: Cost, stop: Cost) -> Cost {
+    Cost { instructions: stop.instructions - start.instructions, cycles: stop.cycles - start.cycles }
 }
 
 /// The pointer that `inst`'s operations of `class` go through, and how many bytes they move together.

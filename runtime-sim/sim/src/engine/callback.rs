@@ -18,7 +18,7 @@ impl Callback {
     pub fn call<const N: usize>(self, arguments: [u64; N]) -> u64 {
         let [a, b, c] = std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
         // Frames that lay alike in every thread would all begin in one bank.
-        let stagger = if threads::are_simulated() { 16 * (threads::current() as u64 % 64) } else { 0 };
+        let stagger = 16 * (threads::current() as u64 % 64);
         unsafe { call_aligned(a, b, c, self, stagger) }
     }
 }

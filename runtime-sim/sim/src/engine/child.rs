@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 use kerf_machine::Machine;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 
 use super::libraries::Libraries;
 use super::link::{Linked, link};
@@ -17,8 +17,8 @@ use super::memory::{self, Region};
 use super::shared::{Loaded, Message, Shared, Timing};
 use super::symbols::Symbols;
 use super::{
-    ChildState, Image, Word, checked, cores, entropy, fault, heap, processors, redirect, stepper, support,
-    threads, time,
+    ChildState, Image, StartWord, checked, cores, entropy, fatal, heap, mappings, process, processors,
+    redirect, stepper, support, threads, time,
 };
 use crate::cluster::Sites;
 use crate::faults::{FaultPlan, injector};
@@ -45,7 +45,7 @@ pub struct Job<'a> {
     pub faults: Option<&'a FaultPlan>,
     pub launch: &'a Launch,
     pub openmp: &'a crate::openmp::Setup,
-    pub words: &'a [Word],
+    pub words: &'a [StartWord],
     pub shared: &'a Shared,
     pub timing: &'a Timing,
     pub parent: u32,
@@ -97,8 +97,9 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
     if image.is_threaded {
         threads::start(&job);
     }
-    // Registered first, so it runs after the program's handlers and before those of kerf's libraries.
+    // Registered first, so they run after the program's handlers and before those of kerf's libraries.
     unsafe { on_exit(finish, null_mut()) };
+    process::at_quick_exit(finish_quickly as *const _);
 
     connect_streams(launch)?;
     let startup = place_startup(launch, job.words)?;
@@ -115,8 +116,9 @@ fn enter(job: Job, view: Option<PrivateFiles>, observer: Option<&mut dyn Observe
         let (plan, counts) = unsafe { (&*std::ptr::from_ref(plan), &mut timing.faults.lend()[0]) };
         injector::start(plan, machine, launch.seed, counts);
     }
-    fault::install(shared)?;
+    fatal::install(shared)?;
     heap::start(image, linked.data_bytes, timing);
+    mappings::start();
     redirect::start(image.refusals.len())?;
     if image.is_threaded {
         threads::adopt_variables(&libraries, image.uses_float_environment);
@@ -145,7 +147,7 @@ fn lower_limit(resource: Resource, limit: Option<u64>) -> io::Result<()> {
 }
 
 fn die_with(parent: u32) -> io::Result<()> {
-    checked(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) })?;
+    set_parent_process_death_signal(Some(Signal::KILL))?;
     if std::os::unix::process::parent_id() == parent {
         Ok(())
     } else {
@@ -167,7 +169,7 @@ fn close_other_descriptors() -> io::Result<()> {
     checked(unsafe { libc::close_range(3, u32::MAX, 0) }).map(drop)
 }
 
-fn place_startup(launch: &Launch, words: &[Word]) -> io::Result<Startup> {
+fn place_startup(launch: &Launch, words: &[StartWord]) -> io::Result<Startup> {
     let mut region = Region::new(layout::STARTUP);
     // Left to glibc, the buffers' sizes would depend on the kind of file, and so would the heap's layout.
     for (number, stream) in unsafe { [(0, stdin), (1, stdout)] } {
@@ -191,11 +193,11 @@ fn place_startup(launch: &Launch, words: &[Word]) -> io::Result<Startup> {
             program_invocation_short_name = (address + folder as u64) as *const _;
         }
     }
-    let word = |word: &Word| match *word {
-        Word::Bits(bits) => bits,
-        Word::Argument(position) => arguments[position],
-        Word::Argv => argv,
-        Word::Environment => environment,
+    let word = |word: &StartWord| match *word {
+        StartWord::Bits(bits) => bits,
+        StartWord::Argument(position) => arguments[position],
+        StartWord::Argv => argv,
+        StartWord::Environment => environment,
     };
     let words = region.store(&words.iter().map(word).collect::<Vec<_>>())?;
     Ok(Startup { argc: arguments.len() as c_int, argv, environment, words })
@@ -244,6 +246,11 @@ pub extern "C" fn finish(status: c_int, _: *mut c_void) {
     exit_now(status)
 }
 
+/// The rest of `quick_exit`. glibc gives its handlers the status, and then leaves by an `_exit` of its own.
+extern "C" fn finish_quickly(_: *mut c_void, status: c_int) {
+    exit_now(status)
+}
+
 /// Tells the parent what the threads and tasks did.
 pub fn send_tasking() {
     if crate::threads::are_simulated() {
@@ -253,6 +260,8 @@ pub fn send_tasking() {
     }
 }
 
+/// Every way to exit must end here. The stepper knows it by its address, and runs it whole.
+#[inline(never)]
 pub extern "C" fn exit_now(status: c_int) -> ! {
     cores::finish();
     send_tasking();

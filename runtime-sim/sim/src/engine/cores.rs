@@ -222,10 +222,6 @@ pub fn stall(site: SiteId, cycles: u64) {
     caught_up(|cores| cores.cluster.stall(site, cycles));
 }
 
-pub fn errant_instructions() -> u64 {
-    caught_up(|cores| cores.cluster.counters()[cores.cluster.current()].errant_instructions)
-}
-
 /// For code that is about to run again, and so may go on without passing a poll.
 pub fn restart() {
     time::check_limits(now());

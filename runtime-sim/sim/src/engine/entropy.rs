@@ -21,6 +21,7 @@ pub fn stand_in(name: &str) -> Option<u64> {
         "arc4random_uniform" => random_below,
         "getauxval" => getauxval,
         "open" | "open64" => open,
+        "openat" | "openat64" => open_at,
         "fopen" | "fopen64" => fopen,
     }
 }
@@ -88,7 +89,11 @@ fn open_device() -> c_int {
 
 /// The host passes a variadic integer as it does a fixed one.
 extern "C" fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-    if is_device(path) { open_device() } else { unsafe { libc::open(path, flags, mode) } }
+    open_at(libc::AT_FDCWD, path, flags, mode)
+}
+
+extern "C" fn open_at(folder: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+    if is_device(path) { open_device() } else { unsafe { libc::openat(folder, path, flags, mode) } }
 }
 
 extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut c_void {

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use super::libraries::each_loaded;
 use super::memory;
 use crate::layout;
 
@@ -52,15 +53,13 @@ pub fn thread_storage() -> Range<u64> {
     const RECORD_BYTES: u64 = 2304;
     /// A block further below the record than this was allocated by itself.
     const MOST_BYTES: u64 = 1 << 20;
-    unsafe extern "C" fn extend(library: *mut libc::dl_phdr_info, _: usize, range: *mut libc::c_void) -> i32 {
-        let (start, range) = unsafe { ((*library).dlpi_tls_data as u64, &mut *range.cast::<Range<u64>>()) };
+    let record = unsafe { libc::pthread_self() } as u64;
+    let mut range = record..record + RECORD_BYTES;
+    each_loaded(|library, _| {
+        let start = library.dlpi_tls_data as u64;
         if (range.end - MOST_BYTES..range.start).contains(&start) {
             range.start = start;
         }
-        0
-    }
-    let record = unsafe { libc::pthread_self() } as u64;
-    let mut range = record..record + RECORD_BYTES;
-    unsafe { libc::dl_iterate_phdr(Some(extend), (&raw mut range).cast()) };
+    });
     range
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::io;
 
-use super::{Cause, ChildState, fault, memory, stand_ins};
+use super::{Cause, ChildState, fatal, memory, program, stand_ins};
 use crate::firmware::{Device, Devices, Read};
 use crate::layout::DEVICES;
 
@@ -11,7 +11,8 @@ use crate::layout::DEVICES;
 pub const DEVICE_READ: &str = "kerf.device_read";
 /// `void (ptr, i64 bytes)`: follows a volatile write.
 pub const DEVICE_WRITTEN: &str = "kerf.device_written";
-/// `ptr (ptr)`: a format of `printf` in which `long`, `size_t` and `ptrdiff_t` have 32 bits.
+/// `ptr (ptr, i64 has_quads)`: a format of `printf` in which `long`, `size_t` and `ptrdiff_t` have 32 bits, and a
+/// `long double` is a `double`. Where it has 128 bits instead, printing one is refused.
 pub const NARROW_FORMAT: &str = "kerf.narrow_format";
 
 static STUBS: ChildState<Devices> = ChildState::new();
@@ -42,7 +43,7 @@ extern "C" fn read(pointer: *mut u8, bytes: usize) {
         Read::Value(value) => unsafe {
             pointer.copy_from(u64::from(value).to_le_bytes().as_ptr(), bytes.min(8))
         },
-        Read::Hopeless => fault::stop(Cause::Polling { address }),
+        Read::Hopeless => fatal::stop(Cause::Polling { address }),
     }
 }
 
@@ -52,7 +53,7 @@ extern "C" fn written(pointer: *mut u8, _: usize) {
     }
 }
 
-extern "C" fn narrow_format(format: *const c_char) -> *const u8 {
+extern "C" fn narrow_format(format: *const c_char, has_quads: u64) -> *const u8 {
     let format = unsafe { CStr::from_ptr(format) }.to_bytes_with_nul();
     FORMAT.with(|narrowed| {
         narrowed.clear();
@@ -62,7 +63,11 @@ extern "C" fn narrow_format(format: *const c_char) -> *const u8 {
                 && b"lzt".contains(&byte)
                 && format[at - 1] != b'l'
                 && b"dinouxX".contains(&format[at + 1]);
-            narrowed.extend((!is_word).then_some(byte));
+            let is_long_double = in_conversion && byte == b'L' && b"AEFGaefg".contains(&format[at + 1]);
+            if is_long_double && has_quads != 0 {
+                program::refuse("cannot print a `long double` in IR for 32-bit RISC-V");
+            }
+            narrowed.extend((!is_word && !is_long_double).then_some(byte));
             in_conversion =
                 if in_conversion { b" #'*+-.0123456789Lhjltz".contains(&byte) } else { byte == b'%' };
         }

@@ -1,34 +1,30 @@
-//! The program's heap and mappings: at fixed addresses, and within the memory limit.
+//! The program's heap: at fixed addresses, and within the memory limit.
 //!
 //! Memory from before the program started, such as the dynamic loader's, still belongs to the host's
 //! allocator, so a pointer outside the heap is passed on to that.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use dlmalloc::Dlmalloc;
 
-use super::memory::{self, PAGE, Region};
-use super::{Cause, ChildState, Image, Timing, fault, set_errno, stand_ins, support};
+use super::memory::{PAGE, Region};
+use super::{Cause, ChildState, Image, Timing, fatal, set_errno, stand_ins, support};
 use crate::{LevelFigures, layout};
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
-        "malloc" => malloc,
-        "calloc" => calloc,
-        "realloc" => realloc,
-        "reallocarray" => reallocarray,
-        "free" => free,
-        "memalign" | "aligned_alloc" => memalign,
-        "posix_memalign" => posix_memalign,
-        "valloc" => valloc,
-        "malloc_usable_size" => usable_size,
-        "mmap" | "mmap64" => mmap,
-        "munmap" => munmap,
-        "brk" => brk,
-        "sbrk" => sbrk,
+    "malloc" => malloc,
+    "calloc" => calloc,
+    "realloc" => realloc,
+    "reallocarray" => reallocarray,
+    "free" => free,
+    "memalign" | "aligned_alloc" => memalign,
+    "posix_memalign" => posix_memalign,
+    "valloc" => valloc,
+    "malloc_usable_size" => usable_size,
     }
 }
 
@@ -92,10 +88,6 @@ struct Heap {
     l1_room: usize,
     /// The bytes left under the limit.
     room: u64,
-    /// The length of each mapping that counts towards the limit.
-    mappings: BTreeMap<u64, usize>,
-    next_mapping: u64,
-    program_break: u64,
 }
 
 static HEAP: ChildState<Heap> = ChildState::new();
@@ -129,9 +121,6 @@ pub fn start(image: &Image, globals: u64, timing: &Timing) {
         allocated: unsafe { timing.heap.lend() },
         l1_room: image.l1_room.filter(|_| !image.is_narrow).unwrap_or(0) as usize,
         room: image.options.max_memory,
-        mappings: BTreeMap::new(),
-        next_mapping: layout::MAPPINGS,
-        program_break: layout::BREAK.start,
     });
     claim(globals as usize);
 }
@@ -139,11 +128,11 @@ pub fn start(image: &Image, globals: u64, timing: &Timing) {
 pub fn claim(bytes: usize) {
     match HEAP.with(|heap| heap.room.checked_sub(bytes as u64)) {
         Some(room) => HEAP.with(|heap| heap.room = room),
-        None => fault::stop(Cause::MaxMemory),
+        None => fatal::stop(Cause::MaxMemory),
     }
 }
 
-fn release(bytes: usize) {
+pub fn release(bytes: usize) {
     HEAP.with(|heap| heap.room += bytes as u64);
 }
 
@@ -182,12 +171,12 @@ fn take_back(block: *mut u8) -> *mut u8 {
 fn header(block: *mut u8) -> &'static mut Header {
     let header = block.cast::<Header>().wrapping_sub(1);
     if !header.is_aligned() || unsafe { (*header).state } != LIVE {
-        fault::stop(Cause::InvalidFree { address: block as u64 });
+        fatal::stop(Cause::InvalidFree { address: block as u64 });
     }
     unsafe { &mut *header }
 }
 
-/// Whether the pointer is not the host's. Null is.
+/// Null is left to the host's allocator, like the host's own blocks.
 fn is_simulated(block: *mut u8) -> bool {
     (1..layout::HEAP.end).contains(&(block as u64))
 }
@@ -229,9 +218,24 @@ extern "C" fn calloc(count: usize, each: usize) -> *mut u8 {
     let bytes = count.saturating_mul(each);
     let block = malloc(bytes);
     if !block.is_null() {
-        unsafe { block.write_bytes(0, bytes) };
+        clear(block, bytes);
     }
     block
+}
+
+/// The whole pages of a large block are given back instead, so that those which the program never uses cost nothing.
+fn clear(block: *mut u8, bytes: usize) {
+    const LARGE: usize = 32 << 20;
+    let (head, page) = (block.align_offset(PAGE as usize), PAGE as usize);
+    let whole = if bytes >= LARGE { (bytes - head) / page * page } else { 0 };
+    unsafe {
+        if whole > 0 && libc::madvise(block.add(head).cast(), whole, libc::MADV_DONTNEED) == 0 {
+            block.write_bytes(0, head);
+            block.add(head + whole).write_bytes(0, bytes - head - whole);
+        } else {
+            block.write_bytes(0, bytes);
+        }
+    }
 }
 
 pub extern "C" fn free(block: *mut u8) {
@@ -274,61 +278,11 @@ extern "C" fn realloc(block: *mut u8, bytes: usize) -> *mut u8 {
         moved
     });
     if chunk.is_null() {
-        fault::stop(Cause::MaxMemory);
+        fatal::stop(Cause::MaxMemory);
     }
     hand_out(chunk, offset, bytes)
 }
 
 extern "C" fn reallocarray(block: *mut u8, count: usize, each: usize) -> *mut u8 {
     realloc(block, count.saturating_mul(each))
-}
-
-pub extern "C" fn mmap(
-    address: u64,
-    bytes: usize,
-    protection: c_int,
-    flags: c_int,
-    file: c_int,
-    offset: i64,
-) -> *mut c_void {
-    let hint = if address == 0 { HEAP.with(|heap| heap.next_mapping) } else { address };
-    let mapped = unsafe { libc::mmap(hint as *mut _, bytes, protection, flags, file, offset) };
-    if mapped != libc::MAP_FAILED && address == 0 {
-        // A page is left between mappings, so that running off the end of one faults.
-        HEAP.with(|heap| heap.next_mapping += (bytes as u64).next_multiple_of(PAGE) + PAGE);
-        if flags & libc::MAP_ANONYMOUS != 0 && protection & libc::PROT_WRITE != 0 {
-            claim(bytes);
-            HEAP.with(|heap| heap.mappings.insert(mapped as u64, bytes));
-        }
-    }
-    mapped
-}
-
-pub extern "C" fn munmap(address: u64, bytes: usize) -> c_int {
-    release(HEAP.with(|heap| heap.mappings.remove(&address)).unwrap_or(0));
-    unsafe { libc::munmap(address as *mut _, bytes) }
-}
-
-pub extern "C" fn brk(end: u64) -> c_int {
-    if !layout::BREAK.contains(&end) {
-        set_errno(libc::ENOMEM);
-        return -1;
-    }
-    let [old, new] = [HEAP.with(|heap| heap.program_break), end].map(|end| end.next_multiple_of(PAGE));
-    if new > old {
-        claim((new - old) as usize);
-        if memory::map(old..new).is_err() {
-            fault::stop(Cause::MaxMemory);
-        }
-    } else if new < old {
-        release((old - new) as usize);
-        unsafe { libc::munmap(new as *mut _, (old - new) as usize) };
-    }
-    HEAP.with(|heap| heap.program_break = end);
-    0
-}
-
-pub extern "C" fn sbrk(change: i64) -> i64 {
-    let old = HEAP.with(|heap| heap.program_break);
-    if brk(old.wrapping_add_signed(change)) == 0 { old as i64 } else { -1 }
 }

@@ -2,10 +2,12 @@
 //!
 //! Each is searched by its handle. Searching the whole process would also find what LLVM links.
 
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use libc::{Elf64_Phdr, dl_phdr_info};
 
 use crate::Options;
 
@@ -103,4 +105,18 @@ fn load(path: &CStr) -> io::Result<*mut c_void> {
         return Err(io::Error::other(unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy()));
     }
     Ok(handle)
+}
+
+/// Visits everything that the dynamic loader has loaded, with its program headers.
+pub fn each_loaded<F: FnMut(&dl_phdr_info, &[Elf64_Phdr])>(mut visit: F) {
+    unsafe extern "C" fn next<F: FnMut(&dl_phdr_info, &[Elf64_Phdr])>(
+        library: *mut dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        let (library, visit) = unsafe { (&*library, &mut *visit.cast::<F>()) };
+        visit(library, unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) });
+        0
+    }
+    unsafe { libc::dl_iterate_phdr(Some(next::<F>), (&raw mut visit).cast()) };
 }

@@ -234,7 +234,7 @@ extern "C" fn create_layer(
         // The other threads' variables are in L1 with their stacks. Half the region is spare.
         let has_room =
             || LOADER.with(|loader| loader.l1_data.room()) >= bytes as u64 + kerf_machine::MOST_L1_BYTES;
-        let in_l1 = is(layout::L1_SECTION) || is(crate::threads::rewrite::LOCALS_SECTION) && has_room();
+        let in_l1 = is(layout::L1_SECTION) || is(layout::THREAD_LOCALS_SECTION) && has_room();
         let region: fn(&mut Loader) -> &mut Region = match (read_only, in_l1) {
             (0, false) => |loader| &mut loader.data,
             (0, true) => |loader| &mut loader.l1_data,

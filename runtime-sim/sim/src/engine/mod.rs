@@ -11,12 +11,13 @@ mod callback;
 mod child;
 pub mod cores;
 mod entropy;
-mod fault;
+mod fatal;
 mod filter;
 mod firmware;
 pub mod heap;
 mod libraries;
 mod link;
+mod mappings;
 mod memory;
 mod process;
 mod processors;
@@ -45,7 +46,7 @@ use kerf_machine::Machine;
 pub use libraries::is_built_in;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
 pub use shared::{Cause, Loaded, Stop, Stuck, Timing};
 use shared::{Message, Shared};
 pub use stepper::SEES_LIBRARIES;
@@ -87,7 +88,7 @@ impl Image {
 
 /// One word of what [`START`] is given.
 #[derive(Clone, Copy, Debug)]
-pub enum Word {
+pub enum StartWord {
     Bits(u64),
     /// The address of the string `argv[n]`.
     Argument(usize),
@@ -127,7 +128,7 @@ pub fn execute(
     machine: &Machine,
     plan: &Plan,
     launch: &Launch,
-    words: &[Word],
+    words: &[StartWord],
     observer: Option<&mut dyn Observer>,
     cycles_so_far: impl Fn(&[u64], &Timing) -> u64,
 ) -> Result<Remains, Error> {
@@ -137,8 +138,7 @@ pub fn execute(
     let timing = Timing::new(machine.cores as usize, sites.map_or(0, |sites| sites.owners.len()))?;
     let view = launch.private_files.as_deref().map(PrivateFiles::new).transpose()?;
     let parent = std::process::id();
-    let pid = checked(unsafe { libc::fork() })?;
-    if pid == 0 {
+    let Some(pid) = Pid::from_raw(checked(unsafe { libc::fork() })?) else {
         child::run(
             child::Job {
                 image,
@@ -154,11 +154,11 @@ pub fn execute(
             },
             view,
             observer,
-        );
-    }
-    let server = view.map(|view| view.serve(pid)).transpose();
+        )
+    };
+    let server = view.map(|view| view.serve(pid.as_raw_pid())).transpose();
     if server.is_err() {
-        unsafe { libc::kill(pid, libc::SIGKILL) };
+        kill_process(pid, Signal::KILL).map_err(io::Error::from)?;
     }
     let watched =
         launch.progress.as_ref().map(|show| watch(pid, || show(cycles_so_far(&shared.slots(), &timing))));
@@ -196,8 +196,8 @@ pub fn execute(
 }
 
 /// Calls `tick` now and then, until the child has ended.
-fn watch(pid: libc::pid_t, tick: impl Fn()) -> io::Result<()> {
-    let child = pidfd_open(Pid::from_raw(pid).expect("it is a child's"), PidfdFlags::empty())?;
+fn watch(child: Pid, tick: impl Fn()) -> io::Result<()> {
+    let child = pidfd_open(child, PidfdFlags::empty())?;
     let mut pause = Timespec { tv_sec: 1, tv_nsec: 0 };
     while retry_on_intr(|| poll(&mut [PollFd::new(&child, PollFlags::IN)], Some(&pause)))? == 0 {
         tick();
@@ -206,14 +206,9 @@ fn watch(pid: libc::pid_t, tick: impl Fn()) -> io::Result<()> {
     Ok(())
 }
 
-fn wait(pid: libc::pid_t) -> io::Result<ExitStatus> {
-    let mut status = 0;
-    loop {
-        match checked(unsafe { libc::waitpid(pid, &mut status, 0) }) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result.map(|_| ExitStatus::from_raw(status)),
-        }
-    }
+fn wait(child: Pid) -> io::Result<ExitStatus> {
+    let (_, status) = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()))?.expect("the call waits");
+    Ok(ExitStatus::from_raw(status.as_raw()))
 }
 
 /// The result of a C function that returns -1 and sets `errno` when it fails.
@@ -223,6 +218,17 @@ fn checked(result: i32) -> io::Result<i32> {
 
 pub fn errno_address() -> u64 {
     (unsafe { libc::__errno_location() }) as u64
+}
+
+fn errno() -> i32 {
+    unsafe { *libc::__errno_location() }
+}
+
+/// Keeps from the program what `action` does to `errno`.
+fn keeping_errno<R>(action: impl FnOnce() -> R) -> R {
+    let (before, result) = (errno(), action());
+    set_errno(before);
+    result
 }
 
 fn set_errno(code: i32) {
@@ -257,8 +263,13 @@ impl<T> ChildState<T> {
     }
 
     /// `action` must not reach this same state again.
+    pub fn if_set<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        unsafe { &mut *self.0.get() }.as_mut().map(action)
+    }
+
+    /// The same, for state that must be there.
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        action(unsafe { &mut *self.0.get() }.as_mut().expect("set before the program starts"))
+        self.if_set(action).expect("set before the program starts")
     }
 }
 
@@ -272,13 +283,3 @@ macro_rules! stand_ins {
     };
 }
 pub(crate) use stand_ins;
-
-/// A C string that the program passes to a stand-in.
-#[repr(transparent)]
-pub struct Text(*const std::ffi::c_char);
-
-impl std::fmt::Display for Text {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(&unsafe { std::ffi::CStr::from_ptr(self.0) }.to_string_lossy())
-    }
-}

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr::null_mut;
 
-use super::{child, entropy, heap, processors, redirect, set_errno, stand_ins, time};
+use super::{as_errno, child, mappings, program, redirect, stand_ins};
 use crate::threads::{self, ThreadId};
 
 /// Above the largest id that Linux gives out, so no real process has it.
@@ -50,6 +50,7 @@ pub fn stand_in(name: &str) -> Option<u64> {
         "gettid" => thread_id,
         "getppid" => parent_pid,
         "kill" => kill,
+        "killpg" => kill_group,
         "syscall" => syscall,
         "dlopen" => redirect::open_library,
         "_exit" | "_Exit" => child::exit_now,
@@ -74,7 +75,7 @@ extern "C" fn pid() -> c_int {
 }
 
 extern "C" fn thread_id() -> c_int {
-    PID + if threads::are_simulated() { threads::current() as c_int } else { 0 }
+    PID + threads::current() as c_int
 }
 
 /// 0 means the running one.
@@ -89,44 +90,49 @@ extern "C" fn parent_pid() -> c_int {
 
 /// The program is alone in its world: it cannot signal kerf, or anything else.
 extern "C" fn kill(target: c_int, signal: c_int) -> c_int {
-    if [PID, 0, -PID].contains(&target) {
-        return unsafe { libc::raise(signal) };
-    }
-    set_errno(libc::ESRCH);
-    -1
+    if [PID, 0, -PID].contains(&target) { unsafe { libc::raise(signal) } } else { as_errno(libc::ESRCH) }
+}
+
+extern "C" fn kill_group(group: c_int, signal: c_int) -> c_int {
+    if group < 0 { as_errno(libc::EINVAL) } else { kill(-group, signal) }
 }
 
 /// The host passes variadic integers as it does fixed ones.
-extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
-    match number {
-        libc::SYS_getpid => PID.into(),
-        libc::SYS_gettid => thread_id().into(),
-        libc::SYS_futex if threads::are_simulated() => {
-            super::threads::futex(unsafe { &*(a as *const _) }, b as c_int, c as u32, d, e as u64, f as u32)
+extern "C-unwind" fn syscall(number: c_long, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) -> c_long {
+    let name = syscalls::Sysno::new(number as usize).map_or("", |call| call.name());
+    // Most calls take what the function of the same name does.
+    let call_function = || {
+        type Function = extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> c_long;
+        let address = redirect::replacement(name).expect("it has a stand-in");
+        (unsafe { std::mem::transmute::<u64, Function>(address) })(a, b, c, d, e, f)
+    };
+    match name {
+        "futex" if threads::are_simulated() => {
+            super::threads::futex(unsafe { &*(a as *const _) }, b as c_int, c as u32, d as usize, e, f as u32)
         }
-        libc::SYS_sched_yield => processors::give_way().into(),
-        libc::SYS_sched_getaffinity => match processors::get_affinity(a as c_int, b, c as u64) {
-            0 => b as c_long,
-            failed => failed.into(),
-        },
-        libc::SYS_sched_setaffinity => processors::set_affinity(a as c_int, b, c as u64).into(),
-        libc::SYS_getrandom => entropy::getrandom(a as *mut u8, b) as c_long,
-        libc::SYS_clock_gettime => {
-            time::clock_gettime(a as _, unsafe { (b as *mut libc::timespec).as_mut() }).into()
+        "getrandom" | "mmap" | "mremap" | "time" | "times" => call_function(),
+        "getpid" | "getppid" | "gettid" | "kill" | "munmap" | "open" | "openat" => {
+            (call_function() as c_int).into()
         }
-        libc::SYS_mmap => heap::mmap(a as u64, b, c as c_int, d as c_int, e as c_int, f as i64) as c_long,
-        libc::SYS_munmap => heap::munmap(a as u64, b).into(),
-        libc::SYS_brk => {
-            heap::brk(a as u64);
-            heap::sbrk(0)
-        }
-        _ => {
-            let name = syscalls::Sysno::new(number as usize).map(|call| call.name());
-            match refused().find(|&(refused, _)| Some(refused) == name) {
-                Some((name, _)) => redirect::refuse(name),
-                None => unsafe { libc::syscall(number, a, b, c, d, e, f) },
+        "clock_gettime" | "gettimeofday" | "getrusage" | "nanosleep" => (call_function() as c_int).into(),
+        "sched_setaffinity" | "sched_yield" => (call_function() as c_int).into(),
+        "sched_getaffinity" => {
+            if call_function() as c_int == 0 {
+                b as c_long
+            } else {
+                -1
             }
         }
+        "brk" => {
+            mappings::brk(a);
+            mappings::sbrk(0)
+        }
+        "exit" if threads::have_started() => {
+            program::refuse("cannot simulate the `exit` system call among threads")
+        }
+        "exit" | "exit_group" => child::exit_now(a as c_int),
+        _ if refused().any(|(refused, _)| refused == name) => redirect::refuse(name),
+        _ => unsafe { libc::syscall(number, a, b, c, d, e, f) },
     }
 }
 
@@ -138,7 +144,7 @@ extern "C" fn atexit(handler: *const c_void) -> c_int {
     unsafe { __cxa_atexit(handler, null_mut(), null_mut()) }
 }
 
-extern "C" fn at_quick_exit(handler: *const c_void) -> c_int {
+pub extern "C" fn at_quick_exit(handler: *const c_void) -> c_int {
     unsafe { __cxa_at_quick_exit(handler, null_mut()) }
 }
 

@@ -37,7 +37,7 @@ extern "C" fn current() -> c_int {
     if threads::are_simulated() { cores::current() as c_int } else { 0 }
 }
 
-pub extern "C" fn give_way() -> c_int {
+extern "C" fn give_way() -> c_int {
     if threads::are_simulated() {
         cores::settle();
         threads::offer_turn(true);
@@ -78,10 +78,10 @@ fn for_thread(id: c_int, action: impl FnOnce(ThreadId) -> c_int) -> c_int {
     as_errno(process::thread_with_id(id).map_or(libc::ESRCH, action))
 }
 
-pub extern "C" fn get_affinity(id: c_int, bytes: usize, set: u64) -> c_int {
+extern "C" fn get_affinity(id: c_int, bytes: usize, set: u64) -> c_int {
     for_thread(id, |thread| describe_affinity(thread, bytes, set))
 }
 
-pub extern "C" fn set_affinity(id: c_int, bytes: usize, set: u64) -> c_int {
+extern "C" fn set_affinity(id: c_int, bytes: usize, set: u64) -> c_int {
     for_thread(id, |thread| restrict(thread, bytes, set))
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 pub use super::link::section;
 use super::memory::Region;
-use super::{Cause, ChildState, fault, heap};
+use super::{Cause, ChildState, fatal, heap};
 use crate::layout;
 
 pub fn read<T: Copy>(address: u64) -> T {
@@ -34,12 +34,12 @@ pub fn text(address: u64) -> String {
 
 /// Ends the run for a mistake of the program's.
 pub fn crash(message: &'static str) -> ! {
-    fault::stop(Cause::Mistake(message))
+    fatal::stop(Cause::Mistake(message))
 }
 
 /// Ends the run at something that cannot be simulated.
 pub fn refuse(message: &'static str) -> ! {
-    fault::stop(Cause::Refused(message))
+    fatal::stop(Cause::Refused(message))
 }
 
 /// Memory in L1 that the runtime lends the program. It counts towards the memory limit.
@@ -70,7 +70,7 @@ impl Block {
             heap::claim(bytes as usize);
             ARENA
                 .with(|arena| arena.region.take(bytes, alignment))
-                .unwrap_or_else(|_| fault::stop(Cause::MaxMemory))
+                .unwrap_or_else(|_| fatal::stop(Cause::MaxMemory))
         });
         Self { address, shape }
     }

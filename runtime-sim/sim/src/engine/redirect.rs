@@ -8,10 +8,11 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 
-use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
+use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym, dl_phdr_info};
 use object::elf;
 
-use super::{Cause, ChildState, fault, memory, symbols};
+use super::libraries::each_loaded;
+use super::{Cause, ChildState, fatal, memory, symbols};
 
 #[cfg(target_arch = "x86_64")]
 const ADDRESS_ENTRIES: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT];
@@ -25,10 +26,14 @@ pub fn start(first_refusal: usize) -> io::Result<()> {
     redirect_all()
 }
 
+pub fn replacement(name: &str) -> Option<u64> {
+    symbols::replacement(name, FIRST_REFUSAL.with(|first| *first))
+}
+
 /// Ends the run as a call of the refused function `name` does.
 pub fn refuse(name: &str) -> ! {
-    let address = symbols::replacement(name, FIRST_REFUSAL.with(|first| *first)).expect("it is refused");
-    fault::stop(Cause::Signal { number: libc::SIGSEGV, address })
+    let address = replacement(name).expect("it is refused");
+    fatal::stop(Cause::Signal { number: libc::SIGSEGV, address })
 }
 
 /// `dlopen`, for a program that loads libraries of its own.
@@ -38,13 +43,16 @@ pub extern "C" fn open_library(path: *const c_char, flags: c_int) -> *mut c_void
 }
 
 fn redirect_all() -> io::Result<()> {
-    unsafe extern "C" fn visit(library: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        unsafe { redirect(&*library) }.map_or(-1, |()| 0)
-    }
-    super::checked(unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) }).map(drop)
+    let mut result = Ok(());
+    each_loaded(|library, headers| {
+        if result.is_ok() {
+            result = unsafe { redirect(library, headers) };
+        }
+    });
+    result
 }
 
-unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
+unsafe fn redirect(library: &dl_phdr_info, headers: &[Elf64_Phdr]) -> io::Result<()> {
     // kerf itself and the kernel's vDSO have no path.
     let path = unsafe { CStr::from_ptr(library.dlpi_name) }.to_string_lossy();
     if !path.contains('/') {
@@ -52,7 +60,6 @@ unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
     }
     // The unwinder also works for the engine, and runs none of the program's code under its lock.
     let is_kept = |name: &str| path.contains("/libgcc_s.") && name.contains("pthread_");
-    let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
     let Some(dynamic) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) else {
         return Ok(());
     };
@@ -62,7 +69,6 @@ unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
         entries.iter().find(|entry| entry[0] == tag.0 as u64).map_or(0, |entry| entry[1])
     };
 
-    let first_refusal = FIRST_REFUSAL.with(|first| *first);
     let (names, symbols) = (value(elf::DT_STRTAB), value(elf::DT_SYMTAB) as *const Elf64_Sym);
     // The relocations that name no symbol come first, and LLVM has hundreds of thousands.
     let tables =
@@ -76,7 +82,7 @@ unsafe fn redirect(library: &dl_phdr_info) -> io::Result<()> {
             let symbol = unsafe { &*symbols.add((relocation.r_info >> 32) as usize) };
             let name = unsafe { CStr::from_ptr((names + u64::from(symbol.st_name)) as *const c_char) };
             let name = name.to_string_lossy();
-            if let Some(address) = symbols::replacement(&name, first_refusal).filter(|_| !is_kept(&name)) {
+            if let Some(address) = replacement(&name).filter(|_| !is_kept(&name)) {
                 let entry = library.dlpi_addr + relocation.r_offset;
                 memory::protect(entry..entry + 8, libc::PROT_READ | libc::PROT_WRITE)?;
                 unsafe { *(entry as *mut u64) = address };

@@ -6,7 +6,7 @@
 use std::arch::naked_asm;
 use std::ops::Range;
 
-use super::fault::{self, FATAL};
+use super::fatal::{self, FATAL};
 use super::{Cause, memory, program, stand_ins};
 use crate::faults::injector;
 
@@ -94,7 +94,7 @@ impl Snapshot {
     /// Ends the run, and places the failure where the snapshot was taken.
     pub fn give_up(&mut self, cause: Cause) -> ! {
         let returns_to = program::read::<u64>(self.jump().from + RETURN_ADDRESS);
-        fault::stop_at(cause, returns_to - 1)
+        fatal::stop_at(cause, returns_to - 1)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The functions that instrumented code calls.
 
-use super::{ChildState, stand_ins, stepper, time};
+use super::{ChildState, keeping_errno, stand_ins, stepper, time};
 use crate::Observer;
 use crate::threads::spin;
 
@@ -71,9 +71,7 @@ pub fn set_observer(observer: Option<&mut dyn Observer>) {
 pub fn observe(tell: impl FnOnce(&mut dyn Observer)) {
     OBSERVER.with(|observer| {
         if let Some(observer) = observer {
-            let errno = unsafe { *libc::__errno_location() };
-            tell(*observer);
-            super::set_errno(errno);
+            keeping_errno(|| tell(*observer));
         }
     });
 }

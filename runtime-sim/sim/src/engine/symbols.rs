@@ -5,7 +5,9 @@ use std::ffi::CStr;
 use object::{Object, ObjectSection};
 
 use super::libraries::Libraries;
-use super::{Image, entropy, fault, heap, link, process, processors, support, temporary, threads, time};
+use super::{
+    Image, entropy, fatal, heap, link, mappings, process, processors, support, temporary, threads, time,
+};
 use crate::layout::refused_address;
 use crate::openmp;
 
@@ -24,12 +26,13 @@ pub fn replacement(name: &str, first_refusal: usize) -> Option<u64> {
     }
     let stand_ins = [
         heap::stand_in,
+        mappings::stand_in,
         time::stand_in,
         entropy::stand_in,
         temporary::stand_in,
         process::stand_in,
         processors::stand_in,
-        fault::stand_in,
+        fatal::stand_in,
     ];
     stand_ins.iter().find_map(|stand_in| stand_in(name)).or_else(|| {
         let position = process::refused().position(|(refused, _)| refused == name)?;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 
-use super::{entropy, set_errno, stand_ins};
+use super::{entropy, errno, set_errno, stand_ins};
 
 const PLACEHOLDER: &[u8] = b"XXXXXX";
 const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
@@ -39,14 +39,10 @@ fn with_free_name(template: *mut c_char, suffix: c_int, attempt: impl Fn() -> c_
         entropy::getrandom(letters.as_mut_ptr(), letters.len());
         letters.iter_mut().for_each(|byte| *byte = LETTERS[usize::from(*byte) % LETTERS.len()]);
         let result = attempt();
-        if result != -1 || last_errno() != libc::EEXIST {
+        if result != -1 || errno() != libc::EEXIST {
             return result;
         }
     }
-}
-
-fn last_errno() -> c_int {
-    std::io::Error::last_os_error().raw_os_error().unwrap_or_default()
 }
 
 extern "C" fn mkostemps(template: *mut c_char, suffix: c_int, flags: c_int) -> c_int {
@@ -77,7 +73,7 @@ fn choose_name(template: *mut c_char) -> bool {
         if unsafe { libc::faccessat(libc::AT_FDCWD, template, libc::F_OK, libc::AT_SYMLINK_NOFOLLOW) } == 0 {
             set_errno(libc::EEXIST);
         }
-        if last_errno() == libc::ENOENT { 0 } else { -1 }
+        if errno() == libc::ENOENT { 0 } else { -1 }
     };
     with_free_name(template, 0, is_free) == 0
 }

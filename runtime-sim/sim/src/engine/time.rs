@@ -1,11 +1,11 @@
 //! Simulated time: the cycles so far at the machine's frequency, plus what the program has slept.
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint};
 
 use kerf_machine::Machine;
 use libc::{clockid_t, timespec, timeval};
 
-use super::{Cause, ChildState, Image, cores, fault, stand_ins};
+use super::{Cause, ChildState, Image, as_errno, cores, fatal, stand_ins};
 use crate::layout::Slot;
 use crate::threads;
 
@@ -38,9 +38,11 @@ pub fn stand_in(name: &str) -> Option<u64> {
 
 /// Whether a program that calls the standard libraries' function `name` can learn the time from it.
 pub fn may_read_clock(name: &str) -> bool {
+    const FAMILIES: [&str; 5] =
+        ["_ZNSt6chrono", "omp_get_wtime", "_FortranACpuTime", "_FortranASystemClock", "_FortranADateAndTime"];
     reader(name).is_some()
-        || ["syscall", "dlopen", "omp_get_wtime", super::CYCLES].contains(&name)
-        || name.starts_with("_ZNSt6chrono")
+        || ["syscall", "dlopen", super::CYCLES].contains(&name)
+        || FAMILIES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 struct Clock {
@@ -72,7 +74,7 @@ pub fn check_limits(cycles: u64) {
         watch_alarm();
     }
     if cycles > limit {
-        fault::stop(Cause::MaxCycles);
+        fatal::stop(Cause::MaxCycles);
     }
 }
 
@@ -124,7 +126,7 @@ pub fn with_deadline(
     wait: impl FnOnce(Option<u64>) -> c_int,
 ) -> c_int {
     match limit {
-        Some(limit) if !(0..NANOS).contains(&limit.tv_nsec) => libc::EINVAL,
+        Some(limit) if !is_valid(limit) => libc::EINVAL,
         _ => wait(limit.map(|limit| cycle_after(nanos_in(limit).saturating_sub(now(clock))))),
     }
 }
@@ -152,7 +154,7 @@ extern "C" fn alarm(seconds: c_uint) -> c_uint {
 fn watch_alarm() {
     let left = CLOCK.with(|clock| clock.alarm).map(|due| due - now(libc::CLOCK_MONOTONIC));
     if left.is_some_and(|nanos| nanos <= 0) {
-        fault::stop(Cause::Alarm);
+        fatal::stop(Cause::Alarm);
     }
     let budget = unsafe { &mut *(Slot::BUDGET.address() as *mut i64) };
     CLOCK.with(|clock| {
@@ -165,6 +167,10 @@ fn watch_alarm() {
 /// Whether a spent budget means the alarm, rather than the limit on cycles.
 pub fn alarm_comes_first() -> bool {
     CLOCK.with(|clock| clock.withheld > 0)
+}
+
+fn is_valid(time: &timespec) -> bool {
+    (0..NANOS).contains(&time.tv_nsec)
 }
 
 pub fn nanos_in(time: &timespec) -> i64 {
@@ -191,7 +197,7 @@ extern "C" fn clock() -> i64 {
     now(libc::CLOCK_PROCESS_CPUTIME_ID) / 1000
 }
 
-pub extern "C" fn clock_gettime(id: clockid_t, result: Option<&mut timespec>) -> c_int {
+extern "C" fn clock_gettime(id: clockid_t, result: Option<&mut timespec>) -> c_int {
     let nanos = now(id);
     fill(result, timespec { tv_sec: nanos / NANOS, tv_nsec: nanos % NANOS });
     0
@@ -232,12 +238,15 @@ extern "C-unwind" fn usleep(micros: c_uint) -> c_int {
     0
 }
 
-extern "C-unwind" fn nanosleep(span: &timespec, _: *mut c_void) -> c_int {
-    pass(nanos_in(span));
-    0
+extern "C-unwind" fn nanosleep(span: &timespec) -> c_int {
+    as_errno(clock_nanosleep(libc::CLOCK_MONOTONIC, 0, span))
 }
 
-extern "C-unwind" fn clock_nanosleep(id: clockid_t, flags: c_int, time: &timespec, _: *mut c_void) -> c_int {
+extern "C-unwind" fn clock_nanosleep(id: clockid_t, flags: c_int, time: &timespec) -> c_int {
+    if time.tv_sec < 0 || !is_valid(time) {
+        return libc::EINVAL;
+    }
+
     pass(nanos_in(time).saturating_sub(if flags & libc::TIMER_ABSTIME == 0 { 0 } else { now(id) }));
     0
 }

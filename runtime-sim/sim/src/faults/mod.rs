@@ -14,6 +14,7 @@ mod inputs;
 mod journal;
 mod lanes;
 mod outages;
+mod passage;
 mod plan;
 mod region;
 
@@ -21,7 +22,8 @@ use kerf_machine::FaultKind;
 use serde::Serialize;
 
 pub use inputs::Loss;
-pub use plan::{FaultPlan, MOST_VICTIMS, Passage, counts_log, written};
+pub use passage::{Length, Passage, counts_log, written};
+pub use plan::{FaultPlan, MOST_VICTIMS};
 
 /// The code in which faults strike. To them, all other code is a library's.
 pub const EXPOSED_SECTION: &str = "kerf_exposed";

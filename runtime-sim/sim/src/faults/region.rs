@@ -9,7 +9,7 @@ use crate::cluster::SiteId;
 use crate::engine::program::{copy, read, write};
 use crate::engine::rewind::Snapshot;
 use crate::layout::Slot;
-use crate::policy::Sample;
+use crate::threads::Sample;
 
 /// The simulator's own words that describe a thread's stack.
 const SLOTS: [Slot; 3] = [Slot::LOCALS, Slot::STACK_IN_USE, Slot::STACK_WRITTEN];

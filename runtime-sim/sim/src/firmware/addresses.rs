@@ -6,9 +6,8 @@ use kerf_ir::llvm::{Opcode, Value};
 use kerf_ir::{CastOp, InstId, Op, Predicate};
 
 use super::{Narrowing, Outcome};
-use crate::layout::{CONSTANTS, DEVICES, NARROW_HEAP, STACK};
+use crate::layout::{CONSTANTS, DEVICES, NARROW_HEAP, NULL_PAGE, STACK};
 
-const NULL_PAGE: u64 = 4096;
 const LOW_HALF: u64 = u32::MAX as u64;
 
 /// A number in the source names a device or the null page, wherever the simulator has put the program.

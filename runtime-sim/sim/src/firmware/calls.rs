@@ -5,7 +5,7 @@ use kerf_ir::{ConstantKind, FuncId, InstId, Operand};
 
 use super::{Narrowing, Outcome};
 use crate::engine::{NARROW_FORMAT, ROUTE};
-use crate::instrument::declare;
+use crate::instrument::{call_named, declare};
 
 /// Where a caller leaves the address of its variable arguments.
 const ARGUMENTS: &str = "kerf.arguments";
@@ -13,9 +13,15 @@ const ARGUMENTS: &str = "kerf.arguments";
 /// The library functions that take or return pointers, and follow them only to bytes and numbers of one size
 /// on every target.
 const PORTABLE: &str = "
-    aligned_alloc atof atoi atol bcmp bzero calloc free frexp frexpf malloc memchr memcmp memcpy memmove memset
-    modf modff puts realloc strcasecmp strcat strchr strcmp strcpy strcspn strdup strlen strncasecmp strncat
-    strncmp strncpy strnlen strpbrk strrchr strspn strstr";
+    aligned_alloc atof atoi atol bcmp bzero calloc free frexp frexpf frexpl malloc memchr memcmp memcpy memmove
+    memset modf modff modfl puts realloc strcasecmp strcat strchr strcmp strcpy strcspn strdup strlen strncasecmp
+    strncat strncmp strncpy strnlen strpbrk strrchr strspn strstr";
+
+/// The functions of libm that have a twin for `long double`, whose name ends in `l`.
+const MATHEMATICS: &str = "
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs fdim
+    floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround
+    modf nearbyint nextafter pow remainder rint round scalbln scalbn sin sinh sqrt tan tanh tgamma trunc";
 
 /// The position of the format of each function that prints by one.
 fn format_position(name: &str) -> Option<usize> {
@@ -45,6 +51,19 @@ impl<'c> Narrowing<'_, 'c> {
                 .for_each(|name| handle.remove_attribute(Position::Function, name));
             self.copy_bytes(handle, function.params.iter().map(|param| self.program[param].attributes.byval));
         }
+        // Arm's `long double` is a `double`, which the host's function for one would misread.
+        let is_mathematics = |stem: &&str| MATHEMATICS.split_whitespace().any(|known| known == *stem);
+        if let Some(twin) = function.name.strip_suffix('l').filter(is_mathematics)
+            && !function.has_body()
+            && !self.has_quads()
+        {
+            handle.replace_uses_with(declare(self.module, twin, handle.symbol_type()));
+        }
+    }
+
+    /// Whether a `long double` has 128 bits.
+    fn has_quads(&self) -> bool {
+        self.program.triple.starts_with("riscv")
     }
 
     fn copy_bytes(&self, owner: Value<'c>, sizes: impl Iterator<Item = Option<u64>>) {
@@ -191,9 +210,8 @@ impl<'c> Narrowing<'_, 'c> {
         };
         let mut arguments: Vec<_> = operands[..inst.arguments().len()].iter().map(widened).collect();
         if let Some(position) = format {
-            let pointer = arguments[position].ty();
-            let rewrite = declare(self.module, NARROW_FORMAT, pointer.function(&[pointer]));
-            arguments[position] = builder.call(rewrite, &[arguments[position]]);
+            let given = [arguments[position], self.word.int(self.has_quads().into())];
+            arguments[position] = call_named(self.module, builder, NARROW_FORMAT, given[0].ty(), &given);
         }
         let signature = match format {
             Some(_) => handle.ty().variadic_function(),

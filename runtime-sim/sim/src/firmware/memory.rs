@@ -5,7 +5,7 @@ use kerf_ir::{InstId, Op, Predicate, TypeKind};
 
 use super::{Narrowing, Outcome};
 use crate::engine::{DEVICE_READ, DEVICE_WRITTEN};
-use crate::instrument::declare;
+use crate::instrument::call_named;
 
 impl<'c> Narrowing<'_, 'c> {
     pub(super) fn access(&self, id: InstId) -> Outcome {
@@ -18,11 +18,8 @@ impl<'c> Narrowing<'_, 'c> {
             _ => (operands[0], program.type_of(inst.operands[1])),
         };
         let tell = |name| {
-            let signature = self.module.context().void_type().function(&[pointer.ty(), self.word]);
-            builder.call(
-                declare(self.module, name, signature),
-                &[pointer, self.word.int(ty.bytes.unwrap_or(0))],
-            );
+            let arguments = [pointer, self.word.int(ty.bytes.unwrap_or(0))];
+            call_named(self.module, builder, name, self.module.context().void_type(), &arguments);
         };
         if inst.flags.volatile && !matches!(inst.op, Op::Load(_)) {
             builder.position_before(handle.next().expect("an access ends no block"));

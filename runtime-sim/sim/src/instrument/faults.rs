@@ -6,7 +6,7 @@ use kerf_ir::{BinaryOp, FuncId, InstId, Op, Predicate, TypeKind};
 use super::{Editor, return_slot};
 use crate::cluster::Stretch;
 use crate::engine::rewind::{BEGIN, END, LOG, VERIFY, WRITE};
-use crate::faults::{EXPOSED_SECTION, FaultPlan, Passage, counts_log, written};
+use crate::faults::{EXPOSED_SECTION, FaultPlan, Length, Passage, counts_log, written};
 use crate::layout::Slot;
 use crate::plan::FunctionPlan;
 
@@ -68,11 +68,13 @@ impl<'a, 'c> Editor<'a, 'c> {
         if matches!(faults.passages[inst], Passage::Guarded | Passage::Irrevocable) {
             self.before(inst);
             self.call_engine(VERIFY, &[]);
-        } else if let Some((pointer, bytes)) = written(program, inst) {
+        } else if let Some((pointer, length)) = written(program, inst) {
             self.before(inst);
             let operands = handle.operands();
-            let bytes = bytes
-                .map_or_else(|at| self.builder.resize(operands[at], self.word), |bytes| self.word.int(bytes));
+            let bytes = match length {
+                Length::Fixed(bytes) => self.word.int(bytes),
+                Length::Operand(at) => self.builder.resize(operands[at], self.word),
+            };
             self.tell_write(operands[pointer], bytes, counts_log(program, inst));
             if faults.logging.contains(&inst) {
                 self.call_engine(LOG, &[operands[pointer]]);

@@ -4,14 +4,14 @@ use kerf_ir::llvm::{Linkage, Opcode, Position, Value};
 use kerf_ir::{FuncId, Predicate};
 use kerf_machine::Size;
 
-use super::{Editor, declare};
+use super::{Editor, call_named};
 use crate::engine::{MATCH_LENGTH, SEARCHED_LENGTH, STRING_LENGTH};
 use crate::plan::{Charge, ChargeKind, FunctionPlan};
 
 fn size_of(charge: &Charge) -> Option<Size> {
     match charge.kind {
         ChargeKind::Library { size, .. } => size,
-        ChargeKind::Cut => None,
+        ChargeKind::Cut | ChargeKind::Code => None,
     }
 }
 
@@ -69,8 +69,7 @@ impl<'c> Editor<'_, 'c> {
     }
 
     fn measure(&self, name: &str, arguments: &[Value<'c>]) -> Value<'c> {
-        let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-        self.builder.call(declare(self.module, name, self.word.function(&types)), arguments)
+        call_named(self.module, &self.builder, name, self.word, arguments)
     }
 
     fn size_after_call(

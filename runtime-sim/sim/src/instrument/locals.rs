@@ -6,8 +6,9 @@
 use kerf_ir::llvm::{Opcode, Value};
 use kerf_ir::{FuncId, InstId, Op};
 
-use super::Editor;
+use super::{Editor, stack_pointer};
 use crate::layout::Slot;
+use crate::queries::returns_twice;
 
 /// That of [`Slot::LOCALS`].
 const ALIGNMENT: u64 = 16;
@@ -65,8 +66,7 @@ impl<'c> Editor<'_, 'c> {
                 call.replace_uses_with(self.pointer(self.load(Slot::LOCALS)));
             } else if name.starts_with("llvm.stackrestore") {
                 set_end(builder.cast(Opcode::LLVMPtrToInt, call.operands()[0], self.word));
-                let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
-                call.set_operand(0, builder.call(save, &[]));
+                call.set_operand(0, stack_pointer(self.module, builder));
             } else if call.is_lifetime_marker() {
                 call.set_operand(0, call.operands()[0].ty().poison());
             }
@@ -82,7 +82,7 @@ impl<'c> Editor<'_, 'c> {
                     self.before(program[program[inst].block].insts.iter().find(jumps).unwrap_or(inst));
                     self.store(Slot::LOCALS, callers);
                 }
-                _ if self.returns_twice(inst) => {
+                _ if returns_twice(program, inst) && inst != program.terminator(program[inst].block) => {
                     self.before(inst);
                     let end = self.load(Slot::LOCALS);
                     self.after(inst);
@@ -91,14 +91,6 @@ impl<'c> Editor<'_, 'c> {
                 _ => {}
             }
         }
-    }
-
-    fn returns_twice(&self, inst: InstId) -> bool {
-        let program = self.program;
-        let is_builtin =
-            program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("eh.sjlj.setjmp"));
-        (is_builtin || program[inst].call().is_some_and(|call| call.attributes.returns_twice))
-            && inst != program.terminator(program[inst].block)
     }
 
     /// Puts a local just below `end`, and returns its address.

@@ -1,5 +1,5 @@
-//! Adds to the IR what a [`Plan`] asks for. The added code touches only slots, which the program cannot
-//! name, so it changes nothing that the program computes.
+//! Adds to the IR what a [`Plan`] asks for. Counting touches only slots and records, which the program cannot
+//! name, so it changes nothing that the program computes. Nothing that is added costs cycles.
 
 mod clock;
 mod edges;
@@ -8,6 +8,7 @@ mod library;
 mod locals;
 mod records;
 mod stack;
+mod threads;
 mod watch;
 
 use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, Type, Value};
@@ -50,14 +51,16 @@ pub fn instrument<'c>(
     if watches_libraries {
         editor.watch_libraries();
     }
-}
-
-/// The last edit of a run with faults.
-pub fn move_locals<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, plan: &Plan) {
+    if plan.is_threaded() {
+        editor.support_threads();
+    }
     if let Some(faults) = &plan.faults {
-        let editor = Editor::new(module, program, handles, plan, false);
         program.bodies().filter(|&id| faults.exposed[id]).for_each(|id| editor.move_locals(id));
     }
+}
+
+pub fn stack_pointer<'c>(module: &Module<'c>, builder: &Builder<'c>) -> Value<'c> {
+    builder.call(module.intrinsic("llvm.stacksave", &[module.context().pointer_type()]), &[])
 }
 
 /// The address of the running function's return address, which tells its activations apart.
@@ -68,6 +71,18 @@ pub fn return_slot<'c>(module: &Module<'c>, builder: &Builder<'c>) -> Value<'c> 
 /// The function `name`, declared on first use.
 pub fn declare<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
     module.function(name).unwrap_or_else(|| module.add_function(name, ty))
+}
+
+/// Calls the engine's function `name`, whose parameters have the types of `arguments`.
+pub fn call_named<'c>(
+    module: &Module<'c>,
+    builder: &Builder<'c>,
+    name: &str,
+    result: Type<'c>,
+    arguments: &[Value<'c>],
+) -> Value<'c> {
+    let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+    builder.call(declare(module, name, result.function(&types)), arguments)
 }
 
 struct Editor<'a, 'c> {
@@ -161,6 +176,10 @@ impl<'a, 'c> Editor<'a, 'c> {
 
     fn add(&self, slot: Slot, amount: Value<'c>) {
         self.add_at(self.word.int(slot.address()), amount);
+    }
+
+    fn call_engine(&self, name: &str, arguments: &[Value<'c>]) {
+        call_named(self.module, &self.builder, name, self.module.context().void_type(), arguments);
     }
 
     fn count_sites(&self, function: &FunctionPlan) {

@@ -9,7 +9,7 @@ use kerf_ir::llvm::{Block, Opcode, Value};
 use kerf_ir::{BlockId, Predicate};
 use kerf_machine::RegionMark;
 
-use super::{Editor, declare};
+use super::Editor;
 use crate::cluster::{Next, SiteId, Sites, Stretch, is_bare_return};
 use crate::engine::cores::{CHECK_LIMITS, CROSS_REGION, POLL, TAKE_TURN};
 use crate::layout::{BATCH_END, Slot};
@@ -118,12 +118,6 @@ impl<'c> Editor<'_, 'c> {
         let end = self.with_constant(Opcode::LLVMAdd, cursor, 8 * (1 + words.len() as u64));
         self.store(Slot::CURSOR, end);
         end
-    }
-
-    pub(super) fn call_engine(&self, name: &str, arguments: &[Value<'c>]) {
-        let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-        let signature = self.module.context().void_type().function(&types);
-        self.builder.call(declare(self.module, name, signature), arguments);
     }
 
     pub(super) fn is_poll_due(&self, cursor: Value<'c>) -> Value<'c> {

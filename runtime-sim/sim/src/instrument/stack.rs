@@ -10,9 +10,10 @@ use kerf_ir::llvm::{Opcode, Value};
 use kerf_ir::{BlockId, InstId, Op, Operand, Predicate};
 use kerf_machine::StackSaving;
 
-use super::Editor;
+use super::{Editor, stack_pointer};
 use crate::layout::{STACK_AREA, Slot};
 use crate::plan::{ChargeKind, FunctionPlan};
+use crate::queries::{is_block_write, returns_twice};
 
 /// What has been written since [`Slot::STACK_WRITTEN`] was last brought up to date.
 #[derive(Default)]
@@ -74,10 +75,8 @@ impl<'c> Editor<'_, 'c> {
         let (program, entry) = (self.program, function.cfg.entry());
         let insts = program[function.id].insts;
         let grows = insts.iter().any(|inst| self.is_variable_alloca(inst, entry));
-        let host_stack = || {
-            let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
-            self.builder.cast(Opcode::LLVMPtrToInt, self.builder.call(save, &[]), self.word)
-        };
+        let host_stack =
+            || self.builder.cast(Opcode::LLVMPtrToInt, stack_pointer(self.module, &self.builder), self.word);
         self.at_start(self.handles.blocks[entry]);
         let callers = self.load(Slot::STACK_IN_USE);
         let top = grows.then(host_stack);
@@ -115,8 +114,7 @@ impl<'c> Editor<'_, 'c> {
         let program = self.program;
         let restores =
             program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stackrestore"));
-        let returns_twice = program[inst].call().is_some_and(|call| call.attributes.returns_twice);
-        (restores || returns_twice) && inst != program.terminator(program[inst].block)
+        (restores || returns_twice(program, inst)) && inst != program.terminator(program[inst].block)
     }
 
     fn words_in(&self, bytes: Value<'c>) -> Value<'c> {
@@ -130,7 +128,7 @@ impl<'c> Editor<'_, 'c> {
         let (pointer, bytes) = match program[inst].op {
             Op::Store(_) => (operands[1], bytes_of(operands[0])),
             Op::AtomicRmw | Op::CmpXchg => (operands[0], bytes_of(operands[1])),
-            Op::Call(_) if self.is_block_write(inst) => {
+            Op::Call(_) if is_block_write(program, inst) => {
                 (operands[0], program.int(operands[2]).map(|bytes| bytes as u64))
             }
             _ => return,
@@ -141,20 +139,13 @@ impl<'c> Editor<'_, 'c> {
             _ if !matches!(base, Operand::Inst(_) | Operand::Param(_)) => {}
             Some(words) if is_local => writes.on_stack += words,
             Some(words) => *writes.through.entry(base).or_default() += words,
-            None if self.is_block_write(inst) => {
+            None if is_block_write(program, inst) => {
                 self.before(inst);
                 let bytes = self.builder.resize(self.handles.insts[inst].operands()[2], self.word);
                 writes.computed.push(self.if_on_stack(base, self.words_in(bytes)));
             }
             None => {}
         }
-    }
-
-    fn is_block_write(&self, inst: InstId) -> bool {
-        let callee = self.program.callee(inst).map(|callee| &self.program[callee]);
-        callee.is_some_and(|callee| {
-            ["memcpy", "memmove", "memset"].iter().any(|name| callee.is_intrinsic(name))
-        })
     }
 
     /// The pointer that `pointer` is an offset from, within the same object.

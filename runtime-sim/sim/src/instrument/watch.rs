@@ -3,17 +3,16 @@
 use kerf_ir::llvm::{Position, Value};
 use kerf_ir::{ConstantKind, InstId, Op};
 
-use super::{Editor, declare, return_slot};
+use super::{Editor, call_named, return_slot};
 use crate::engine::{BEFORE_RETURN, ROUTE};
+use crate::queries::returns_twice;
 
 /// Attribute of a call: the observer has no use for what the library does.
 pub const UNWATCHED: &str = "kerf-unwatched";
 
 impl<'c> Editor<'_, 'c> {
     pub(super) fn watch_libraries(&self) {
-        let (program, context) = (self.program, self.module.context());
-        let before_return = context.void_type().function(&[context.pointer_type()]);
-        let before_return = declare(self.module, BEFORE_RETURN, before_return);
+        let program = self.program;
         for (id, inst) in program.insts.iter() {
             if self.may_call_library(id)
                 && !self.handles.insts[id].has_attribute(Position::Function, UNWATCHED)
@@ -22,14 +21,14 @@ impl<'c> Editor<'_, 'c> {
                 let operands = call.operands();
                 self.before(id);
                 call.set_operand(operands.len() - 1, self.routed(operands[operands.len() - 1]));
-                if inst.call().is_some_and(|call| call.attributes.returns_twice) {
+                if returns_twice(program, id) {
                     call.add_attribute(Position::Function, "returns_twice");
                 }
             }
             let must_tail = |inst: InstId| program[inst].call().is_some_and(|call| call.must_tail);
             if matches!(inst.op, Op::Ret) && !program[inst.block].insts.iter().any(must_tail) {
                 self.before(id);
-                self.builder.call(before_return, &[return_slot(self.module, &self.builder)]);
+                self.call_engine(BEFORE_RETURN, &[return_slot(self.module, &self.builder)]);
             }
         }
     }
@@ -50,6 +49,6 @@ impl<'c> Editor<'_, 'c> {
             return callee;
         }
         let pointer = self.module.context().pointer_type();
-        self.builder.call(declare(self.module, ROUTE, pointer.function(&[pointer])), &[callee])
+        call_named(self.module, &self.builder, ROUTE, pointer, &[callee])
     }
 }

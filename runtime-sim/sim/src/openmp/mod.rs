@@ -25,12 +25,11 @@ mod threadprivate;
 
 use std::rc::Rc;
 
+use kerf_ir::Program;
 use kerf_machine::{Machine, OpenMp};
 use rustc_hash::FxHashMap;
 
-pub use pool::Offer;
 pub use record::Record;
-pub use regions::IDLE;
 
 use crate::engine::{ChildState, cores};
 use crate::policy::{self, Policy};
@@ -48,6 +47,10 @@ pub fn owns(name: &str) -> bool {
     ["__kmpc_", "omp_", "ompc_", "kmp_set_", "kmp_get_", "__tgt_", "GOMP_"]
         .iter()
         .any(|prefix| name.starts_with(prefix))
+}
+
+pub fn is_used(program: &Program) -> bool {
+    program.functions.values().any(|function| !function.has_body() && owns(&function.name))
 }
 
 pub fn stand_in(name: &str) -> Option<u64> {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::task::Task;
-use crate::policy::Ready;
+use crate::policy::{Group, Offer, Ready};
 
 #[derive(Default)]
 pub struct Pool {
@@ -54,54 +54,49 @@ impl Pool {
     }
 
     /// What a thread may run while `waiting` waits, or at a barrier, if there is any such task.
-    pub fn offer<'a>(&'a self, waiting: Option<&'a Task>) -> Option<Offer<'a>> {
-        let first = waiting.map_or(0, Task::first_admitted);
-        let mut offer = Offer { pool: self, waiting, first };
-        let oldest = offer.tasks().next()?;
-        offer.first = oldest.ticket;
-        Some(offer)
+    pub fn offer<'a>(&'a self, waiting: Option<&'a Task>) -> Option<Admitted<'a>> {
+        let mut tasks = self.tasks.range(waiting.map_or(0, Task::first_admitted)..);
+        let oldest = tasks.find_map(|(_, entry)| admitted(waiting, entry))?;
+        Some(Admitted { pool: self, waiting, oldest })
     }
 }
 
-/// The tasks that a core may take.
-pub struct Offer<'a> {
+fn admitted(waiting: Option<&Task>, (ready, task): &(Ready, Rc<Task>)) -> Option<Ready> {
+    waiting.is_none_or(|waiting| waiting.admits(task)).then_some(*ready)
+}
+
+pub struct Admitted<'a> {
     pool: &'a Pool,
     waiting: Option<&'a Task>,
-    /// No earlier ticket is among them.
-    first: u64,
+    oldest: Ready,
 }
 
-impl Offer<'_> {
-    /// All of them, oldest first.
-    pub fn tasks(&self) -> impl DoubleEndedIterator<Item = Ready> {
-        self.pool.tasks.range(self.first..).filter_map(|(_, entry)| self.allowed(entry))
+impl Admitted<'_> {
+    /// Oldest first.
+    fn among(&self, group: Group) -> impl DoubleEndedIterator<Item = Ready> {
+        let (index, key) = match group {
+            Group::QueuedBy(core) => (&self.pool.by_origin, core),
+            Group::OfKind(kind) => (&self.pool.by_kind, kind),
+        };
+        let tickets = index.range((key, self.oldest.ticket)..(key + 1, 0));
+        tickets.filter_map(|(_, ticket)| admitted(self.waiting, &self.pool.tasks[ticket]))
+    }
+}
+
+impl Offer for Admitted<'_> {
+    fn oldest(&self) -> Ready {
+        self.oldest
     }
 
-    pub fn oldest(&self) -> Ready {
-        self.pool.tasks[&self.first].0
+    fn oldest_in(&self, group: Group) -> Option<Ready> {
+        self.among(group).next()
     }
 
-    /// Those that `core` queued, oldest first.
-    pub fn queued_by(&self, core: usize) -> impl DoubleEndedIterator<Item = Ready> {
-        self.among(&self.pool.by_origin, core)
+    fn newest_in(&self, group: Group) -> Option<Ready> {
+        self.among(group).next_back()
     }
 
-    /// Those of one type, oldest first.
-    pub fn of_kind(&self, kind: usize) -> impl DoubleEndedIterator<Item = Ready> {
-        self.among(&self.pool.by_kind, kind)
-    }
-
-    /// Whether the core waits within an explicit task, and so may run only that task's descendants.
-    pub fn is_nested(&self) -> bool {
+    fn is_nested(&self) -> bool {
         self.waiting.is_some_and(|task| task.code.is_some())
-    }
-
-    fn among(&self, index: &BTreeSet<(usize, u64)>, group: usize) -> impl DoubleEndedIterator<Item = Ready> {
-        let tickets = index.range((group, self.first)..(group + 1, 0));
-        tickets.filter_map(|(_, ticket)| self.allowed(&self.pool.tasks[ticket]))
-    }
-
-    fn allowed(&self, (ready, task): &(Ready, Rc<Task>)) -> Option<Ready> {
-        self.waiting.is_none_or(|waiting| waiting.admits(task)).then_some(*ready)
     }
 }

@@ -9,7 +9,7 @@ use super::Location;
 use crate::cluster::ratio;
 use crate::engine::program;
 use crate::locate::Place;
-use crate::policy::Sample;
+use crate::threads::Sample;
 use crate::{TaskCoreFigures, TaskFigures, TaskTypeFigures};
 
 /// Where a location has its text, `;file;function;line;column;;`.

@@ -12,9 +12,6 @@ use crate::engine::threads::{detach, set_origin};
 use crate::engine::{Callback, cores, stand_ins};
 use crate::threads::{self, CoreSet, ThreadId, cost};
 
-/// What a worker waits for between regions.
-pub const IDLE: &str = "the next parallel region";
-
 /// What a cancellation ends. The others are a loop and sections.
 const PARALLEL: i32 = 1;
 const TASKGROUP: i32 = 4;
@@ -77,7 +74,7 @@ impl Worker {
                         set_member(None);
                     }
                     Some(Order::Leave) => break dismiss_crew(),
-                    None => threads::park(IDLE, None),
+                    None => threads::park(threads::NEXT_REGION, None),
                 }
             }
             detach(threads::current());

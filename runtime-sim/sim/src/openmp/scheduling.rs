@@ -9,7 +9,7 @@ use super::task::{State, Task};
 use super::team::{Barrier, Member, Team};
 use super::{POLICY, RUNTIME, keys, tasks};
 use crate::engine::cores;
-use crate::policy::{Choice, Core};
+use crate::policy::{Choice, Core, Offer};
 use crate::threads::{self, ThreadId, cost};
 
 pub struct Sleeper {

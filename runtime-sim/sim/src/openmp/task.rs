@@ -11,8 +11,7 @@ use super::descriptor::Descriptor;
 use super::groups::Group;
 use super::settings::Controls;
 use super::team::Team;
-use crate::policy::Sample;
-use crate::threads::Word;
+use crate::threads::{Sample, Word};
 
 /// The flags of `__kmpc_omp_task_alloc`.
 const TIED: u32 = 1;

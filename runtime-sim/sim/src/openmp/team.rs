@@ -12,8 +12,7 @@ use super::pool::Pool;
 use super::scheduling::Sleeper;
 use super::settings::Controls;
 use super::task::Task;
-use crate::policy::Sample;
-use crate::threads::Word;
+use crate::threads::{Sample, Word};
 
 pub struct Team {
     pub size: usize,

@@ -11,12 +11,18 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::engine::{ChildState, Text, cores, stand_ins};
+use crate::engine::{ChildState, cores, program, stand_ins};
 use crate::threads::{self, ThreadId, timeline};
 
 /// The runtime's function, which does nothing natively, and what replaces it here.
 const RUNTIME_MARK: &str = "kerf_v1_pipeline_mark";
 const MARK: &str = "kerf.pipeline.mark";
+
+/// The values of the runtime's `Mark`.
+const BEGIN: u32 = 0;
+const END: u32 = 1;
+const STAGE_BEGIN: u32 = 2;
+const STAGE_END: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PipelineFigures {
@@ -123,8 +129,8 @@ impl Recorder {
     }
 }
 
-/// `what` is a number of the runtime's `Mark`.
-extern "C" fn mark(name: Text, what: u32, number: u64) {
+/// `number` is that of a stage or, where the pipeline begins, how many it has.
+extern "C" fn mark(name: u64, what: u32, number: u64) {
     if !threads::are_simulated() {
         return;
     }
@@ -132,15 +138,15 @@ extern "C" fn mark(name: Text, what: u32, number: u64) {
     let (now, thread, own_cycles, stage) =
         (cores::now(), threads::current(), threads::counters().cycles, number as usize);
     RECORDER.with(|recorder| match (what, recorder.running) {
-        (0, _) => recorder.begin(&name.to_string(), stage, now),
-        (1, _) => recorder.end(now),
-        (2, Some((pipeline, _))) => {
+        (BEGIN, _) => recorder.begin(&program::text(name), stage, now),
+        (END, _) => recorder.end(now),
+        (STAGE_BEGIN, Some((pipeline, _))) => {
             recorder.batches.insert(thread, Batch { start: now, own_cycles, stalled: 0 });
             recorder.threads_in[stage] += 1;
             let figures = &mut recorder.pipelines[pipeline].stages[stage];
             figures.threads = figures.threads.max(recorder.threads_in[stage]);
         }
-        (3, Some((pipeline, _))) => {
+        (STAGE_END, Some((pipeline, _))) => {
             let Some(batch) = recorder.batches.remove(&thread) else { return };
             recorder.threads_in[stage] -= 1;
             let figures = &mut recorder.pipelines[pipeline].stages[stage];

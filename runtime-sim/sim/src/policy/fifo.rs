@@ -15,7 +15,7 @@ impl Policy for Fifo {
         self.0.update(core);
     }
 
-    fn choose(&mut self, core: &Core, offer: &Offer) -> Choice {
+    fn choose(&mut self, core: &Core, offer: &dyn Offer) -> Choice {
         self.0.update(core);
         Choice::Take(offer.oldest())
     }

@@ -13,8 +13,7 @@ use kerf_machine::Machine;
 
 use crate::Error;
 use crate::engine::cores;
-pub use crate::openmp::Offer;
-use crate::threads::{Word, cost};
+use crate::threads::{Sample, Word, cost};
 
 pub type Constructor = fn(&Machine) -> Box<dyn Policy>;
 
@@ -35,16 +34,36 @@ pub trait Policy {
     /// `core` has made a task of type `kind` that waits for its dependences, and will be queued later.
     fn held(&mut self, _core: &Core, _kind: usize) {}
 
-    /// `core` has nothing to do, and `offer` holds at least one task.
-    fn choose(&mut self, core: &Core, offer: &Offer) -> Choice;
+    /// `core` has nothing to do.
+    fn choose(&mut self, core: &Core, offer: &dyn Offer) -> Choice;
 
-    /// `core` has finished a task of type `kind`. There is a sample for each core that ran a part of it.
-    /// A task that ran at once, without being queued, is reported too.
+    /// `core` has finished a task of type `kind`. There is a sample for each core that ran a part of it,
+    /// without the tasks that ran within its waits. A task that ran at once, unqueued, is reported too.
     fn finished(&mut self, _core: &Core, _kind: usize, _samples: &[Sample]) {}
 
     /// `core` has found no task, and will take any that comes; or, if not `is_free`, it has gone back to the
     /// program or waits within a task.
     fn rests(&mut self, _core: &Core, _is_free: bool) {}
+}
+
+/// The tasks that a core may take. There is at least one.
+pub trait Offer {
+    fn oldest(&self) -> Ready;
+
+    fn oldest_in(&self, group: Group) -> Option<Ready>;
+
+    fn newest_in(&self, group: Group) -> Option<Ready>;
+
+    /// Whether the core waits within an explicit task, which limits what it may run meanwhile.
+    fn is_nested(&self) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub enum Group {
+    /// The tasks that this core queued.
+    QueuedBy(usize),
+    /// Those of this type.
+    OfKind(usize),
 }
 
 /// A task that can start, or an untied one that can go on.
@@ -70,15 +89,6 @@ pub enum Choice {
         task: Ready,
         retry_after: u64,
     },
-}
-
-/// What a core's counters advanced by while it ran a task, without the tasks that ran within its waits.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sample {
-    pub core: usize,
-    pub cycles: u64,
-    pub instructions: u64,
-    pub errant_instructions: u64,
 }
 
 /// The core on which the policy's code is running. Each [`Word`] that it touches is charged to it too.
@@ -136,23 +146,4 @@ pub fn named(name: &str) -> Result<Constructor, Error> {
         names.join(", ") + &nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
     };
     found.map(|policy| policy.1).ok_or_else(|| Error::Policy { name: name.into(), known: known() })
-}
-
-impl Sample {
-    pub(crate) fn since(self, earlier: Self) -> Self {
-        self.combined(earlier, u64::wrapping_sub)
-    }
-
-    pub(crate) fn plus(self, other: Self) -> Self {
-        self.combined(other, u64::wrapping_add)
-    }
-
-    fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            core: self.core,
-            cycles: combine(self.cycles, other.cycles),
-            instructions: combine(self.instructions, other.instructions),
-            errant_instructions: combine(self.errant_instructions, other.errant_instructions),
-        }
-    }
 }

@@ -3,7 +3,7 @@
 
 use kerf_machine::Machine;
 
-use super::{Choice, Core, Offer, Policy, Queue, Ready};
+use super::{Choice, Core, Group, Offer, Policy, Queue, Ready};
 
 struct Steal {
     queues: Vec<Queue>,
@@ -20,14 +20,14 @@ impl Policy for Steal {
         self.queues[core.number].update(core);
     }
 
-    fn choose(&mut self, core: &Core, offer: &Offer) -> Choice {
-        let task = offer.queued_by(core.number).next_back().unwrap_or_else(|| {
+    fn choose(&mut self, core: &Core, offer: &dyn Offer) -> Choice {
+        let task = offer.newest_in(Group::QueuedBy(core.number)).unwrap_or_else(|| {
             self.queues[core.number].peek();
             let (first, cores) = (self.victims[core.number], self.queues.len());
             let others = (first..cores).chain(0..first).filter(|&victim| victim != core.number);
             let stolen = others
                 .inspect(|&victim| self.queues[victim].peek())
-                .find_map(|victim| offer.queued_by(victim).next())
+                .find_map(|victim| offer.oldest_in(Group::QueuedBy(victim)))
                 .expect("some core queued what is offered");
             self.victims[core.number] = stolen.origin;
             stolen

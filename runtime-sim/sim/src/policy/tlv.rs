@@ -8,8 +8,8 @@
 
 use kerf_machine::{Machine, Tlv as Keys};
 
-use super::{Choice, Core, Offer, Policy, Queue, Ready, Sample};
-use crate::threads::Word;
+use super::{Choice, Core, Offer, Policy, Queue, Ready};
+use crate::threads::{Sample, Word};
 
 struct Tlv {
     keys: Keys,
@@ -46,7 +46,7 @@ impl Policy for Tlv {
         self.queue.update(core);
     }
 
-    fn choose(&mut self, core: &Core, offer: &Offer) -> Choice {
+    fn choose(&mut self, core: &Core, offer: &dyn Offer) -> Choice {
         let task = offer.oldest();
         self.queue.peek();
         core.work(self.keys.check);

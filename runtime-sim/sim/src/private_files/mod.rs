@@ -10,7 +10,8 @@
 //! first copied into the view's folder, and all other changes (names, links, modes, times) exist in
 //! the tree alone. Devices, pipes and the streams that the program inherits are not private.
 //!
-//! The view guards against accidents. It is no sandbox for hostile code.
+//! The view guards against accidents. It is no sandbox for hostile code. Its tests fork, so they are in
+//! `engine::seccomp`.
 
 mod calls;
 mod changes;
@@ -18,8 +19,7 @@ mod consulted;
 mod descriptors;
 mod edits;
 pub(crate) mod process;
-#[cfg(test)]
-mod tests;
+
 mod tree;
 
 use std::io;
@@ -36,7 +36,7 @@ use process::Process;
 
 /// The view for one run. Make it before `fork`; the child then calls [`enter`](Self::enter) and the
 /// parent [`serve`](Self::serve).
-pub struct PrivateFiles {
+pub(crate) struct PrivateFiles {
     folder: PathBuf,
     filter: Filter,
     parent_end: UnixStream,
@@ -77,7 +77,7 @@ impl PrivateFiles {
 }
 
 /// The thread that serves one run.
-pub struct Server(JoinHandle<io::Result<FileChanges>>);
+pub(crate) struct Server(JoinHandle<io::Result<FileChanges>>);
 
 impl Server {
     /// Waits for the program to end and tells what it changed.

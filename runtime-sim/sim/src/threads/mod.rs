@@ -6,11 +6,11 @@
 
 pub mod cost;
 mod lock;
-pub mod rewrite;
+mod sample;
 mod schedule;
 pub mod spin;
 pub mod timeline;
-mod wait_loops;
+pub mod wait_loops;
 pub mod waiting;
 
 use kerf_ir::Program;
@@ -18,25 +18,28 @@ use kerf_machine::Machine;
 
 pub use cost::Word;
 pub use lock::{Lock, RecursiveLock};
-pub use schedule::{CoreSet, ThreadId, core_counters};
+pub use sample::Sample;
+pub use schedule::{CoreSet, ThreadId};
 
 use crate::engine::threads::fibers;
 use crate::engine::{ChildState, cores};
-use crate::policy::Sample;
+
 use schedule::Schedule;
 
 pub const MAIN: ThreadId = 0;
 
+/// What a worker waits for between regions. The report of a deadlock leaves such threads out.
+pub const NEXT_REGION: &str = "the next parallel region";
+
 /// The functions that start a thread. The last is `std::thread`'s, under several signatures.
 const STARTERS: [&str; 3] = ["pthread_create", "thrd_create", "_ZNSt6thread15_M_start_thread"];
 
-/// Whether the program may start a thread, or needs the OpenMP runtime.
-pub fn is_threaded(program: &Program) -> bool {
+pub fn may_be_started(program: &Program) -> bool {
     program.functions.values().filter(|function| !function.has_body()).any(|function| {
         let name = &function.name;
         // Rust's `std::sys::...::Thread::new`, if its standard library is not in the IR.
         let is_rusts = name.contains("3std3sys") && name.contains("6Thread3new");
-        is_rusts || STARTERS.iter().any(|start| name.starts_with(start)) || crate::openmp::owns(name)
+        is_rusts || STARTERS.iter().any(|start| name.starts_with(start))
     })
 }
 
@@ -68,7 +71,7 @@ pub fn start(machine: &Machine, records_timeline: bool) {
 }
 
 pub fn current() -> ThreadId {
-    SCHEDULE.with(|schedule| schedule.current)
+    SCHEDULE.if_set(|schedule| schedule.current).unwrap_or(MAIN)
 }
 
 pub fn are_simulated() -> bool {
@@ -77,7 +80,7 @@ pub fn are_simulated() -> bool {
 
 /// Until the first thread is started, a program costs what it would without threads.
 pub fn have_started() -> bool {
-    are_simulated() && SCHEDULE.with(|schedule| schedule.has_spawned)
+    SCHEDULE.if_set(|schedule| schedule.has_spawned).unwrap_or(false)
 }
 
 /// Starts a thread with at least `stack_bytes` of stack, unless there is no room for that.
@@ -131,7 +134,7 @@ pub fn offer_turn(given: bool) {
 
 /// While a thread has more calls with `true` than with `false`, others run only when it waits.
 pub fn keep_turn(keep: bool) {
-    SCHEDULE.with(|schedule| {
+    SCHEDULE.if_set(|schedule| {
         let count = &mut schedule.running().keeps_turn;
         *count = if keep { *count + 1 } else { count.saturating_sub(1) };
     });
@@ -152,7 +155,13 @@ pub fn set_affinity(thread: ThreadId, cores: CoreSet) {
 
 /// The running thread's share of the counters of the cores that it has run on.
 pub fn counters() -> Sample {
-    SCHEDULE.with(|schedule| schedule.counters())
+    SCHEDULE.if_set(|schedule| schedule.counters()).unwrap_or_else(Sample::of_running_core)
+}
+
+/// All the timing errors that the running thread has had, or that were made in putting it on a core.
+pub fn errors() -> u64 {
+    counters().errant_instructions
+        + SCHEDULE.if_set(|schedule| schedule.running().errors_in_switches).unwrap_or(0)
 }
 
 fn switch() {
@@ -170,7 +179,7 @@ fn next() -> ThreadId {
 
 fn end_in_deadlock() -> ! {
     let stuck = SCHEDULE.with(|schedule| {
-        let stuck = schedule.live().filter(|(_, thread)| thread.waits_for() != Some(crate::openmp::IDLE));
+        let stuck = schedule.live().filter(|(_, thread)| thread.waits_for() != Some(NEXT_REGION));
         stuck.map(|(id, thread)| (id, thread.waits_for().filter(|_| !spin::is_stuck(id)))).collect()
     });
     timeline::close_waits();

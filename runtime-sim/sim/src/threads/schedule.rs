@@ -8,9 +8,8 @@ use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use kerf_machine::{Machine, Mode, Threads};
 
-use super::{MAIN, cost, timeline};
+use super::{MAIN, Sample, cost, timeline};
 use crate::engine::cores;
-use crate::policy::Sample;
 
 pub type ThreadId = usize;
 
@@ -45,11 +44,21 @@ pub struct Thread {
     pub keeps_turn: u32,
     /// What it ran before it got its present core.
     spent: Sample,
+    /// The timing errors in putting it on a core, which are no part of that.
+    pub errors_in_switches: u64,
 }
 
 impl Thread {
     fn new(home: usize, allowed: CoreSet) -> Self {
-        Self { state: State::Runnable, home, allowed, ready_at: 0, keeps_turn: 0, spent: Sample::default() }
+        Self {
+            state: State::Runnable,
+            home,
+            allowed,
+            ready_at: 0,
+            keeps_turn: 0,
+            spent: Sample::default(),
+            errors_in_switches: 0,
+        }
     }
 
     pub fn waits_for(&self) -> Option<&'static str> {
@@ -89,13 +98,6 @@ pub struct Schedule {
     without_core: VecDeque<ThreadId>,
 }
 
-/// Those of the running core.
-pub fn core_counters() -> Sample {
-    let core = cores::current();
-    let cores::Counters { instructions, errant_instructions, .. } = cores::counters(core);
-    Sample { core, cycles: cores::now(), instructions, errant_instructions }
-}
-
 impl Schedule {
     pub fn new(machine: &Machine) -> Self {
         let mut seats = vec![Seat::default(); machine.cores as usize];
@@ -127,7 +129,7 @@ impl Schedule {
 
     pub fn counters(&self) -> Sample {
         let thread = &self.threads[self.current];
-        core_counters().since(self.seats[thread.home].began.unwrap_or_default()).plus(thread.spent)
+        Sample::of_running_core().since(self.seats[thread.home].began.unwrap_or_default()).plus(thread.spent)
     }
 
     /// A new thread's home is the core that the fewest others have.
@@ -203,10 +205,13 @@ impl Schedule {
         if seat.began.is_none() {
             cores::idle_until(self.threads[self.current].ready_at);
             if seat.last.replace(self.current).is_some_and(|last| last != self.current) {
+                let before = Sample::of_running_core();
                 cost::work(self.keys.switch);
+                self.threads[self.current].errors_in_switches +=
+                    Sample::of_running_core().since(before).errant_instructions;
             }
             seat.slice_end = cores::now().saturating_add(self.keys.time_slice.into());
-            seat.began = Some(core_counters());
+            seat.began = Some(Sample::of_running_core());
             timeline::takes_core(self.current);
         }
         self.publish_horizon();

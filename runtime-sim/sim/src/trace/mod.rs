@@ -16,6 +16,8 @@ mod shadow;
 mod touches;
 mod tracer;
 
+use std::collections::BTreeSet;
+
 use kerf_ir::control::Control;
 use kerf_ir::llvm::Module;
 use kerf_ir::{FuncId, Program, Table};
@@ -30,11 +32,8 @@ pub use regions::{Clobber, IdealRegions, Regions};
 use crate::{Error, Launch, Options, Prepared, Run, engine, prepare_with};
 use observations::Observations;
 use probes::Probe;
-pub(crate) use touches::VA_LIST_BYTES;
-use tracer::Tracer;
 
-/// These move to another stack, whose activations the tracer would take for this one's.
-pub(crate) const STACK_SWITCHERS: [&str; 2] = ["makecontext", "swapcontext"];
+use tracer::Tracer;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Checks {
@@ -90,9 +89,7 @@ impl Traced {
 }
 
 fn ensure_one_stack(module: &Module) -> Result<(), Error> {
-    let is_called = |name: &&str| module.function(name).is_some_and(|function| function.is_used());
-    let switcher = STACK_SWITCHERS.into_iter().find(is_called);
-    switcher.map_or(Ok(()), |name| Err(Error::Trace(format!("`{name}` switches stacks"))))
+    crate::queries::keeps_to_its_stack(module).map_err(Error::Trace)
 }
 
 /// What an observer finished with, which is nothing if the run failed.
@@ -115,7 +112,12 @@ impl Subject {
 impl Trace<'_> {
     /// What ran that may have touched memory without the tracer seeing it.
     pub fn unseen(&self) -> Vec<String> {
-        let libraries = (!engine::SEES_LIBRARIES).then(|| "library calls, on this host's processor".into());
-        libraries.into_iter().chain(self.seen.unseen.iter().cloned()).collect()
+        all_unseen(&self.seen.unseen)
     }
+}
+
+/// What an observer was told that it missed, and what it cannot see on this host at all.
+fn all_unseen(missed: &BTreeSet<String>) -> Vec<String> {
+    let libraries = (!engine::SEES_LIBRARIES).then(|| "library calls, on this host's processor".into());
+    libraries.into_iter().chain(missed.iter().cloned()).collect()
 }

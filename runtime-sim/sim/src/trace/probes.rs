@@ -4,12 +4,13 @@
 //! of its return address.
 
 use kerf_ir::llvm::{Builder, Handles, Module, Opcode, Type, Value};
-use kerf_ir::{BlockId, Definition, FuncId, GlobalId, InstId, Op, ParamId, Program};
+use kerf_ir::{BlockId, FuncId, GlobalId, InstId, Op, ParamId, Program};
 
 use super::Subject;
 use super::touches::{Touch, Toucher};
 use crate::event_function;
-use crate::instrument::return_slot;
+use crate::instrument::{return_slot, stack_pointer};
+use crate::queries::is_variable;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Probe {
@@ -115,10 +116,7 @@ impl<'c> Prober<'_, 'c> {
             }
         }
         for (id, global) in program.globals.iter().filter(|_| is_start) {
-            let is_variable = !global.constant
-                && global.definition != Definition::Absent
-                && !global.name.starts_with("llvm.");
-            if let Some(bytes) = global.bytes.filter(|_| is_variable) {
+            if let Some(bytes) = global.bytes.filter(|_| is_variable(global)) {
                 self.emit(Probe::Global(id), &[self.address(self.handles.globals[id]), self.word.int(bytes)]);
             }
         }
@@ -191,8 +189,7 @@ impl<'c> Prober<'_, 'c> {
         if program.is_cut(id) {
             self.emit(Probe::Cut, &[]);
         }
-        let stack = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
-        self.emit(Probe::Call(id), &[self.address(self.builder.call(stack, &[]))]);
+        self.emit(Probe::Call(id), &[self.address(stack_pointer(self.module, &self.builder))]);
         self.accesses(id);
         self.mark_return(id);
     }

@@ -5,6 +5,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 pub const PAGE: u64 = 4096;
+
+/// An access of more bytes than there is memory is about to crash.
+pub const MOST_BYTES: u64 = 1 << 32;
 /// The cell of bytes that nothing has touched. It stays at its default.
 const UNTOUCHED: u32 = 0;
 

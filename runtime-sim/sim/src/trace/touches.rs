@@ -3,8 +3,7 @@
 use kerf_ir::llvm::{Builder, Handles, Module, Opcode, Type, Value};
 use kerf_ir::{Function, InstId, Op, Operand, Program, TypeKind};
 
-/// The size of a `va_list` on the host, which is the only target whose variadic functions can run.
-pub const VA_LIST_BYTES: u64 = if cfg!(target_arch = "x86_64") { 24 } else { 32 };
+use crate::queries::VA_LIST_BYTES;
 
 /// Intrinsics that LLVM says may touch their pointers' memory, and that compile to no such access.
 const MARKERS: [&str; 8] = [

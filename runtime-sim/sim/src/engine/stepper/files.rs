@@ -39,7 +39,7 @@ fn transfer(descriptor: u64, how: Use, moves: bool) {
 /// `result` is `None` when the call failed.
 pub fn report(call: Sysno, [a, b, c, d, _, _]: [u64; 6], result: Option<u64>) {
     use Sysno as S;
-    let (errno, descriptor) = (unsafe { *libc::__errno_location() }, u64::from(a as u32));
+    let descriptor = u64::from(a as u32);
     let open = |name, flags: u64| {
         let has = |flag: i32| if flags as i32 & flag != 0 { Use::Write } else { Use::Look };
         path(name, has(libc::O_CREAT));
@@ -65,5 +65,4 @@ pub fn report(call: Sysno, [a, b, c, d, _, _]: [u64; 6], result: Option<u64>) {
         S::renameat | S::renameat2 | S::linkat => [b, d].into_iter().for_each(|name| path(name, Use::Write)),
         _ => {}
     }
-    crate::engine::set_errno(errno);
 }

@@ -5,7 +5,7 @@ use syscalls::Sysno;
 use super::registers::Registers;
 use super::routines::string;
 use super::{read, wrote};
-use crate::engine::support;
+use crate::engine::{keeping_errno, support};
 
 pub fn call(registers: &mut Registers) {
     let (number, arguments) = registers.system_call();
@@ -16,7 +16,7 @@ pub fn call(registers: &mut Registers) {
         match Sysno::new(number as usize) {
             Some(call) => {
                 report(call, arguments, u64::try_from(result).ok());
-                super::files::report(call, arguments, u64::try_from(result).ok());
+                keeping_errno(|| super::files::report(call, arguments, u64::try_from(result).ok()));
             }
             None => support::observe(|observer| observer.missed(&format!("system call {number}"))),
         }

@@ -18,7 +18,7 @@ use std::ops::Range;
 use iced_x86::{Instruction, OpAccess, OpKind, UsedMemory};
 use rustc_hash::FxHashMap;
 
-use super::{ChildState, set_errno, support};
+use super::{ChildState, keeping_errno, support};
 use crate::layout;
 use registers::Registers;
 use translate::{Action, Step, Translator};
@@ -63,10 +63,7 @@ impl Stepper {
 
 /// Uses the state without the program's `errno` showing it.
 fn with_stepper<R>(action: impl FnOnce(&mut Stepper) -> R) -> R {
-    let errno = unsafe { *libc::__errno_location() };
-    let result = STEPPER.with(action);
-    set_errno(errno);
-    result
+    keeping_errno(|| STEPPER.with(action))
 }
 
 /// What the program is to call in place of `callee`.

@@ -9,7 +9,7 @@ use std::ffi::CString;
 use rustc_hash::FxHashMap;
 
 use super::{read, wrote};
-use crate::engine::{child, heap, process};
+use crate::engine::{child, heap, mappings, process};
 
 /// Reports the accesses of a call with these arguments, on characters of this many bytes.
 type Before = fn([u64; 6], u64);
@@ -99,7 +99,9 @@ pub fn by_address() -> FxHashMap<u64, Routine> {
         }
     }
     for &(names, after) in ENGINE_FUNCTIONS {
-        let addresses = names.split(' ').filter_map(|name| heap::stand_in(name).or(process::stand_in(name)));
+        let addresses = names
+            .split(' ')
+            .filter_map(|name| heap::stand_in(name).or(mappings::stand_in(name)).or(process::stand_in(name)));
         routines.extend(addresses.map(|address| (address, Routine::Engine(after))));
     }
     // The stepper allocates from the host too, so it must never stop halfway through the host's allocator.

@@ -1,6 +1,5 @@
 //! Decodes library code, and copies it in pieces that end by returning to the stepper.
 
-use std::ffi::{c_int, c_void};
 use std::io;
 use std::ops::Range;
 
@@ -12,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::registers::{BORROWED_REGISTER, NEXT_ADDRESS, kerf_stepper_trampoline};
 use super::routines::{self, Routine};
+use crate::engine::libraries::each_loaded;
 use crate::engine::memory;
 use crate::layout::{STEPPED_CODE, STEPPER_WORDS};
 
@@ -185,16 +185,12 @@ fn emulation(instruction: &Instruction) -> Option<Action> {
 }
 
 fn dynamic_loader() -> Range<u64> {
-    unsafe extern "C" fn visit(library: *mut libc::dl_phdr_info, _: usize, range: *mut c_void) -> c_int {
-        let (library, range) = unsafe { (&*library, &mut *range.cast::<Range<u64>>()) };
-        if library.dlpi_addr == range.start {
-            let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
-            range.end += headers.iter().map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);
-        }
-        0
-    }
     let base = unsafe { libc::getauxval(libc::AT_BASE) };
     let mut range = base..base;
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut range).cast()) };
+    each_loaded(|library, headers| {
+        if library.dlpi_addr == base {
+            range.end += headers.iter().map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);
+        }
+    });
     range
 }

@@ -3,16 +3,15 @@
 //! The program's thread-local variables have an address for each thread. Those of its libraries, among them
 //! the C++ exceptions in flight, stay where they are, and their contents are swapped.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::engine::libraries::Libraries;
+use crate::engine::libraries::{Libraries, each_loaded};
 use crate::engine::memory::PAGE;
-use crate::engine::{ChildState, link, program, set_errno};
-use crate::layout::Slot;
-use crate::threads::rewrite::LOCALS_SECTION;
+use crate::engine::{ChildState, errno, link, program, set_errno};
+use crate::layout::{Slot, THREAD_LOCALS_SECTION};
 
 const SLOTS: [Slot; 4] = [Slot::THREAD_LOCALS, Slot::STACK_IN_USE, Slot::STACK_WRITTEN, Slot::LOCALS];
 const GLOBAL_LOCALE: libc::locale_t = -1isize as _;
@@ -46,19 +45,16 @@ fn bytes_at(range: &Range<u64>) -> &'static [u8] {
 
 /// Comes after linking, and before any of the program's code runs.
 pub fn adopt_variables(libraries: &Libraries, swaps_floats: bool) {
-    unsafe extern "C" fn visit(library: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        let (library, found) = unsafe { (&*library, &mut *found.cast::<Vec<(usize, Range<u64>, u64)>>()) };
-        let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
+    let mut found = Vec::new();
+    each_loaded(|library, headers| {
         for header in headers.iter().filter(|header| header.p_type == libc::PT_TLS) {
             let image = library.dlpi_addr + header.p_vaddr;
             found.push((library.dlpi_tls_modid, image..image + header.p_filesz, header.p_memsz));
         }
-        0
-    }
-    let mut found = Vec::<(usize, Range<u64>, u64)>::new();
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    });
 
-    let own = link::section(LOCALS_SECTION).map(|section| (section.start, bytes_at(&section).to_vec()));
+    let own =
+        link::section(THREAD_LOCALS_SECTION).map(|section| (section.start, bytes_at(&section).to_vec()));
     let mut variables = Variables { own: own.unwrap_or_default(), swaps_floats, ..Variables::default() };
     let wanted = libraries.with_thread_locals();
     for (number, image, bytes) in found.into_iter().filter(|library| wanted.contains(&library.0)) {
@@ -92,7 +88,7 @@ impl Context {
             let mut libraries = SmallVec::new();
             variables.libraries.iter().for_each(|range| libraries.extend_from_slice(bytes_at(range)));
             Self {
-                errno: unsafe { *libc::__errno_location() },
+                errno: errno(),
                 slots: SLOTS.map(|slot| program::read(slot.address())),
                 locale: unsafe { libc::uselocale(std::ptr::null_mut()) },
                 floats: variables.swaps_floats.then(|| {

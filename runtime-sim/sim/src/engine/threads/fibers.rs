@@ -9,7 +9,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use super::context::{self, Context};
 use super::ending;
 use crate::engine::shared::{Message, Stuck};
-use crate::engine::{Cause, ChildState, Stop, child, fault, memory};
+use crate::engine::{Cause, ChildState, Stop, child, fatal, memory};
 use crate::faults::injector;
 use crate::layout::{self, THREAD_STACKS};
 use crate::threads::{MAIN, ThreadId};
@@ -171,12 +171,12 @@ fn report_next() -> ! {
     let own = FIBERS.with(|fibers| fibers.to_report.pop_if(|next| next.0 == fibers.running));
     if let Some((thread, what)) = own {
         let mut stop = Stop::new(Cause::Deadlock);
-        fault::find_frames(&mut stop);
+        fatal::find_frames(&mut stop);
         let frames = [stop.frames(), &[ending::with_life(thread, |life| life.origin)]].concat();
         child::send(&Message::Stuck(Stuck { thread, waits_for: what.map(str::to_owned), frames }));
     }
     if let Some((to, _)) = FIBERS.with(|fibers| fibers.to_report.last().copied()) {
         suspend(Switch { to, has_ended: false });
     }
-    fault::stop(Cause::Deadlock)
+    fatal::stop(Cause::Deadlock)
 }

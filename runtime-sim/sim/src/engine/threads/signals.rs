@@ -31,7 +31,7 @@ extern "C" fn change_mask(how: c_int, new: *const u64, old: *mut u64) -> c_int {
     unsafe { old.as_mut() }.into_iter().for_each(|old| *old = before);
     if me == MAIN {
         // Other threads' faults must still be caught.
-        let faults = crate::engine::fault::FATAL.iter().fold(0, |set, number| set | 1 << (number - 1));
+        let faults = crate::engine::fatal::FATAL.iter().fold(0, |set, number| set | 1 << (number - 1));
         let mut set: libc::sigset_t = unsafe { std::mem::zeroed() };
         program::write::<u64>((&raw mut set) as u64, after & !faults);
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &set, std::ptr::null_mut()) };

@@ -6,10 +6,11 @@
 use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Position, Value};
 use kerf_ir::stream::library;
 use kerf_ir::{ConstantKind, InstId, Op, Operand, Predicate, Program};
+use rustc_hash::FxHashSet;
 
 use super::Probe;
 use super::marks::MARK;
-use crate::instrument::UNWATCHED;
+use crate::instrument::{UNWATCHED, stack_pointer};
 use crate::trace::touches::{Touch, Toucher};
 use crate::{event_function, layout};
 
@@ -25,10 +26,16 @@ struct Watcher<'a, 'c> {
     handles: &'a Handles<'c>,
     builder: Builder<'c>,
     probes: &'a mut Vec<Probe>,
+    /// What the marks are given.
+    announced: FxHashSet<Operand>,
 }
 
 pub fn add<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>, probes: &mut Vec<Probe>) {
-    let mut watcher = Watcher { module, program, handles, builder: module.context().builder(), probes };
+    let is_mark = |&inst: &InstId| program.callee(inst).is_some_and(|callee| program[callee].name == MARK);
+    let announced =
+        program.insts.ids().iter().filter(is_mark).map(|mark| program[mark].operands[1]).collect();
+    let mut watcher =
+        Watcher { module, program, handles, builder: module.context().builder(), probes, announced };
     // Its presence says that the code is worth optimising.
     module.add_function(FILTERS, module.context().void_type().function(&[]));
     program.insts.ids().iter().for_each(|inst| watcher.instruction(inst));
@@ -97,9 +104,7 @@ impl<'c> Watcher<'_, 'c> {
                 (_, Some(&ConstantKind::Offset { base, .. })) => base,
                 (Operand::Global(global), _) => return program[global].constant,
                 (Operand::Inst(local), _) if matches!(program[local].op, Op::Alloca { .. }) => {
-                    let is_mark =
-                        |user: &Value| user.named_callee().is_some_and(|callee| callee.name() == MARK);
-                    return !self.handles.insts[local].used_by().iter().any(is_mark);
+                    return !self.announced.contains(&pointer);
                 }
                 _ => return false,
             }
@@ -167,8 +172,7 @@ impl<'c> Watcher<'_, 'c> {
 
     fn bracket(&mut self, id: InstId, pointers: &[(usize, Value<'c>)]) {
         let (program, handle, site) = (self.program, self.handles.insts[id], self.probes.len() as u32);
-        let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
-        self.emit(Probe::Call(id), self.address(self.builder.call(save, &[])));
+        self.emit(Probe::Call(id), self.address(stack_pointer(self.module, &self.builder)));
         for &(position, argument) in pointers {
             self.emit(Probe::Argument(position), self.address(argument));
         }

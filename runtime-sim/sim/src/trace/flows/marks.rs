@@ -6,11 +6,13 @@ use kerf_ir::llvm::{Block, Builder, Handles, Linkage, Module, Opcode, PassOption
 use kerf_ir::memory::{Analysis, Callee, Object};
 use kerf_ir::stream::flows::{Call, Name};
 use kerf_ir::stream::{Assignment, Keys, MarkedLoop, endings, library};
-use kerf_ir::{Definition, FuncId, GlobalId, InstId, Op, Operand, Program};
+use kerf_ir::{Definition, FuncId, InstId, Op, Operand, Program};
 use rustc_hash::FxHashMap;
 
 use super::Probe;
 use crate::Error;
+use crate::instrument::stack_pointer;
+use crate::queries::is_variable;
 
 /// `void (i64 probe, ptr, i64)`. It is weak and empty, so the optimiser must assume the worst, and it costs little.
 pub const MARK: &str = "kerf.mark";
@@ -26,6 +28,13 @@ pub struct Census {
     pub above: BTreeSet<FuncId>,
     pub variables: Vec<Variable>,
     pub calls: Vec<Site>,
+}
+
+impl Census {
+    /// The one of a chain of calls by which a reader would know it.
+    pub fn telling(&self, chain: &[usize]) -> usize {
+        *chain.iter().rfind(|&&call| self.calls[call].is_telling).unwrap_or(&chain[chain.len() - 1])
+    }
 }
 
 pub struct Variable {
@@ -64,12 +73,13 @@ impl<'c> Names<'c> {
             );
             names.calls.extend(keys.calls(id).into_iter().map(|(inst, call)| (handles.insts[inst], call)));
         }
-        let is_variable = |&id: &GlobalId| {
-            let global = &program[id];
-            !global.constant && global.definition != Definition::Absent && !global.name.starts_with("llvm.")
-        };
-        let variables: Vec<_> =
-            program.globals.ids().iter().filter(is_variable).map(|id| (id, keys.global(id))).collect();
+        let variables: Vec<_> = program
+            .globals
+            .ids()
+            .iter()
+            .filter(|&id| is_variable(&program[id]))
+            .map(|id| (id, keys.global(id)))
+            .collect();
         let mut namesakes = FxHashMap::<&Name, usize>::default();
         variables.iter().for_each(|(_, name)| *namesakes.entry(name).or_default() += 1);
         for (id, name) in &variables {
@@ -228,8 +238,7 @@ impl<'a, 'c> Marker<'a, 'c> {
             control.cfg.predecessors[header].iter().filter(|&&from| !control.loops.contains(marked.id, from))
         {
             self.builder.position_before(handles.blocks[entry].terminator());
-            let save = self.module.intrinsic("llvm.stacksave", &[self.module.context().pointer_type()]);
-            self.emit(Probe::Enter(number), Some((self.builder.call(save, &[]), self.word(0))));
+            self.emit(Probe::Enter(number), Some((stack_pointer(self.module, &self.builder), self.word(0))));
         }
         for (at, marker) in marked.markers.iter().enumerate() {
             let (stage, counts) = (marked.position(program, marker.inst), at + 1 == marked.markers.len());

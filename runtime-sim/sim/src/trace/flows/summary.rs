@@ -13,7 +13,8 @@ use kerf_ir::{FuncId, InstId};
 use super::follower::{Origin, Record, Seen, SeenBuffer};
 use super::marks::Census;
 use super::{Probe, Subject, Training};
-use crate::{Error, engine};
+use crate::Error;
+use crate::trace::all_unseen;
 
 /// With fewer iterations, what came only from the first may well come from any.
 const LEAST_TO_TELL_THE_FIRST: u64 = 4;
@@ -23,6 +24,8 @@ struct Summary<'a> {
     census: &'a Census,
     analysis: &'a Analysis<'a>,
     seen: &'a Seen,
+    /// Those of each of its buffers.
+    records: Vec<Vec<&'a Record>>,
     /// The functions whose code the flows rest on, and whether a loop may call them.
     listed: BTreeMap<FuncId, bool>,
 }
@@ -33,7 +36,9 @@ pub fn summarise(subject: &Subject, seen: Seen) -> Result<Training, Error> {
     }
     let (census, analysis) = (&subject.census, Analysis::for_c(&subject.census.program));
     let listed = census.above.iter().map(|&function| (function, false)).collect();
-    let mut summary = Summary { subject, census, analysis: &analysis, seen: &seen, listed };
+    let mut records = vec![Vec::new(); seen.buffers.len()];
+    seen.records.iter().for_each(|record| records[record.finding.buffer as usize].push(record));
+    let mut summary = Summary { subject, census, analysis: &analysis, seen: &seen, records, listed };
     let loops = census
         .loops
         .iter()
@@ -49,8 +54,7 @@ pub fn summarise(subject: &Subject, seen: Seen) -> Result<Training, Error> {
         let role = functions.entry(key).or_insert(Role { inside: false, inline });
         role.inside |= summary.listed.get(&function) == Some(&true);
     }
-    let libraries = (!engine::SEES_LIBRARIES).then(|| "library calls, on this host's processor".into());
-    let unseen = libraries.into_iter().chain(seen.unseen.iter().cloned()).collect();
+    let unseen = all_unseen(&seen.unseen);
     Ok(Training { flows: Flows { format: FORMAT, runs: 1, functions, loops }, unseen })
 }
 
@@ -80,8 +84,7 @@ impl Summary<'_> {
         {
             let mut buffer = self.named(each.origin);
             self.add_facts(&mut buffer, each);
-            buffer.dependences =
-                self.dependences(at as u32, &buffer.name, seen.longest >= LEAST_TO_TELL_THE_FIRST);
+            buffer.dependences = self.dependences(at, &buffer.name, seen.longest >= LEAST_TO_TELL_THE_FIRST);
             if matches!(buffer.name, Name::ThreadLocal(_)) {
                 // Each thread's own will do as scratch storage, or while it is as it began.
                 let is_written = buffer.dependences.iter().any(|each| each.kind != Kind::Flow);
@@ -160,10 +163,8 @@ impl Summary<'_> {
             }
             Origin::Heap { context, age } => {
                 let chain = &self.seen.contexts[context];
-                let telling =
-                    chain.iter().rfind(|&&call| calls[call].is_telling).unwrap_or(&chain[chain.len() - 1]);
-                let label =
-                    from(*telling) + &if age == 0 { String::new() } else { format!(" (the last but {age})") };
+                let label = from(self.census.telling(chain))
+                    + &if age == 0 { String::new() } else { format!(" (the last but {age})") };
                 (
                     Name::Heap { calls: chain.iter().map(|&call| calls[call].call.clone()).collect(), age },
                     label,
@@ -193,17 +194,16 @@ impl Summary<'_> {
         }
     }
 
-    fn dependences(&self, buffer: u32, name: &Name, tells_first: bool) -> Vec<Dependence> {
-        let records = || self.seen.records.iter().filter(move |record| record.finding.buffer == buffer);
+    fn dependences(&self, buffer: usize, name: &Name, tells_first: bool) -> Vec<Dependence> {
         let has_offsets = matches!(name, Name::Global { .. } | Name::Local { .. } | Name::Heap { .. });
         // What one site touches in one stage is taken to be one variable.
         let mut reach = BTreeMap::new();
-        for Record { finding, span, .. } in records() {
+        for Record { finding, span, .. } in &self.records[buffer] {
             let known = reach.entry((finding.site, finding.to)).or_insert(*span);
             *known = [known[0].min(span[0]), known[1].max(span[1])];
         }
         let mut all = Vec::new();
-        for Record { finding, write_site, read_sites, bytes, .. } in records() {
+        for Record { finding, write_site, read_sites, bytes, .. } in &self.records[buffer] {
             let span = if has_offsets { reach[&(finding.site, finding.to)] } else { [0, 1] };
             let mut add = |kind, from, carried, site| {
                 let places = [

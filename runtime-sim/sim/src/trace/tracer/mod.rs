@@ -14,14 +14,11 @@ use super::history::{ExposedRead, History};
 use super::observations::{Dependence, Observations, Occurrences, Storage, WriteAfterRead};
 use super::position::Position;
 use super::probes::{Access, Probe};
-use super::shadow::Shadow;
+use super::shadow::{MOST_BYTES, Shadow};
 use super::{Checks, Subject};
 use crate::{Observer, layout};
 use frames::Frames;
 use objects::Objects;
-
-/// An access of more bytes than there is memory is about to crash.
-const MOST_BYTES: u64 = 1 << 32;
 
 pub struct Tracer<'a> {
     subject: &'a Subject,

@@ -170,11 +170,6 @@ impl Blocks {
 }
 
 impl Follower<'_> {
-    fn telling(&self, calls: &[usize]) -> usize {
-        let sites = &self.subject.census.calls;
-        *calls.iter().rfind(|&&call| sites[call].is_telling).unwrap_or(&calls[calls.len() - 1])
-    }
-
     pub(super) fn buffer(&mut self, origin: Origin, bytes: u64) -> Option<u32> {
         let (marked_loop, buffers) = (self.visit?.marked_loop, &mut self.seen.buffers);
         let number = *self.blocks.buffers.entry((marked_loop, origin)).or_insert_with(|| {
@@ -188,7 +183,7 @@ impl Follower<'_> {
 
     /// Outside a loop it has no buffer.
     pub(super) fn locate(&mut self, address: u64) -> Place {
-        let (range, origin) = self.blocks.find(address, |calls| self.telling(calls));
+        let (range, origin) = self.blocks.find(address, |calls| self.subject.census.telling(calls));
         let buffer = origin.and_then(|origin| self.buffer(origin, range.end - range.start));
         Place { range, buffer, generation: self.blocks.generation }
     }
@@ -228,7 +223,7 @@ impl Follower<'_> {
     pub(super) fn add_block(&mut self, range: Range<u64>) {
         let stack = &self.blocks.stack;
         let by_program = stack.last().is_some_and(|&call| self.subject.census.calls[call].allocates);
-        let telling = by_program.then(|| self.telling(stack));
+        let telling = by_program.then(|| self.subject.census.telling(stack));
         let recurs = || (1..stack.len()).any(|at| stack[..at].contains(&stack[at]));
         let (origin, serial) = match telling {
             _ if self.visit.is_some() => (Origin::Allocated(telling), 0),

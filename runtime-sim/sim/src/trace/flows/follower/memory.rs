@@ -10,10 +10,7 @@ use super::blocks::Place;
 use super::{Follower, Origin, Visit};
 use crate::engine::Filter;
 use crate::trace::flows::accesses::{READ, WRITTEN};
-use crate::trace::shadow::{PAGE, Shadow};
-
-/// An access of more bytes than there is memory is about to crash.
-const MOST_BYTES: u64 = 1 << 32;
+use crate::trace::shadow::{MOST_BYTES, PAGE, Shadow};
 
 /// Iteration 0 is never.
 #[derive(Clone, Default)]

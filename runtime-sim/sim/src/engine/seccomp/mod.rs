@@ -1,6 +1,9 @@
 //! The seccomp filter and its listener: how a system call travels from the program to the parent,
 //! and its result back.
 
+#[cfg(test)]
+mod tests;
+
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};

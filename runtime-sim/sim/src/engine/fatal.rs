@@ -26,7 +26,9 @@ unsafe extern "C" {
 
 pub fn stand_in(name: &str) -> Option<u64> {
     stand_ins! { name;
-        "signal" | "bsd_signal" | "__sysv_signal" => signal,
+        "signal" | "bsd_signal" => signal::<{ libc::SA_RESTART }>,
+        // Strict ISO C gets this one.
+        "__sysv_signal" | "sysv_signal" => signal::<{ libc::SA_RESETHAND | libc::SA_NODEFER }>,
         "sigaction" => sigaction,
     }
 }
@@ -187,11 +189,8 @@ extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut li
     0
 }
 
-extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    match kept(number) {
-        Some(place) => {
-            PROGRAM_ACTIONS.with(|actions| std::mem::replace(&mut actions[place].sa_sigaction, handler))
-        }
-        None => unsafe { libc::signal(number, handler) },
-    }
+extern "C" fn signal<const FLAGS: c_int>(number: c_int, handler: sighandler_t) -> sighandler_t {
+    let mut old: libc::sigaction = unsafe { std::mem::zeroed() };
+    let new = libc::sigaction { sa_sigaction: handler, sa_flags: FLAGS, ..old };
+    if sigaction(number, &new, &mut old) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
 }

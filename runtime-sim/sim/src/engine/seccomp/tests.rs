@@ -1,6 +1,4 @@
-//! Runs closures in a forked child, inside the view and outside it. The kernel is the oracle.
-
-#![allow(unsafe_code)]
+//! Runs closures in a forked child, inside the private view of the files and outside it. The kernel is the oracle.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,7 +12,7 @@ use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use tempfile::TempDir;
 
-use super::{Change, FileChanges, PrivateFiles};
+use crate::private_files::{Change, FileChanges, PrivateFiles};
 
 /// A small tree of real files for a program to work in.
 struct Playground {
@@ -316,7 +314,7 @@ fn calls_that_are_not_modelled_fail_and_are_named() {
         let results = [
             rustix::fs::mknodat(CWD, "pipe", FileType::Fifo, Mode::RWXU, 0),
             rustix::fs::setxattr("c", "user.kerf", b"1", rustix::fs::XattrFlags::empty()),
-            std::os::unix::net::UnixListener::bind("socket").map(drop).map_err(crate::engine::seccomp::errno),
+            std::os::unix::net::UnixListener::bind("socket").map(drop).map_err(super::errno),
         ];
         results.iter().all(|result| *result == Err(Errno::NOSYS)).to_string()
     });
