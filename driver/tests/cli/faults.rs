@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::idem::{compiled, cut, native, snippet};
-use crate::support::{Finished, Scratch};
+use crate::support::{Finished, Scratch, repository};
 
 /// Often, and never so often in one region that it cannot end.
 const DENSE: &str = "interval=150 per_region=3";
@@ -397,4 +397,20 @@ fn what_cannot_work_is_refused() {
     ] {
         scratch.kerf(&format!("sim in.ll {options}")).exits(125).says(message);
     }
+}
+
+#[test]
+fn the_rollback_for_aarch64_hosts_restores_registers_and_stack() {
+    let scratch = Scratch::with(&["faults/rewind_aarch64.c"]);
+    let functions = ["begin", "restore"].map(|name| {
+        let body =
+            std::fs::read_to_string(repository(&format!("runtime-sim/sim/src/engine/aarch64/{name}.s")));
+        format!(".globl {name}\n{name}:\n{}", body.unwrap().replace("{began}", "began"))
+    });
+    scratch.write("rewind.s", functions.concat());
+    let build = "clang-22 --target=aarch64-linux-gnu -static -fuse-ld=lld -O2 rewind_aarch64.c rewind.s -lm";
+    scratch
+        .shell(&format!("{build} && qemu-aarch64 a.out"))
+        .succeeds()
+        .prints("3 passes, 3 frames below main");
 }

@@ -138,28 +138,11 @@ unsafe extern "C" fn restore(to: u64, from: u64, bytes: u64) -> ! {
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
 unsafe extern "C" fn begin() {
-    naked_asm!(
-        "stp x29, x30, [sp, #-176]!",
-        "stp x19, x20, [sp, #16]; stp x21, x22, [sp, #32]; stp x23, x24, [sp, #48]",
-        "stp x25, x26, [sp, #64]; stp x27, x28, [sp, #80]",
-        "stp d8, d9, [sp, #96]; stp d10, d11, [sp, #112]; stp d12, d13, [sp, #128]; stp d14, d15, [sp, #144]",
-        "mrs x9, fpcr; mrs x10, fpsr; stp x9, x10, [sp, #160]",
-        "mov x3, sp; bl {began}",
-        "ldp x29, x30, [sp], #176; ret",
-        began = sym injector::began,
-    )
+    naked_asm!(include_str!("aarch64/begin.s"), began = sym injector::began)
 }
 
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
 unsafe extern "C" fn restore(to: u64, from: u64, bytes: u64) -> ! {
-    naked_asm!(
-        "mov sp, x0",
-        "2: ldr x9, [x1], #8; str x9, [x0], #8; subs x2, x2, #8; b.hi 2b",
-        "ldp x19, x20, [sp, #16]; ldp x21, x22, [sp, #32]; ldp x23, x24, [sp, #48]",
-        "ldp x25, x26, [sp, #64]; ldp x27, x28, [sp, #80]",
-        "ldp d8, d9, [sp, #96]; ldp d10, d11, [sp, #112]; ldp d12, d13, [sp, #128]; ldp d14, d15, [sp, #144]",
-        "ldp x9, x10, [sp, #160]; msr fpcr, x9; msr fpsr, x10",
-        "ldp x29, x30, [sp], #176; ret",
-    )
+    naked_asm!(include_str!("aarch64/restore.s"))
 }
