@@ -46,6 +46,13 @@ fn the_log_leads_back_to_the_checkpoint() {
 }
 
 #[test]
+fn the_log_stays_whole_where_calls_rejoin_and_around_code_that_keeps_none() {
+    let scratch = compiled(Scratch::with(&["idem/undo.c", "idem/undo_calls.cpp"]), "undo_calls.cpp", "-O2");
+    cut(&scratch, "undo-log");
+    scratch.shell("clang++-22 -w cut.ll -x c undo.c -o cut && ./cut").succeeds();
+}
+
+#[test]
 fn a_fault_in_one_copy_is_outvoted_or_detected() {
     let scratch = snippet("int main(int n, char **v) { return n * 12345 % 100; }");
     for (passes, copies) in [("tmr", 3), ("dmr", 2)] {

@@ -289,6 +289,15 @@ fn the_rewritten_loops() {
 }
 
 #[test]
+fn a_value_that_is_its_own_operand_in_dead_code_is_passed_over() {
+    let scratch = Scratch::with(&["reduce/dead_cycle.ll"]);
+    scratch
+        .shell("timeout 60 kerf opt -S -passes=reduce -pass-remarks=reduce dead_cycle.ll")
+        .succeeds()
+        .says("Rewritten");
+}
+
+#[test]
 fn bad_options_and_targets_are_named() {
     let scratch = scratch(&["small.c"]);
     for (options, complaint) in [

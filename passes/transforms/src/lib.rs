@@ -1,6 +1,7 @@
 //! The passes, their pipeline and their remarks.
 
 mod dswp;
+mod edit;
 mod idem;
 pub mod modsched;
 mod options;
@@ -14,11 +15,12 @@ pub mod stages;
 mod staging;
 mod suggest;
 mod undo_log;
+mod walks;
 
 pub use dswp::explanation;
 pub use options::{OptionInfo, OptionKind, Options};
-pub use pass::{Error, Pass, PassContext, PassInfo, Place, Sees};
-pub use pipeline::{Compiler, Pipeline, Round};
+pub use pass::{Compiler, Error, Pass, PassContext, PassInfo, Place, Round, Sees};
+pub use pipeline::Pipeline;
 pub use remark::{Remark, RemarkKind, SourceLocation};
 
 /// Every pass that a pipeline can name, besides LLVM's own.

@@ -1,5 +1,7 @@
 //! The options of a pass: declared once, then used to parse, list and correct them.
 
+use globset::{Glob, GlobSet};
+
 use crate::suggest::{did_you_mean, nearest};
 
 /// What an option takes. Words in capitals stand for the value in listings.
@@ -25,6 +27,10 @@ pub struct OptionInfo {
 }
 
 impl OptionInfo {
+    pub const fn flag(name: &'static str, summary: &'static str) -> Self {
+        Self { name, kind: OptionKind::Flag, summary }
+    }
+
     /// How the option is written, such as `solver=ilp|greedy`.
     pub fn usage(&self) -> String {
         match self.kind {
@@ -128,6 +134,20 @@ impl Options {
     pub fn all(&self, name: &str) -> Vec<&str> {
         self.kind(name);
         self.given.iter().filter(|(given, _)| *given == name).map(|(_, value)| value.as_str()).collect()
+    }
+
+    /// The patterns given for a repeated option.
+    pub fn globs(&self, name: &str) -> Result<GlobSet, String> {
+        let globs: Result<Vec<_>, _> = self.all(name).into_iter().map(Glob::new).collect();
+        globs.and_then(GlobSet::new).map_err(|error| error.to_string())
+    }
+
+    /// Refuses these options unless `setting`, which they depend on, is `in_force`.
+    pub fn only_with(&self, names: &[&str], setting: &str, in_force: bool) -> Result<(), String> {
+        match names.iter().find(|name| !in_force && self.has(name)) {
+            Some(name) => Err(format!("'{name}' only applies to {setting}")),
+            None => Ok(()),
+        }
     }
 
     fn kind(&self, name: &str) -> OptionKind {

@@ -6,7 +6,10 @@ use std::rc::Rc;
 use kerf_ir::llvm::{Module, PassOptions};
 use kerf_machine::Machine;
 
-use crate::{Compiler, OptionInfo, Options, Remark};
+use crate::{OptionInfo, Options, Remark};
+
+/// The remark that a pipeline makes in place of a pass that the module has had.
+pub const ALREADY_DONE: &str = "AlreadyDone";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -68,6 +71,24 @@ pub enum Sees {
     Optimised,
 }
 
+/// One run of the compiler's own optimisation pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Round {
+    /// Profiles are gathered and applied in this one.
+    pub first: bool,
+    /// Sanitizers instrument in this one.
+    pub last: bool,
+    /// It must neither unroll nor vectorise.
+    pub plain_loops: bool,
+    /// Only code generation follows.
+    pub ends_pipeline: bool,
+}
+
+/// The compiler whose front end made a module.
+pub trait Compiler {
+    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error>;
+}
+
 /// A pass's entry in the registry.
 pub struct PassInfo {
     /// `name`, or `name<parameter>` for a pass that shares its name with one of LLVM's.
@@ -84,7 +105,7 @@ pub struct PassInfo {
 impl PassInfo {
     /// Its own, and the one that a pipeline makes for it.
     pub fn remark_names(&self) -> impl Iterator<Item = &'static str> {
-        self.remarks.iter().copied().chain([crate::pipeline::ALREADY_DONE])
+        self.remarks.iter().copied().chain([ALREADY_DONE])
     }
 }
 

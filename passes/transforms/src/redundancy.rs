@@ -47,7 +47,7 @@ impl Pass for Redundancy {
         for id in program.bodies().filter(|&id| !program[id].is_hook() && program[id].name != DETECTED) {
             let function = &program[id];
             let remark = |kind, name, message: String| {
-                Remark::new(self.name, kind, name, &function.name, message).at(&program, function.location)
+                Remark::on_function(self.name, kind, name, &program, id, message)
             };
             if function.attributes.naked
                 || function.insts.iter().any(|inst| matches!(program[inst].op, Op::Funclet))
@@ -143,9 +143,9 @@ impl<'c> Replicator<'_, 'c> {
             | Op::Phi(_)
             | Op::Gep(_) => true,
             Op::Call(call) => {
-                let is_intrinsic =
-                    program.callee(id).is_some_and(|callee| program[callee].intrinsic().is_some());
-                is_intrinsic && !call.attributes.memory.all().any() && call.attributes.will_return
+                program.is_intrinsic_call(id)
+                    && !call.attributes.memory.all().any()
+                    && call.attributes.will_return
             }
             _ => false,
         };
@@ -156,7 +156,7 @@ impl<'c> Replicator<'_, 'c> {
     fn replicate(&mut self, function: FuncId) -> (usize, usize) {
         let (program, handles, builder, cfg) =
             (self.program, self.handles, self.builder, Cfg::new(self.program, function));
-        let insts = || cfg.order.iter().flat_map(|&block| program[block].insts);
+        let insts = || program.insts_of(&cfg.order);
         let start = handles.blocks[cfg.entry()].first_insertion_point();
         program[function].params.iter().for_each(|param| self.copy_in(Operand::Param(param), start));
         let mut copies = Vec::new();
@@ -176,9 +176,7 @@ impl<'c> Replicator<'_, 'c> {
                     copies.push((spare, builder.copy(original)));
                     map.insert(original, copies[copies.len() - 1].1);
                 }
-            } else if !matches!(program[inst].op, Op::Alloca { .. })
-                && program[inst].call().is_none_or(|call| !call.must_tail)
-            {
+            } else if !matches!(program[inst].op, Op::Alloca { .. }) && !program[inst].is_must_tail() {
                 // The result of an `invoke` has no place for copies, and is shared.
                 original.next().into_iter().for_each(|next| self.copy_in(Operand::Inst(inst), next));
             }
@@ -188,17 +186,12 @@ impl<'c> Replicator<'_, 'c> {
         let mut points = 0;
         for &block in &cfg.order {
             let mut agreed = FxHashMap::default();
-            let is_marker = |inst| {
-                program.callee(inst).is_some_and(|callee| {
-                    ["assume", "fake.use"].iter().any(|name| program[callee].is_intrinsic(name))
-                })
-            };
-            for inst in
-                program[block].insts.iter().filter(|&inst| !program[inst].is_phi() && !is_marker(inst))
-            {
+            let is_marker = |inst| program.calls_intrinsic(inst, &["assume", "fake.use"]);
+            let is_final =
+                |&inst: &InstId| !program[inst].is_phi() && !is_marker(inst) && !self.is_repeated(inst);
+            for inst in program[block].insts.iter().filter(is_final).collect::<Vec<_>>() {
                 let user = handles.insts[inst];
-                let is_final = !self.is_repeated(inst);
-                for &operand in program[inst].operands.iter().filter(|_| is_final) {
+                for &operand in &program[inst].operands {
                     replace_operand(
                         user,
                         handles.value(operand),

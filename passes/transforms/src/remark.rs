@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kerf_ir::{Location, Program};
+use kerf_ir::{FuncId, InstId, Location, Program};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -79,6 +79,29 @@ impl Remark {
         }
     }
 
+    pub(crate) fn on_function(
+        pass: &'static str,
+        kind: RemarkKind,
+        name: &'static str,
+        program: &Program,
+        function: FuncId,
+        message: String,
+    ) -> Self {
+        Self::new(pass, kind, name, &program[function].name, message).at(program, program[function].location)
+    }
+
+    pub(crate) fn on_inst(
+        pass: &'static str,
+        kind: RemarkKind,
+        name: &'static str,
+        program: &Program,
+        inst: InstId,
+        message: String,
+    ) -> Self {
+        Self::new(pass, kind, name, &program[program.function_of(inst)].name, message)
+            .at(program, program.location_near(inst))
+    }
+
     pub fn at(mut self, program: &Program, location: Option<Location>) -> Self {
         self.location = location.map(|Location { file, line, column }| SourceLocation {
             file: program.metadata.files[file].clone(),
@@ -106,4 +129,16 @@ impl fmt::Display for Remark {
         }
         write!(f, "in {}: {} [{}: {}]", self.function, self.message, self.pass, self.name)
     }
+}
+
+/// `1 cut`, `2 cuts`.
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(0);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An estimate to two decimal places.
+pub(crate) fn rounded(estimate: f64) -> f64 {
+    // A sum of nothing is -0.0, and adding zero makes that 0.0.
+    (estimate * 100.0).round() / 100.0 + 0.0
 }

@@ -4,14 +4,18 @@
 //! analysis of dependences is needed. The log is emptied by a checkpoint: when it is nearly full, and on both sides of
 //! whatever writes memory in a way that cannot be noted. Within a function its cursor stays in a register.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use kerf_ir::annotation::{DEFAULT_HOOK, LOGGED, UNDO_USED, UNREPLAYABLE, VERSION};
 use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Position, Value};
 use kerf_ir::memory::{Analysis, FunctionMemory, Mode};
-use kerf_ir::{InstId, Op, Predicate, Table, TypeKind};
+use kerf_ir::{FuncId, InstId, Op, Predicate, Table};
+use rustc_hash::FxHashSet;
 
-use crate::idem::{Hook, is_volatile, run_only};
+use crate::edit::{calls_of, run_passes_on};
+use crate::idem::{BLOCK_WRITES, Hook, drop_stale_promises, exempt_functions, is_volatile};
+use crate::walks::bodies;
 use crate::{Error, OptionInfo, OptionKind, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
 
 const LOG: &str = "kerf_undo_log";
@@ -34,7 +38,7 @@ pub const UNDO_LOG: PassInfo = PassInfo {
     }],
     remarks: &["Logged"],
     place: Place::Ranked { rank: 40, undone_by_llvm: Some("move a store before its entry in the log") },
-    build: |options| Ok(Rc::new(UndoLog { hook: options.text("hook").to_owned() })),
+    build: |options| Ok(Rc::new(UndoLog { hook: Hook::name_in(options)? })),
 };
 
 struct UndoLog {
@@ -54,7 +58,8 @@ enum Treatment {
     Isolated,
 }
 
-fn treatment(memory: &FunctionMemory, id: InstId) -> Option<Treatment> {
+/// The functions that are `exempt` keep no log.
+fn treatment(memory: &FunctionMemory, exempt: &BTreeSet<FuncId>, id: InstId) -> Option<Treatment> {
     let (program, analysis, inst) = (memory.program, memory.analysis, &memory.program[id]);
     let accesses = memory.own_accesses(id).into_iter();
     let writes = accesses
@@ -63,27 +68,24 @@ fn treatment(memory: &FunctionMemory, id: InstId) -> Option<Treatment> {
     let logged = |operand: usize, bytes: Option<u64>, alignment_log2: u8| {
         // One access of the program's is one entry, however it is aligned.
         let largest = if inst.call().is_some() { OLD_BYTES.min(1 << alignment_log2) } else { OLD_BYTES };
-        let is_plain =
-            matches!(program.type_of(inst.operands[operand]).kind, TypeKind::Pointer { address_space: 0 });
+        let is_plain = program.type_of(inst.operands[operand]).is_flat_pointer();
         let pieces =
             bytes.filter(|_| is_plain).map(|bytes| (bytes, largest.min(1 << bytes.trailing_zeros().min(3))));
         let pieces = pieces.filter(|(bytes, piece)| bytes / piece <= MOST_PIECES);
         pieces.map_or(Treatment::Isolated, |(bytes, piece)| Treatment::Logged { operand, bytes, piece })
     };
-    let fills = |callee| {
-        ["memcpy", "memmove", "memset"].iter().any(|family| program.functions[callee].is_intrinsic(family))
-    };
+    let runs_exempt = || bodies(analysis, id).iter().any(|body| exempt.contains(body));
     match &inst.op {
         _ if is_volatile(program, id) || inst.flags.atomic || program.is_cut(id) => Some(Treatment::Isolated),
         Op::Store(_) => writes.then(|| logged(1, program.type_of(inst.operands[0]).bytes, 0)),
-        Op::Call(call) if program.callee(id).is_some_and(fills) => writes.then(|| {
+        Op::Call(call) if program.calls_intrinsic(id, &BLOCK_WRITES) => writes.then(|| {
             logged(
                 0,
                 program.int(inst.operands[2]).map(|bytes| bytes as u64),
                 call.arguments[0].alignment_log2,
             )
         }),
-        Op::Call(_) if writes || !analysis.is_replayable(id) => Some(Treatment::Isolated),
+        Op::Call(_) if writes || !analysis.is_replayable(id) || runs_exempt() => Some(Treatment::Isolated),
         Op::Call(_) => analysis.bodies_called(id).map(|_| Treatment::Call),
         Op::Resume => Some(Treatment::Isolated),
         _ => writes.then_some(Treatment::Isolated),
@@ -114,7 +116,7 @@ impl Pass for UndoLog {
             global.make_thread_local();
             global
         });
-        let (exempt, mut logging) = (crate::idem::exempt_functions(&analysis), Vec::new());
+        let (exempt, mut logging) = (exempt_functions(&analysis), FxHashSet::default());
         for &function in &exempt {
             handles.functions[function].add_string_attribute(Position::Function, UNREPLAYABLE, VERSION);
         }
@@ -129,25 +131,18 @@ impl Pass for UndoLog {
                 log,
                 used,
             };
-            let (stores, isolated) = logger.instrument();
+            let (stores, isolated) = logger.instrument(&exempt);
             let message =
                 format!("{stores} stores are logged, and {isolated} operations stand between checkpoints");
             let remark =
-                Remark::new(UNDO_LOG.name, RemarkKind::Passed, "Logged", &program[function].name, message);
-            context.remarks.push(
-                remark
-                    .at(&program, program[function].location)
-                    .arg("stores", stores)
-                    .arg("isolated", isolated),
-            );
+                Remark::on_function(UNDO_LOG.name, RemarkKind::Passed, "Logged", &program, function, message);
+            context.remarks.push(remark.arg("stores", stores).arg("isolated", isolated));
             logging.extend((stores > 0).then_some(handles.functions[function]));
         }
-        module
-            .functions()
-            .into_iter()
-            .filter(|function| !function.is_declaration())
-            .for_each(crate::idem::drop_stale_promises);
-        run_only(module, "function(mem2reg)", |function| logging.contains(&function))
+        for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+            calls_of(function).chain([function]).for_each(drop_stale_promises);
+        }
+        run_passes_on(module, "mem2reg", |function| logging.contains(&function))
     }
 
     fn symbols(&self) -> Vec<&str> {
@@ -167,10 +162,10 @@ struct Logger<'a, 'c> {
 
 impl<'c> Logger<'_, 'c> {
     /// Returns how many stores are logged, and how many operations isolated.
-    fn instrument(&self) -> (usize, usize) {
+    fn instrument(&self, exempt: &BTreeSet<FuncId>) -> (usize, usize) {
         let (program, handles, cfg) = (self.memory.program, self.handles, &self.memory.control.cfg);
         let treatments = Table::from_fn(program[self.memory.function].insts, |inst| {
-            cfg.is_reachable(program[inst].block).then(|| treatment(self.memory, inst)).flatten()
+            cfg.is_reachable(program[inst].block).then(|| treatment(self.memory, exempt, inst)).flatten()
         });
         let stores = treatments
             .values()
@@ -182,17 +177,27 @@ impl<'c> Logger<'_, 'c> {
             self.builder.alloca(self.module.context().pointer_type())
         });
         self.fetch(cursor, starts[cfg.entry()]);
+        // What follows a call that ends its block is done once in each successor, however control gets there.
+        let arrivals = Table::from_fn(cfg.blocks, |block| {
+            let ends = || cfg.predecessors[block].iter().map(|&from| treatments[program.terminator(from)]);
+            [Treatment::Isolated, Treatment::Call]
+                .into_iter()
+                .find(|&wanted| ends().any(|end| end == Some(wanted)))
+        });
         // For the end of each block, the entries that are certain to fit.
         let mut rooms = Table::filled(cfg.blocks, 0);
         for &block in &cfg.order {
             let mut room = cfg.predecessors[block].iter().map(|&from| rooms[from]).min().unwrap_or(0);
+            match arrivals[block] {
+                Some(Treatment::Isolated) => self.checkpoint(cursor, starts[block]),
+                Some(_) => self.fetch(cursor, starts[block]),
+                None => {}
+            }
+            let end = program.terminator(block);
             for inst in program[block].insts {
-                let (anchor, is_tail) =
-                    (handles.insts[inst], program[inst].call().is_some_and(|call| call.must_tail));
-                let behind: Vec<_> = match inst == program.terminator(block) {
-                    true => cfg.successors[block].iter().map(|&next| starts[next]).collect(),
-                    false => (!is_tail).then(|| handles.insts[InstId(inst.0 + 1)]).into_iter().collect(),
-                };
+                let anchor = handles.insts[inst];
+                let behind =
+                    (inst != end && !program[inst].is_must_tail()).then(|| handles.insts[InstId(inst.0 + 1)]);
                 match (treatments[inst], cursor) {
                     (Some(Treatment::Logged { operand, bytes, piece }), Some(cursor)) => {
                         if room < bytes / piece {
@@ -218,14 +223,11 @@ impl<'c> Logger<'_, 'c> {
                 }
             }
             rooms[block] = room;
-            let (end, ends_in_tail) = (
-                program.terminator(block),
-                program[block]
-                    .insts
-                    .iter()
-                    .any(|inst| program[inst].call().is_some_and(|call| call.must_tail)),
-            );
-            if matches!(program[end].op, Op::Ret) && !ends_in_tail {
+            let returns = matches!(program[end].op, Op::Ret)
+                && !program[block].insts.iter().any(|inst| program[inst].is_must_tail());
+            let is_fetched =
+                cfg.successors[block].iter().any(|&next| arrivals[next] == Some(Treatment::Call));
+            if returns || is_fetched && treatments[end].is_none() {
                 self.publish(cursor, handles.insts[end]);
             }
         }

@@ -8,6 +8,7 @@ use kerf_machine::{Class, Machine, Size, lower};
 use rustc_hash::FxHashMap;
 
 use crate::staging::{Body, Layout, Partition};
+use crate::walks::callees_first;
 
 /// Guesses: the bytes that a library call works on, and the calls that a recursion makes.
 const USUAL_SIZE: u64 = 32;
@@ -48,8 +49,7 @@ pub struct Weights {
 
 pub fn entries(control: &Control, frequencies: &Frequencies, id: LoopId) -> f64 {
     let header = control.loops[id].header;
-    let outside = control.cfg.predecessors[header].iter().filter(|&&from| !control.loops.contains(id, from));
-    outside.map(|&from| frequencies.edge(from, header)).sum()
+    control.entries(id).map(|from| frequencies.edge(from, header)).sum()
 }
 
 fn known_trips(evolution: &Evolution, frequencies: &Frequencies, id: LoopId) -> Option<f64> {
@@ -70,15 +70,9 @@ impl<'a> Costs<'a> {
     /// With every function weighed.
     pub fn of_all(analysis: &'a Analysis<'a>, machine: &'a Machine) -> Self {
         let mut costs = Self::new(analysis, machine);
-        for component in &analysis.calls.components {
-            for &member in &component.members {
-                if let Callee::Function(function) = member
-                    && analysis.program[function].has_body()
-                {
-                    let call = costs.weigh(function).total(analysis.evolution(function), None);
-                    costs.record(function, call, component.recursive);
-                }
-            }
+        for (function, is_recursive) in callees_first(analysis) {
+            let call = costs.weigh(function).total(analysis.evolution(function), None);
+            costs.record(function, call, is_recursive);
         }
         costs
     }
@@ -146,9 +140,7 @@ impl<'a> Costs<'a> {
         let class = match &program[inst].op {
             Op::Phi(_) | Op::Alloca { .. } | Op::Freeze => return 0.0,
             Op::Br if program[inst].operands.is_empty() => return 0.0,
-            Op::Call(_)
-                if program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("lifetime")) =>
-            {
+            Op::Call(_) if program.calls_intrinsic(inst, &["lifetime"]) => {
                 return 0.0;
             }
             Op::Binary(Mul) => Class::Multiply,
@@ -174,17 +166,14 @@ impl Weights {
         let is_short =
             |id| evolution.trips(id).most_iterations().is_some_and(|most| most <= Frequencies::USUAL_TRIPS);
         let is_guess = inner.any(|id| self.trips[id].is_none() && !is_short(id));
-        blocks.iter().flat_map(|&block| program[block].insts).fold(
-            Call { is_guess, ..Call::default() },
-            |sum, inst| {
-                let (own, times) = (self.insts[inst], self.frequencies.block(program[inst].block));
-                Call {
-                    cycles: sum.cycles + own.cycles * times,
-                    saved: sum.saved + own.saved * times,
-                    is_guess: sum.is_guess || own.is_guess,
-                }
-            },
-        )
+        program.insts_of(blocks).fold(Call { is_guess, ..Call::default() }, |sum, inst| {
+            let (own, times) = (self.insts[inst], self.frequencies.block(program[inst].block));
+            Call {
+                cycles: sum.cycles + own.cycles * times,
+                saved: sum.saved + own.saved * times,
+                is_guess: sum.is_guess || own.is_guess,
+            }
+        })
     }
 }
 

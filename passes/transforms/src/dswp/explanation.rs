@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Method;
 use super::division::{Divider, Division, Form};
+use crate::remark::rounded;
 use crate::staging::{Cargo, Flow};
 
 /// The argument `graph` of a loop's remark, when details are asked for.
@@ -39,10 +40,6 @@ pub struct Stage {
     /// With its sends and receives.
     pub cycles: f64,
     pub sends: Vec<String>,
-}
-
-pub fn rounded(cycles: f64) -> f64 {
-    (cycles * 100.0).round() / 100.0
 }
 
 impl Explanation {

@@ -7,6 +7,7 @@
 //! This module chooses the loops and their partitions. [`crate::staging`] checks them and makes the code.
 
 pub mod costs;
+mod cycle;
 mod division;
 pub mod explanation;
 mod plan;
@@ -22,10 +23,11 @@ use std::rc::Rc;
 
 use kerf_ir::FuncId;
 use kerf_ir::annotation::PIPELINED;
-use kerf_ir::llvm::{Handles, Module, PassOptions, Position};
+use kerf_ir::llvm::{Handles, Module, Position};
 use kerf_ir::memory::Analysis;
 use kerf_machine::{Machine, QueueKind};
 
+use crate::edit::run_passes;
 use crate::staging::{Body, Rewriter};
 use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Sees};
 use plan::{FunctionPlan, Planner};
@@ -34,16 +36,11 @@ pub const DSWP: PassInfo = PassInfo {
     name: remarks::PASS,
     summary: "split loops into pipelines of threads",
     options: &[
-        OptionInfo {
-            name: "paper",
-            kind: OptionKind::Flag,
-            summary: "the published heuristic alone, as a baseline: no stage is replicated and no dependence removed",
-        },
-        OptionInfo {
-            name: "force",
-            kind: OptionKind::Flag,
-            summary: "pipeline every loop that can be, and run it so however short or slow",
-        },
+        OptionInfo::flag(
+            "paper",
+            "the published heuristic alone, as a baseline: no stage is replicated and no dependence removed",
+        ),
+        OptionInfo::flag("force", "pipeline every loop that can be, and run it so however short or slow"),
         OptionInfo {
             name: "seed",
             kind: OptionKind::Text { placeholder: "N", default: "none" },
@@ -171,9 +168,7 @@ impl Pass for Dswp {
         unoptimised
             .retain(|function| self.method.force && function.has_attribute(Position::Function, "optnone"));
         unoptimised.iter().for_each(|function| function.remove_attribute(Position::Function, "optnone"));
-        let outcome =
-            module.run_passes("globaldce,function(sroa,loop-simplify,lcssa)", PassOptions::default());
-        outcome.map_err(|error| Error::Input(error.0))
+        run_passes(module, "globaldce,function(sroa,loop-simplify,lcssa)")
     }
 
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {

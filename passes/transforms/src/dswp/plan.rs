@@ -3,9 +3,10 @@
 
 use kerf_ir::address::Symbol;
 use kerf_ir::control::LoopId;
-use kerf_ir::memory::{Analysis, Callee, Conduct, FunctionMemory};
+use kerf_ir::memory::{Analysis, Conduct, FunctionMemory};
 use kerf_ir::{FuncId, Table};
 use kerf_machine::Machine;
+use rustc_hash::FxHashSet;
 
 use super::Method;
 use super::costs::{Call, Costs, Load, Weights, entries};
@@ -14,6 +15,7 @@ use super::explanation::Explanation;
 use super::refusal::Refusal;
 use super::reshape::Change;
 use crate::staging::{Body, Dependences, Launch, Partition};
+use crate::walks::callees_first;
 
 /// The least cycles in an iteration. Below them, counting the iterations of a loop would cost over 3%.
 pub const LIGHTEST: f64 = 64.0;
@@ -66,28 +68,23 @@ impl Planner<'_> {
         let mut insts = program.bodies().flat_map(|function| analysis.evolution(function).insts());
         let errno_is_read =
             analysis.points_to.open || insts.any(|inst| analysis.conduct(inst).contains(Conduct::USES_ERRNO));
+        let recursive = &callees_first(analysis).filter_map(|(id, recurs)| recurs.then_some(id)).collect();
         let (mut costs, mut plans) = (Costs::new(analysis, self.machine), Vec::new());
-        for component in &analysis.calls.components {
-            for &member in &component.members {
-                let Callee::Function(function) = member else { continue };
-                if !program[function].has_body() {
-                    continue;
+        for (function, is_recursive) in callees_first(analysis) {
+            let (weights, evolution) = (costs.weigh(function), analysis.evolution(function));
+            let mut plan = FunctionPlan { function, loops: Vec::new(), call: weights.total(evolution, None) };
+            if wanted(function) && !evolution.control.loops.loops.is_empty() {
+                FunctionPlanner {
+                    planner: self,
+                    memory: &analysis.function(function),
+                    weights: &weights,
+                    errno_is_read,
+                    recursive,
                 }
-                let (weights, evolution) = (costs.weigh(function), analysis.evolution(function));
-                let mut plan =
-                    FunctionPlan { function, loops: Vec::new(), call: weights.total(evolution, None) };
-                if wanted(function) && !evolution.control.loops.loops.is_empty() {
-                    FunctionPlanner {
-                        planner: self,
-                        memory: &analysis.function(function),
-                        weights: &weights,
-                        errno_is_read,
-                    }
-                    .plan(&mut plan);
-                }
-                costs.record(function, plan.call, component.recursive);
-                plans.push(plan);
+                .plan(&mut plan);
             }
+            costs.record(function, plan.call, is_recursive);
+            plans.push(plan);
         }
         plans.sort_by_key(|plan| plan.function);
         plans
@@ -99,6 +96,7 @@ struct FunctionPlanner<'a> {
     memory: &'a FunctionMemory<'a>,
     weights: &'a Weights,
     errno_is_read: bool,
+    recursive: &'a FxHashSet<FuncId>,
 }
 
 impl FunctionPlanner<'_> {
@@ -201,7 +199,7 @@ impl FunctionPlanner<'_> {
                 explanation = Some(Explanation::new(&divider, division.as_ref(), method));
             }
             if !method.paper && gain < f64::from(machine.cores.max(2)) * 0.75 {
-                wishes = super::reshape::wishes(&divider, Form::freest(method));
+                wishes = super::reshape::wishes(&divider, Form::freest(method), self.recursive);
             }
             let division = match division {
                 Some(division) if method.force => division,
@@ -253,8 +251,7 @@ impl FunctionPlanner<'_> {
 fn is_for_vectors(divider: &Divider) -> bool {
     let (body, program) = (divider.body, divider.body.program);
     let is_plain = |node: &crate::staging::Node| {
-        let intrinsic = program.callee(node.inst).is_some_and(|callee| program[callee].intrinsic().is_some());
-        node.nest.is_none() && (program[node.inst].call().is_none() || intrinsic)
+        node.nest.is_none() && (program[node.inst].call().is_none() || program.is_intrinsic_call(node.inst))
     };
     let problem = divider.problem(Form { modern: true, versions: true, cuts_inner_loops: true });
     let mut sequential = problem

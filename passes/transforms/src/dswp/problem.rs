@@ -1,7 +1,6 @@
 //! The graph that is partitioned: the strongly connected components of a loop's dependences, with weights.
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
+use crate::walks::{components, digraph};
 
 pub struct Component {
     pub nodes: Vec<usize>,
@@ -30,14 +29,11 @@ pub struct Solution {
 impl Problem {
     /// Each edge is `(from, to, carried)`.
     pub fn new(weights: &[f64], edges: &[(usize, usize, bool)]) -> Self {
-        let mut graph = DiGraph::<(), ()>::with_capacity(weights.len(), edges.len());
-        weights.iter().for_each(|_| _ = graph.add_node(()));
-        graph.extend_with_edges(edges.iter().map(|edge| (edge.0 as u32, edge.1 as u32)));
-        let mut problem = Self { components: Vec::new(), component_of: vec![0; weights.len()] };
-        for members in kosaraju_scc(&graph).into_iter().rev() {
-            let mut nodes: Vec<_> = members.into_iter().map(|node| node.index()).collect();
+        let (members, component_of) =
+            components(&digraph(weights.len(), edges.iter().map(|edge| (edge.0, edge.1))));
+        let mut problem = Self { components: Vec::new(), component_of };
+        for mut nodes in members {
             nodes.sort_unstable();
-            nodes.iter().for_each(|&node| problem.component_of[node] = problem.components.len());
             let weight = nodes.iter().map(|&node| weights[node]).sum();
             problem.components.push(Component {
                 nodes,

@@ -4,9 +4,9 @@ use kerf_ir::memory::Analysis;
 use kerf_ir::{FuncId, Program};
 use kerf_machine::Machine;
 
-use super::explanation::rounded;
 use super::plan::{LoopPlan, Pipelined};
 use super::refusal::Refusal;
+use crate::remark::{counted, rounded};
 use crate::{Remark, RemarkKind};
 
 pub const PASS: &str = "dswp";
@@ -49,17 +49,15 @@ fn success(program: &Program, function: &str, pipelined: &Pipelined, machine: &M
         .collect();
     let (speedup, cores) = (rounded(pipelined.cycles / estimate.cycles), machine.cores.max(2));
     let private: Vec<_> = partition.scratch.iter().map(|scratch| scratch.object.describe(program)).collect();
-    let counted = |count: usize, what: &str| {
-        (count > 0).then(|| format!("{count} {what}{}", if count == 1 { "" } else { "s" }))
-    };
+    let if_any = |count: usize, noun| (count > 0).then(|| counted(count, noun));
     let means = [
         match &private[..] {
             [] => None,
             [_] | [_, _] => Some(format!("a copy of {} for each iteration", private.join(" and "))),
             many => Some(format!("copies of {} objects for each iteration", many.len())),
         },
-        counted(partition.reductions.len(), "split reduction"),
-        counted(partition.guard.len(), "overlap test"),
+        if_any(partition.reductions.len(), "split reduction"),
+        if_any(partition.guard.len(), "overlap test"),
         partition.reads_ahead.then(|| "input read ahead of output, which must be another file".into()),
     ];
     let means: String = means.into_iter().flatten().map(|means| format!("; {means}")).collect();

@@ -4,13 +4,14 @@
 //! A call that does both carried and independent work is inlined. A way out of the loop that can only end the
 //! program becomes a call within it, which needs no stage to wait for its condition.
 
-use kerf_ir::llvm::{Module, PassOptions, Position};
-use kerf_ir::memory::{Analysis, Behaviour, Callee};
+use kerf_ir::llvm::{Module, Position};
+use kerf_ir::memory::{Analysis, Behaviour};
 use kerf_ir::{BlockId, FuncId, InstId, Op, Program};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::division::{Divider, Form};
 use super::plan::FunctionPlan;
+use crate::edit::run_passes;
 use crate::staging::outline;
 use crate::{Error, Remark, RemarkKind};
 
@@ -36,26 +37,20 @@ pub enum Change {
 /// The changes of one round, by the name of the function.
 type Round = Vec<(String, Vec<Change>)>;
 
-pub fn wishes(divider: &Divider, form: Form) -> Vec<Change> {
+pub fn wishes(divider: &Divider, form: Form, recursive: &FxHashSet<FuncId>) -> Vec<Change> {
     let (body, program, analysis) = (divider.body, divider.body.program, divider.body.memory.analysis);
     let (function, problem) = (&program[body.memory.function], divider.problem(form));
     let is_heavy = |component: &super::problem::Component| {
         component.sequential && component.weight >= HEAVY_CYCLE * divider.load.total
     };
-    let is_recursive = |callee| {
-        analysis
-            .calls
-            .components
-            .iter()
-            .any(|component| component.recursive && component.members.contains(&Callee::Function(callee)))
-    };
+
     let can_inline = |inst: InstId| {
         program.callee(inst).is_some_and(|callee| {
             matches!(analysis.behaviour(callee), Behaviour::Body)
                 && program[inst].call().is_some_and(|call| !call.attributes.no_inline)
                 && !program[callee].variadic
                 && program[callee].insts.len() <= LARGEST_CALLEE
-                && !is_recursive(callee)
+                && !recursive.contains(&callee)
         })
     };
     let nodes = problem
@@ -98,6 +93,7 @@ fn grant(program: &Program, plans: &[FunctionPlan], roles: &mut FxHashMap<String
         let size: usize = callees.iter().map(|&callee| program[callee].insts.len()).sum();
         let clashes = roles.get(name) == Some(&false)
             || callees.iter().any(|&callee| roles.get(&program[callee].name) == Some(&true));
+
         if clashes || inlined + size > MOST_INLINED {
             continue;
         }
@@ -186,13 +182,17 @@ pub fn apply(module: &mut Module, round: &Round, remarks: &mut Vec<Remark>) -> R
                     )
                 }
             };
-            remarks.push(
-                Remark::new(super::remarks::PASS, RemarkKind::Analysis, what, name, message)
-                    .at(&program, program.location_near(inst)),
-            );
+            remarks.push(Remark::on_inst(
+                super::remarks::PASS,
+                RemarkKind::Analysis,
+                what,
+                &program,
+                inst,
+                message,
+            ));
         }
     }
-    module.run_passes("always-inline", PassOptions::default()).map_err(|error| Error::Bug(error.0))?;
+    run_passes(module, "always-inline")?;
     let mut functions = round.iter().filter_map(|entry| module.function(&entry.0));
     functions
         .try_for_each(|function| module.run_function_passes(function, TIDY))

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerf_ir::llvm::{Handles, Module, PassOptions, Position, Value};
+use kerf_ir::llvm::{Handles, Module, Position};
 use kerf_ir::memory::{Analysis, Precision};
 use kerf_ir::{FuncId, Program, Table};
 use kerf_machine::Machine;
@@ -16,7 +16,8 @@ use super::reshape::{CLEANUP, Reshaping, Techniques, inline, take_released};
 use super::roles::Roles;
 use super::solver::Method;
 use super::steps::Classifier;
-use super::{Scope, memmove, reexecute, remarks, rewrite};
+use super::{Hook, Scope, memmove, reexecute, remarks, rewrite};
+use crate::edit::{run_passes, run_passes_on};
 use crate::{Error, Options, Pass, PassContext, Remark};
 
 /// The options that each turn off a way to save cuts.
@@ -48,13 +49,9 @@ impl Idem {
             (false, "greedy") => Method::Greedy,
             (false, _) => Method::Exact { nodes: options.number("budget") },
         };
-        if options.has("budget") && !matches!(method, Method::Exact { .. }) {
-            return Err("'budget' only applies to solver=ilp".into());
-        }
+        options.only_with(&["budget"], "solver=ilp", matches!(method, Method::Exact { .. }))?;
         let model = if options.text("model") == "reexecute" { Model::Reexecute } else { Model::Checkpoint };
-        if options.has("fake-uses") && model != Model::Reexecute {
-            return Err("'fake-uses' only applies to model=reexecute".into());
-        }
+        options.only_with(&["fake-uses"], "model=reexecute", model == Model::Reexecute)?;
         if options.has("persistent") && model == Model::Reexecute {
             return Err(
                 "'persistent' needs a hook that saves the rest, and model=reexecute saves nothing".into()
@@ -136,7 +133,7 @@ impl Idem {
             remarks.push(remarks::inlined(&program, site));
             handles.insts[site].add_attribute(Position::Function, "alwaysinline");
         }
-        module.run_passes("always-inline", PassOptions::default()).map_err(|error| Error::Input(error.0))?;
+        run_passes(module, "always-inline")?;
         Ok(module.read())
     }
 
@@ -177,42 +174,15 @@ impl Idem {
                 edited.insert(program[function].name.clone());
             }
         }
-        if !edited.is_empty() {
-            run_only(module, CLEANUP, |function| edited.contains(&function.name()))?;
-        }
+        run_passes_on(module, CLEANUP, |function| edited.contains(&function.name()))?;
         Ok(sizes)
     }
-}
-
-/// Runs LLVM's function passes on the functions that are `chosen`, `optnone` or not. They skip those that are.
-pub fn run_only<'c>(
-    module: &mut Module<'c>,
-    pipeline: &str,
-    chosen: impl Fn(Value<'c>) -> bool,
-) -> Result<(), Error> {
-    let toggled: Vec<_> = (module.functions().into_iter())
-        .filter(|function| !function.is_declaration())
-        .map(|function| (function, chosen(function)))
-        .filter(|&(function, chosen)| chosen == function.has_attribute(Position::Function, "optnone"))
-        .collect();
-    let set_optnone = |when_chosen| {
-        for &(function, chosen) in &toggled {
-            match chosen == when_chosen {
-                true => function.add_attribute(Position::Function, "optnone"),
-                false => function.remove_attribute(Position::Function, "optnone"),
-            }
-        }
-    };
-    set_optnone(false);
-    let outcome = module.run_passes(pipeline, PassOptions::default());
-    set_optnone(true);
-    outcome.map_err(|error| Error::Input(error.0))
 }
 
 impl Pass for Idem {
     /// SSA form and scalar replacement, which leave only the antidependences that the program means.
     fn prepare(&self, module: &mut Module, _: &mut PassContext) -> Result<(), Error> {
-        run_only(module, "function(sroa,early-cse<memssa>)", |function| {
+        run_passes_on(module, "sroa,early-cse<memssa>", |function| {
             !self.scope.excluded.is_match(function.name())
         })
     }
@@ -225,7 +195,7 @@ impl Pass for Idem {
     }
 
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
-        let hook = rewrite::Hook::claim(module, &self.scope.hook, self.ids)?;
+        let hook = Hook::claim(module, &self.scope.hook, self.ids)?;
         hook.set_model(module, self.model)?;
         self.firmware.declare(module);
         self.firmware.separate(module);
@@ -241,7 +211,7 @@ impl Pass for Idem {
         let (analysis, settings) = (Analysis::new(&program), self.settings(context.machine));
         let roles = Roles::new(&analysis, &self.scope.excluded);
         firmware::check_sections(&program, context.whole_program)?;
-        firmware::check_atomics(&analysis, &handles, &roles)?;
+        firmware::check_atomics(&analysis, &handles, |function| roles[function].exemption.is_none())?;
         firmware::report(&analysis, &self.firmware, &mut context.remarks);
         let edited = program.bodies().filter(|&function| sizes.contains_key(&program[function].name));
         let plan = Plan::new(&analysis, &roles, settings, &take_released(&program, &handles, edited))?;
@@ -266,9 +236,7 @@ impl Pass for Idem {
             planned.exemption.is_none() && (self.fake_uses || !planned.bounds.meters.is_empty())
         });
         let has_locals: FxHashSet<_> = has_locals.map(|(function, _)| &*program[function].name).collect();
-        if !has_locals.is_empty() {
-            run_only(module, "function(mem2reg)", |function| has_locals.contains(&*function.name()))?;
-        }
+        run_passes_on(module, "mem2reg", |function| has_locals.contains(&*function.name()))?;
         self.firmware.finish(module, context)
     }
 

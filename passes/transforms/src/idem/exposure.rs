@@ -4,14 +4,11 @@
 //! In a recursion a function must be cut under an assumption of what its callees expose. All that they do
 //! is a safe one. So is any that the results turn out to stay within, by induction on the depth of calls.
 
-use kerf_ir::memory::{Analysis, Callee, Component, Effects, FunctionMemory};
-use kerf_ir::{FuncId, Id};
+use kerf_ir::FuncId;
+use kerf_ir::memory::{Analysis, Callee, Component, Effects};
 use rustc_hash::FxHashMap;
 
-use super::layout::{ENTRY, Layout};
-use super::problem::Cuts;
-use super::roles::Roles;
-use super::steps::StepKind;
+use super::roles::{Role, Roles};
 
 /// After this many rounds a recursion falls back on all that it does being exposed.
 const HOPEFUL_ROUNDS: usize = 8;
@@ -111,32 +108,15 @@ impl Exposure {
         self.unsafe_to_replay |= other.unsafe_to_replay;
     }
 
-    pub fn new(memory: &FunctionMemory, layout: &Layout, cuts: &Cuts, unsafe_to_replay: bool) -> Self {
-        let mut effects = Effects::default();
-        let (mut seen, mut pending) = (cuts.clone(), vec![ENTRY]);
-        while let Some(point) = pending.pop() {
-            if !seen.put(point.index()) {
-                let step = layout.step_after(point);
-                step.iter()
-                    .flat_map(|step| &step.writes)
-                    .for_each(|write| memory.record(write, &mut effects.writes));
-                if step.is_none_or(|step| step.kind == StepKind::Passes) {
-                    pending.extend(&layout.spots[point].successors);
-                }
-            }
-        }
-        let passes =
-            layout.returns.iter().any(|point| seen.contains(point.index()) && !cuts.contains(point.index()));
+    /// Whether it writes before its first cut where its caller cannot have put one.
+    pub fn needs_entry_cut(&self, role: Role) -> bool {
+        role.outside_main && !self.effects.writes.is_empty()
+    }
 
-        let (mut seen, mut pending) = (cuts.clone(), layout.returns.clone());
-        while let Some(point) = pending.pop() {
-            if !seen.put(point.index()) {
-                let reads = layout.step_before(point).into_iter().flat_map(|step| &step.reads);
-                reads.for_each(|read| memory.record(read, &mut effects.reads));
-                pending.extend(&layout.problem.points[point].predecessors);
-            }
-        }
-        let may_cut = !cuts.is_clear() || layout.steps.iter().any(|step| step.may_cut);
-        Self { effects, passes, may_cut, unsafe_to_replay }
+    /// Whether its last region must end with it.
+    pub fn needs_return_cut(&self, role: Role) -> bool {
+        let follows_library = role.outside_main || role.before_handlers;
+        (follows_library || role.returns_to_uncut) && self.may_cut
+            || follows_library && !self.effects.reads.is_empty()
     }
 }

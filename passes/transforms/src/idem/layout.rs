@@ -4,14 +4,14 @@
 //! point. Every edge between blocks is a point too.
 
 use kerf_ir::control::Frequencies;
-use kerf_ir::memory::FunctionMemory;
-use kerf_ir::{BlockId, InstId, Op, Program, Table};
+use kerf_ir::memory::{Effects, FunctionMemory};
+use kerf_ir::{BlockId, Id, InstId, Op, Program, Table};
 use rustc_hash::FxHashMap;
 
-use super::exposure::Exposures;
+use super::exposure::{Exposure, Exposures};
 use super::liveness::{Liveness, Registers};
 use super::prices::Prices;
-use super::problem::{Point, PointId, Problem};
+use super::problem::{Cuts, Point, PointId, Problem};
 use super::steps::{Classifier, Step, StepKind, must_return};
 
 /// The weight of a point that is passed once in a call, and where a cut has nothing to save.
@@ -97,7 +97,7 @@ impl Layout {
                 let inst = step.inst;
                 layout.close(current, step);
                 if inst != end {
-                    let weight = in_block.weight.filter(|_| !must_return(memory, inst));
+                    let weight = in_block.weight.filter(|_| !must_return(program, inst));
                     let place = Place::Gap { first: InstId(inst.0 + 1), last: end };
                     current = layout.follow(current, place, frequency, Point { weight, ..in_block.clone() });
                 }
@@ -200,6 +200,36 @@ impl Layout {
     pub fn existing_cut(&self, point: PointId) -> Option<InstId> {
         let mut sides = [self.step_before(point), self.step_after(point)].into_iter().flatten();
         sides.find(|step| step.kind == StepKind::Cut).map(|step| step.inst)
+    }
+
+    /// What the function leaves for its callers once it has these cuts.
+    pub fn exposure(&self, memory: &FunctionMemory, cuts: &Cuts, unsafe_to_replay: bool) -> Exposure {
+        let mut effects = Effects::default();
+        let (mut seen, mut pending) = (cuts.clone(), vec![ENTRY]);
+        while let Some(point) = pending.pop() {
+            if !seen.put(point.index()) {
+                let step = self.step_after(point);
+                step.iter()
+                    .flat_map(|step| &step.writes)
+                    .for_each(|write| memory.record(write, &mut effects.writes));
+                if step.is_none_or(|step| step.kind == StepKind::Passes) {
+                    pending.extend(&self.spots[point].successors);
+                }
+            }
+        }
+        let passes =
+            self.returns.iter().any(|point| seen.contains(point.index()) && !cuts.contains(point.index()));
+
+        let (mut seen, mut pending) = (cuts.clone(), self.returns.clone());
+        while let Some(point) = pending.pop() {
+            if !seen.put(point.index()) {
+                let reads = self.step_before(point).into_iter().flat_map(|step| &step.reads);
+                reads.for_each(|read| memory.record(read, &mut effects.reads));
+                pending.extend(&self.problem.points[point].predecessors);
+            }
+        }
+        let may_cut = !cuts.is_clear() || self.steps.iter().any(|step| step.may_cut);
+        Exposure { effects, passes, may_cut, unsafe_to_replay }
     }
 
     /// An instruction at the point, for its source location.

@@ -40,7 +40,7 @@ impl<'a> Liveness<'a> {
         // Each value with a block at whose end it is needed, or else at whose start.
         let mut needs = Vec::new();
         let is_home = |value, block| matches!(value, Operand::Inst(inst) if program[inst].block == block);
-        for inst in cfg.order.iter().flat_map(|&block| program[block].insts).map(|inst| &program[inst]) {
+        for inst in program.insts_of(&cfg.order).map(|inst| &program[inst]) {
             let incoming = inst.incoming().filter(|&(_, from)| cfg.is_reachable(from));
             needs.extend(
                 incoming.filter_map(|(value, from)| Some((register_of(program, value)?, from, true))),

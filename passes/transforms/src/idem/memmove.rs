@@ -24,7 +24,7 @@ pub fn can_loop(memory: &FunctionMemory, inst: InstId) -> bool {
     let same_space = |to, from| std::ptr::eq(program.type_of(to), program.type_of(from));
     program.callee(inst).is_some_and(|callee| !program[callee].name.ends_with("_chk"))
         && !is_volatile(program, inst)
-        && !must_return(memory, inst)
+        && !must_return(program, inst)
         && inst != program.terminator(program[inst].block)
         && matches!(*program[inst].arguments(), [to, from, _, ..] if same_space(to, from) || !program.type_of(from).is_pointer())
 }

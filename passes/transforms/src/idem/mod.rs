@@ -14,6 +14,7 @@ mod cutter;
 mod exposure;
 mod firmware;
 mod hazards;
+mod hook;
 mod layout;
 mod liveness;
 mod memmove;
@@ -29,16 +30,23 @@ mod solver;
 mod steps;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 use kerf_ir::annotation::DEFAULT_HOOK;
+use kerf_ir::memory::Analysis;
+use kerf_ir::{FuncId, Program};
 
 use crate::{OptionInfo, OptionKind, Options, PassInfo, Place};
 use cutter::Idem;
-pub use cutter::run_only;
-pub use rewrite::{Hook, drop_stale_promises};
+
+pub use hook::{Hook, drop_stale_promises};
 pub use steps::is_volatile;
+
+const NAME: &str = "idem";
+/// The functions and intrinsics that copy or fill a number of bytes.
+pub const BLOCK_WRITES: [&str; 3] = ["memcpy", "memmove", "memset"];
 
 const HOOK: OptionInfo = OptionInfo {
     name: "hook",
@@ -52,20 +60,12 @@ const EXCLUDE: OptionInfo = OptionInfo {
     summary: "leave the functions with such names alone",
 };
 
-const fn flag(name: &'static str, summary: &'static str) -> OptionInfo {
-    OptionInfo { name, kind: OptionKind::Flag, summary }
-}
-
 pub const IDEM: PassInfo = PassInfo {
-    name: "idem",
+    name: NAME,
     summary: "cut the program into regions that can be run again",
     options: &[
         HOOK,
-        OptionInfo {
-            name: "ids",
-            kind: OptionKind::Flag,
-            summary: "pass the hook each cut's number, as an int32_t",
-        },
+        OptionInfo::flag("ids", "pass the hook each cut's number, as an int32_t"),
         EXCLUDE,
         firmware::PERSISTENT_OPTION,
         firmware::PURE_OPTION,
@@ -85,24 +85,26 @@ pub const IDEM: PassInfo = PassInfo {
             kind: OptionKind::Choice(&["checkpoint", "reexecute"]),
             summary: "whether a cut saves registers and stack, or nothing; the latter is for the simulator",
         },
-        flag("fake-uses", "with model=reexecute, keep the inputs of regions alive with llvm.fake.use"),
+        OptionInfo::flag(
+            "fake-uses",
+            "with model=reexecute, keep the inputs of regions alive with llvm.fake.use",
+        ),
         OptionInfo {
             name: "max-region",
             kind: OptionKind::Text { placeholder: "CYCLES", default: "none" },
             summary: "the most cycles from one cut to the next",
         },
-        flag("keep-order", "never delay a store to share a later one's cut"),
-        flag("no-guards", "never delay a store past a load that may read it"),
-        flag("no-unroll", "never unroll a loop so that iterations share a cut"),
-        flag("no-promote", "never keep a location in a register across a loop"),
-        flag("no-version", "never copy a loop for when a test finds no overlap"),
-        flag("no-inline", "never inline a call"),
-        flag("no-weigh", "count all cuts alike, whatever they must save"),
-        OptionInfo {
-            name: "paper",
-            kind: OptionKind::Flag,
-            summary: "the published method, as a baseline: greedy, local alias facts, cuts at calls",
-        },
+        OptionInfo::flag("keep-order", "never delay a store to share a later one's cut"),
+        OptionInfo::flag("no-guards", "never delay a store past a load that may read it"),
+        OptionInfo::flag("no-unroll", "never unroll a loop so that iterations share a cut"),
+        OptionInfo::flag("no-promote", "never keep a location in a register across a loop"),
+        OptionInfo::flag("no-version", "never copy a loop for when a test finds no overlap"),
+        OptionInfo::flag("no-inline", "never inline a call"),
+        OptionInfo::flag("no-weigh", "count all cuts alike, whatever they must save"),
+        OptionInfo::flag(
+            "paper",
+            "the published method, as a baseline: greedy, local alias facts, cuts at calls",
+        ),
     ],
     remarks: &[
         "Clustered",
@@ -146,21 +148,12 @@ struct Scope {
 
 impl Scope {
     fn new(options: &Options) -> Result<Self, String> {
-        let hook = options.text("hook").to_owned();
-        if hook.starts_with("llvm.") {
-            return Err(format!("the hook cannot be the intrinsic '{hook}'"));
-        }
-        let globs: Result<Vec<_>, _> = options.all("exclude").into_iter().map(Glob::new).collect();
         let patterns = options.all("exclude").into_iter().map(str::to_owned).collect();
-        Ok(Self {
-            hook,
-            patterns,
-            excluded: globs.and_then(GlobSet::new).map_err(|error| error.to_string())?,
-        })
+        Ok(Self { hook: Hook::name_in(options)?, excluded: options.globs("exclude")?, patterns })
     }
 
     /// A misspelt pattern would leave an interrupt handler to be cut.
-    fn unused_patterns(&self, program: &kerf_ir::Program) -> Vec<&str> {
+    fn unused_patterns(&self, program: &Program) -> Vec<&str> {
         let used: Vec<_> =
             program.bodies().flat_map(|function| self.excluded.matches(&program[function].name)).collect();
         self.patterns
@@ -173,7 +166,7 @@ impl Scope {
 }
 
 /// The functions that may have no cuts, whatever the options.
-pub fn exempt_functions(analysis: &kerf_ir::memory::Analysis) -> rustc_hash::FxHashSet<kerf_ir::FuncId> {
+pub fn exempt_functions(analysis: &Analysis) -> BTreeSet<FuncId> {
     let roles = roles::Roles::new(analysis, &GlobSet::empty());
     analysis.program.bodies().filter(|&function| roles[function].exemption.is_some()).collect()
 }

@@ -11,12 +11,13 @@
 use kerf_ir::control::Cfg;
 use kerf_ir::llvm::{Module, Position};
 use kerf_ir::{Id, InstId, Op, Operand, Program, Table};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
 use super::liveness::Liveness;
 use super::problem::{Cuts, PointId};
 use super::steps::{Step, StepKind};
+use crate::walks::reachable;
 
 pub fn drop_lifetime_markers(module: &Module) {
     let markers =
@@ -108,23 +109,8 @@ pub fn add_fake_uses(module: &Module) {
 /// The cuts and returns that control reaches from a cut without passing another.
 fn region_ends(program: &Program, cut: InstId) -> Vec<InstId> {
     let is_end = |&inst: &InstId| {
-        program.is_cut(inst)
-            || matches!(program[inst].op, Op::Ret)
-            || program[inst].call().is_some_and(|call| call.must_tail)
+        program.is_cut(inst) || matches!(program[inst].op, Op::Ret) || program[inst].is_must_tail()
     };
-    let (mut ends, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![InstId(cut.0 + 1)]);
-    while let Some(start) = pending.pop() {
-        let block = &program[program[start].block];
-        match (start.0..=block.insts.last().0).map(InstId).find(is_end) {
-            Some(end) => ends.push(end),
-            None => pending.extend(
-                block
-                    .successors
-                    .iter()
-                    .filter(|&&next| seen.insert(next))
-                    .map(|&next| program[next].insts.first()),
-            ),
-        }
-    }
-    ends
+    let onwards = |inst| program.following(inst).filter(move |_| !is_end(&inst));
+    reachable(program.following(cut), onwards).into_iter().filter(is_end).collect()
 }

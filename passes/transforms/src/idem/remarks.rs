@@ -3,42 +3,16 @@
 use kerf_ir::memory::Analysis;
 use kerf_ir::{FuncId, InstId, Program};
 
+use super::NAME;
 use super::bound::Unbounded;
 use super::plan::{Cause, Cut, FunctionPlan, Isolation, Plan, Position};
 use super::roles::Exemption;
+use crate::remark::{counted, rounded};
 use crate::{Remark, RemarkKind};
-
-const PASS: &str = "idem";
-
-pub fn at_inst(
-    program: &Program,
-    kind: RemarkKind,
-    name: &'static str,
-    inst: InstId,
-    message: String,
-) -> Remark {
-    let function = &program[program.function_of(inst)].name;
-    Remark::new(PASS, kind, name, function, message).at(program, program.location_near(inst))
-}
-
-pub fn at_function(
-    program: &Program,
-    kind: RemarkKind,
-    name: &'static str,
-    function: FuncId,
-    message: String,
-) -> Remark {
-    Remark::new(PASS, kind, name, &program[function].name, message).at(program, program[function].location)
-}
-
-fn rounded(frequency: f64) -> f64 {
-    // A sum of nothing is -0.0, and adding zero makes that 0.0.
-    (frequency * 100.0).round() / 100.0 + 0.0
-}
 
 pub fn expanded(program: &Program, site: InstId) -> Remark {
     let message = "a memmove that may overlap itself became a loop, so that it can be cut".to_owned();
-    at_inst(program, RemarkKind::Passed, "Expanded", site, message)
+    Remark::on_inst(NAME, RemarkKind::Passed, "Expanded", program, site, message)
 }
 
 pub fn split(program: &Program, site: InstId, piece: u64) -> Remark {
@@ -46,18 +20,18 @@ pub fn split(program: &Program, site: InstId, piece: u64) -> Remark {
         "the {} became a loop over {piece} bytes at a time, to fit max-region",
         program.name_of(site)
     );
-    at_inst(program, RemarkKind::Passed, "Expanded", site, message)
+    Remark::on_inst(NAME, RemarkKind::Passed, "Expanded", program, site, message)
 }
 
 pub fn inlined(program: &Program, site: InstId) -> Remark {
     let message = format!("the {} was inlined, so that its loop's stores can wait", program.name_of(site));
-    at_inst(program, RemarkKind::Passed, "Inlined", site, message)
+    Remark::on_inst(NAME, RemarkKind::Passed, "Inlined", program, site, message)
 }
 
 pub fn growth(program: &Program, function: FuncId, before: usize) -> Remark {
     let after = program[function].insts.len();
     let message = format!("to need fewer cuts it went from {before} to {after} IR instructions");
-    at_function(program, RemarkKind::Analysis, "Growth", function, message)
+    Remark::on_function(NAME, RemarkKind::Analysis, "Growth", program, function, message)
         .arg("before", before)
         .arg("after", after)
 }
@@ -67,8 +41,15 @@ pub fn simulated_only(program: &Program) -> Option<Remark> {
         "model=reexecute is for the simulator: a native back end does not keep the inputs of a region"
             .to_owned();
     Some(
-        at_function(program, RemarkKind::Missed, "SimulatedOnly", program.bodies().next()?, message)
-            .unasked(),
+        Remark::on_function(
+            NAME,
+            RemarkKind::Missed,
+            "SimulatedOnly",
+            program,
+            program.bodies().next()?,
+            message,
+        )
+        .unasked(),
     )
 }
 
@@ -80,7 +61,7 @@ fn unbounded(program: &Program, inst: InstId, why: Unbounded) -> Remark {
     };
     let message = format!("the region of the {} may exceed max-region, as {why}", program.name_of(inst));
     let callee = program.callee(inst).map(|callee| &*program[callee].name);
-    at_inst(program, RemarkKind::Missed, "Unbounded", inst, message)
+    Remark::on_inst(NAME, RemarkKind::Missed, "Unbounded", program, inst, message)
         .arg("cause", cause)
         .arg("callee", callee)
         .unasked()
@@ -90,8 +71,9 @@ fn unbounded(program: &Program, inst: InstId, why: Unbounded) -> Remark {
 pub fn unused_pattern(program: &Program, pattern: &str, whole_program: bool) -> Option<Remark> {
     let message =
         format!("exclude={pattern} matches no function of the module; C++ names are matched as mangled");
-    let remark = at_function(program, RemarkKind::Missed, "NoMatch", program.bodies().next()?, message)
-        .arg("pattern", pattern);
+    let remark =
+        Remark::on_function(NAME, RemarkKind::Missed, "NoMatch", program, program.bodies().next()?, message)
+            .arg("pattern", pattern);
     Some(if whole_program { remark.unasked() } else { remark })
 }
 
@@ -115,7 +97,7 @@ pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
                 planned.horizons
             );
             remarks.push(
-                at_function(program, RemarkKind::Missed, "Coarsened", function, message)
+                Remark::on_function(NAME, RemarkKind::Missed, "Coarsened", program, function, message)
                     .arg("writes", planned.horizons),
             );
         }
@@ -126,7 +108,7 @@ pub fn explain(analysis: &Analysis, plan: &Plan, remarks: &mut Vec<Remark>) {
             "{coarsened} pointers in the module had too many targets to follow, so some cuts may be needless"
         );
         remarks.push(
-            at_function(program, RemarkKind::Missed, "Coarsened", function, message)
+            Remark::on_function(NAME, RemarkKind::Missed, "Coarsened", program, function, message)
                 .arg("pointers", coarsened),
         );
     }
@@ -141,12 +123,12 @@ fn summary(program: &Program, function: FuncId, plan: &FunctionPlan) -> Remark {
     let message = match count {
         0 => "no cut is needed".to_owned(),
         _ => format!(
-            "{count} {}, of which a call is expected to pass {cost} ({})",
-            if count == 1 { "cut" } else { "cuts" },
+            "{}, of which a call is expected to pass {cost} ({})",
+            counted(count, "cut"),
             if optimal { "optimal".to_owned() } else { format!("at least {bound} are needed") }
         ),
     };
-    (at_function(program, RemarkKind::Passed, "Cuts", function, message).arg("cuts", count))
+    (Remark::on_function(NAME, RemarkKind::Passed, "Cuts", program, function, message).arg("cuts", count))
         .arg("cost", cost)
         .arg("lower_bound", bound)
         .arg("greedy_cost", per_call(plan.greedy_cost))
@@ -194,8 +176,15 @@ fn cut(analysis: &Analysis, cut: &Cut, id: u32) -> Remark {
             (program.terminator(from), format!(", on the edge to %{}", program.block_label(to)))
         }
     };
-    let remark = (at_inst(program, RemarkKind::Analysis, "Cut", inst, format!("cut {id}{place}: {why}"))
-        .arg("id", id))
+    let remark = (Remark::on_inst(
+        NAME,
+        RemarkKind::Analysis,
+        "Cut",
+        program,
+        inst,
+        format!("cut {id}{place}: {why}"),
+    )
+    .arg("id", id))
     .arg("cause", cause)
     .arg("weight", rounded(cut.frequency))
     .arg("isolates", cut.isolates);
@@ -221,8 +210,8 @@ fn isolated(program: &Program, isolation: &Isolation, id: impl Fn(usize) -> u32)
         "the {} cannot be replayed, as {why}; it is isolated by {between}",
         program.name_of(isolation.inst)
     );
-    let remark =
-        at_inst(program, RemarkKind::Missed, "Isolated", isolation.inst, message).arg("cause", cause);
+    let remark = Remark::on_inst(NAME, RemarkKind::Missed, "Isolated", program, isolation.inst, message)
+        .arg("cause", cause);
     let remark = remark.arg("before", before).arg("after", after.first().copied()).unasked();
     if after.len() > 1 { remark.arg("unwind", after[1]) } else { remark }
 }
@@ -242,8 +231,14 @@ fn exempt(program: &Program, function: FuncId, exemption: Exemption, needs_cuts:
         && !matches!(exemption, Exemption::Uncut(_))
         && !program[function].attributes.uncut;
     let outcome = if warns { "; it cannot be replayed, so calls of it are isolated" } else { "" };
-    let remark =
-        at_function(program, RemarkKind::Missed, "NotCut", function, format!("not cut, as {why}{outcome}"));
+    let remark = Remark::on_function(
+        NAME,
+        RemarkKind::Missed,
+        "NotCut",
+        program,
+        function,
+        format!("not cut, as {why}{outcome}"),
+    );
     let remark = remark.arg("cause", cause).arg("replayable", !needs_cuts);
     if warns { remark.unasked() } else { remark }
 }

@@ -2,9 +2,10 @@
 
 use globset::GlobSet;
 use kerf_ir::memory::{Analysis, CallGraph, Callee};
-use kerf_ir::{FuncId, Op, Table};
+use kerf_ir::{FuncId, InstId, Op, Table};
 
-use super::exposure::Exposure;
+use super::BLOCK_WRITES;
+
 use super::firmware::{Uncut, uncut_functions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,20 +30,6 @@ pub struct Role {
     pub before_handlers: bool,
     /// It may end in a `musttail` call that cannot be replayed, which leaves the closing cut to its caller.
     pub leaves_open: bool,
-}
-
-impl Role {
-    /// Whether it writes before its first cut where its caller cannot have put one.
-    pub fn needs_entry_cut(self, exposure: &Exposure) -> bool {
-        self.outside_main && !exposure.effects.writes.is_empty()
-    }
-
-    /// Whether its last region must end with it.
-    pub fn needs_return_cut(self, exposure: &Exposure) -> bool {
-        let follows_library = self.outside_main || self.before_handlers;
-        (follows_library || self.returns_to_uncut) && exposure.may_cut
-            || follows_library && !exposure.effects.reads.is_empty()
-    }
 }
 
 pub struct Roles(Table<FuncId, Role>);
@@ -97,9 +84,7 @@ impl Roles {
                 pending.extend(callees(function).filter(|&callee| program[callee].has_body()));
                 // The code generator turns these intrinsics into calls, which the module may define.
                 if callees(function).any(|callee| program[callee].name.starts_with("llvm.mem")) {
-                    let copies = |name: &str| {
-                        ["memcpy", "memmove", "memset"].contains(&name) || name.starts_with("__aeabi_mem")
-                    };
+                    let copies = |name: &str| BLOCK_WRITES.contains(&name) || name.starts_with("__aeabi_mem");
                     pending.extend(program.bodies().filter(|&id| copies(&program[id].name)));
                 }
             }
@@ -113,7 +98,7 @@ impl Roles {
         }
         calls.outside_main.iter().for_each(|&function| roles[function].outside_main = true);
 
-        let must_tail = |&inst: &kerf_ir::InstId| program[inst].call().is_some_and(|call| call.must_tail);
+        let must_tail = |&inst: &InstId| program[inst].is_must_tail();
         let tail_calls: Vec<_> =
             program.bodies().flat_map(|id| analysis.evolution(id).insts()).filter(must_tail).collect();
         let exempt_callee =

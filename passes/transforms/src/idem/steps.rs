@@ -1,8 +1,9 @@
 //! What each instruction means for a region.
 
 use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Precision};
-use kerf_ir::{ConstantKind, InstId, Op};
+use kerf_ir::{ConstantKind, InstId, Op, Program};
 
+use super::BLOCK_WRITES;
 use super::exposure::Exposures;
 use super::firmware::{is_saved_exclusive, machine_instruction};
 use super::prices::Model;
@@ -16,6 +17,13 @@ pub struct Step {
     /// Of persistent memory only.
     pub reads: Vec<Access>,
     pub writes: Vec<Access>,
+}
+
+impl Step {
+    /// Whether it needs a cut on each side.
+    pub fn is_fenced(&self) -> bool {
+        matches!(self.kind, StepKind::Isolated(_) | StepKind::Boundary)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +90,7 @@ impl Classifier<'_> {
         if program.is_cut(inst) {
             return bare(StepKind::Cut);
         }
-        let frees_stack =
-            program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stackrestore"));
+        let frees_stack = program.calls_intrinsic(inst, &["stackrestore"]);
         if frees_stack && self.model == Model::Reexecute {
             return bare(StepKind::Boundary);
         }
@@ -121,13 +128,12 @@ impl Classifier<'_> {
         }
         let (reads, writes): (Vec<_>, Vec<_>) =
             accesses.into_iter().partition(|access| access.mode == Mode::Read);
-        let makes_frame = program[inst].call().is_some()
-            && program.callee(inst).is_none_or(|callee| program[callee].intrinsic().is_none());
+        let makes_frame = program[inst].call().is_some() && !program.is_intrinsic_call(inst);
         let matters = kind != StepKind::Passes
             || may_cut
             || !reads.is_empty()
             || !writes.is_empty()
-            || must_return(memory, inst)
+            || must_return(program, inst)
             || self.model == Model::Reexecute && makes_frame;
         matters.then_some(Step { inst, kind, may_cut, reads, writes })
     }
@@ -198,19 +204,14 @@ fn is_move(analysis: &kerf_ir::memory::Analysis, inst: InstId) -> bool {
     matches!(behaviour, Some(Behaviour::Library(model)) if model.overlap)
 }
 
-pub fn is_volatile(program: &kerf_ir::Program, inst: InstId) -> bool {
-    let copies = |callee: kerf_ir::FuncId| {
-        ["memcpy", "memmove", "memset"].iter().any(|family| program[callee].is_intrinsic(family))
-    };
+pub fn is_volatile(program: &Program, inst: InstId) -> bool {
     let flagged = || program[inst].arguments().get(3).is_some_and(|&flag| program.int(flag) != Some(0));
-    program[inst].flags.volatile || program.callee(inst).is_some_and(copies) && flagged()
+    program[inst].flags.volatile || program.calls_intrinsic(inst, &BLOCK_WRITES) && flagged()
 }
 
 /// Whether only a `ret` may follow the instruction.
-pub fn must_return(memory: &FunctionMemory, inst: InstId) -> bool {
-    let program = memory.program;
-    program[inst].call().is_some_and(|call| call.must_tail)
-        || program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("experimental.deoptimize"))
+pub fn must_return(program: &Program, inst: InstId) -> bool {
+    program[inst].is_must_tail() || program.calls_intrinsic(inst, &["experimental.deoptimize"])
 }
 
 /// A call that is no intrinsic, and that LLVM does not know to leave memory alone.
@@ -219,6 +220,7 @@ fn is_real_call(memory: &FunctionMemory, inst: InstId) -> bool {
     let assembly = program[inst]
         .called()
         .is_some_and(|called| matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. })));
-    let intrinsic = program.callee(inst).is_some_and(|callee| program[callee].intrinsic().is_some());
-    !assembly && !intrinsic && program[inst].call().is_some_and(|call| call.attributes.memory.all().any())
+    !assembly
+        && !program.is_intrinsic_call(inst)
+        && program[inst].call().is_some_and(|call| call.attributes.memory.all().any())
 }

@@ -15,7 +15,7 @@ use super::prices::Model;
 use super::problem::PointId;
 use super::roles::Roles;
 use super::steps::{Classifier, Step, StepKind};
-use super::{Scope, VERIFY_IDEM, reexecute, remarks};
+use super::{Scope, VERIFY_IDEM, reexecute};
 use crate::{Error, Pass, PassContext, Remark, RemarkKind};
 
 /// Cuts add points, so the search must see further than the one that placed them.
@@ -63,9 +63,7 @@ impl Pass for Verify {
         }
         failures.sort_by_key(|failure| failure.0);
         let count = failures.len();
-        context.remarks.extend(
-            failures.into_iter().map(|(_, remark)| Remark { pass: VERIFY_IDEM.name, ..remark.unasked() }),
-        );
+        context.remarks.extend(failures.into_iter().map(|(_, remark)| remark.unasked()));
         match count {
             0 => Ok(()),
             1 => Err(Error::CheckFailed("1 place is not safe to run again".into())),
@@ -109,7 +107,7 @@ fn check(
     });
     if role.exemption.is_some() {
         let needs_cuts = !found.is_empty() || isolated.count() > 0;
-        return (Vec::new(), Exposure::new(&memory, &layout, &none, needs_cuts));
+        return (Vec::new(), layout.exposure(&memory, &none, needs_cuts));
     }
     for (index, inst, why) in isolated {
         let sides = [
@@ -123,24 +121,30 @@ fn check(
                 program.name_of(inst),
                 open.join(" and ")
             );
-            found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
+            found.push((
+                inst,
+                Remark::on_inst(VERIFY_IDEM.name, RemarkKind::Missed, "NotIsolated", program, inst, message),
+            ));
         }
     }
     if model == Model::Reexecute {
         found.extend(lost_inputs(&classifier, &layout));
     }
-    let exposure = Exposure::new(&memory, &layout, &none, role.leaves_open);
+    let exposure = layout.exposure(&memory, &none, role.leaves_open);
     let mut unfenced = |point, what: &str| {
         let (inst, message) = (
             layout.landmark(program, point),
             format!("the library calls this function, which needs a cut {what}"),
         );
-        found.push((inst, remarks::at_inst(program, RemarkKind::Missed, "NotIsolated", inst, message)));
+        found.push((
+            inst,
+            Remark::on_inst(VERIFY_IDEM.name, RemarkKind::Missed, "NotIsolated", program, inst, message),
+        ));
     };
-    if role.needs_entry_cut(&exposure) {
+    if exposure.needs_entry_cut(role) {
         unfenced(ENTRY, "before its first write");
     }
-    for &point in layout.returns.iter().filter(|_| role.needs_return_cut(&exposure)) {
+    for &point in layout.returns.iter().filter(|_| exposure.needs_return_cut(role)) {
         if layout.problem.points[point].weight.is_some() && !cut_before(program, &layout, point) {
             unfenced(point, "right before it returns");
         }
@@ -163,9 +167,7 @@ fn lost_inputs(classifier: &Classifier, layout: &Layout) -> Vec<(InstId, Remark)
     let lone = reexecute::lone_cuts(layout, &layout.problem.no_cuts()).into_iter();
     let lone =
         lone.map(|point| (layout.landmark(program, point), "is the only cut of a cycle, which needs two"));
-    let is_marker = |&inst: &InstId| {
-        program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("lifetime.end"))
-    };
+    let is_marker = |&inst: &InstId| program.calls_intrinsic(inst, &["lifetime.end"]);
     let markers = classifier
         .memory
         .insts()
@@ -174,10 +176,11 @@ fn lost_inputs(classifier: &Classifier, layout: &Layout) -> Vec<(InstId, Remark)
     let remark = |(inst, fault)| {
         (
             inst,
-            remarks::at_inst(
-                program,
+            Remark::on_inst(
+                VERIFY_IDEM.name,
                 RemarkKind::Missed,
                 "LostInput",
+                program,
                 inst,
                 format!("the {} {fault}", program.name_of(inst)),
             ),
@@ -211,7 +214,8 @@ fn uncut(classifier: &Classifier, layout: &Layout, path: &[PointId]) -> (InstId,
         ),
         None => format!("the {write} is too far from a cut to be checked within the budget"),
     };
-    let remark = remarks::at_inst(program, RemarkKind::Missed, "UncutPath", writer.inst, message);
+    let remark =
+        Remark::on_inst(VERIFY_IDEM.name, RemarkKind::Missed, "UncutPath", program, writer.inst, message);
     let load = conflict.map(|(read, ..)| program.show_place(read.inst));
     (writer.inst, remark.arg("load", load).arg("store", program.show_place(writer.inst)).arg("path", blocks))
 }

@@ -39,7 +39,7 @@ pub enum Testing {
 /// Asks about the same iteration and about later ones separately.
 pub fn dependences(memory: &FunctionMemory, id: LoopId) -> Vec<Dependence> {
     let (program, evolution) = (memory.program, memory.evolution);
-    let insts = memory.control.loops[id].blocks.iter().flat_map(|&block| program[block].insts);
+    let insts = program.insts_of(&memory.control.loops[id].blocks);
     let insts = insts.filter(|&inst| matches!(program[inst].op, Op::Load(_) | Op::Store(_)));
     let accesses: Vec<_> = insts.flat_map(|inst| memory.accesses(inst)).collect();
     let mut found = Vec::new();

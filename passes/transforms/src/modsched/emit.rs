@@ -1,9 +1,10 @@
 //! The instructions of one node of a body.
 
 use kerf_ir::llvm::{Builder, Handles, Module, Opcode, Position, Value};
-use kerf_ir::{BinaryOp, InstId, Op, Program};
+use kerf_ir::{InstId, Op, Program};
 
 use super::body::{Kind, Node};
+use crate::edit::opcode;
 
 /// No scalar access needs more, and the slot that stands in for a guarded address has no more.
 const LARGEST_ALIGNMENT_LOG2: u8 = 3;
@@ -15,22 +16,6 @@ pub struct NodeEmitter<'a, 'c> {
     pub program: &'a Program,
     /// A local that guarded accesses go to when their predicate is false, if the body has any.
     pub sink: Option<Value<'c>>,
-}
-
-fn opcode(op: BinaryOp) -> Opcode {
-    match op {
-        BinaryOp::Add => Opcode::LLVMAdd,
-        BinaryOp::Sub => Opcode::LLVMSub,
-        BinaryOp::Mul => Opcode::LLVMMul,
-        BinaryOp::UDiv => Opcode::LLVMUDiv,
-        BinaryOp::Shl => Opcode::LLVMShl,
-        BinaryOp::LShr => Opcode::LLVMLShr,
-        BinaryOp::AShr => Opcode::LLVMAShr,
-        BinaryOp::And => Opcode::LLVMAnd,
-        BinaryOp::Or => Opcode::LLVMOr,
-        BinaryOp::Xor => Opcode::LLVMXor,
-        _ => unreachable!("other arithmetic is copied from the source"),
-    }
 }
 
 impl<'c> NodeEmitter<'_, 'c> {

@@ -21,7 +21,7 @@ mod upkeep;
 
 use std::rc::Rc;
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 pub use graph::Graph;
 use kerf_ir::control::{Control, Frequencies, LoopId};
 use kerf_ir::llvm::{Handles, Module};
@@ -72,11 +72,7 @@ pub const MODSCHED: PassInfo = PassInfo {
             kind: OptionKind::Repeated { placeholder: "GLOB" },
             summary: "take only the functions with such names",
         },
-        OptionInfo {
-            name: "force",
-            kind: OptionKind::Flag,
-            summary: "pipeline a loop even where that makes it slower",
-        },
+        OptionInfo::flag("force", "pipeline a loop even where that makes it slower"),
     ],
     remarks: &[
         "Call",
@@ -115,35 +111,25 @@ impl Settings {
             "psp" => Algorithm::Psp,
             _ => Algorithm::Full,
         };
-        if let Some(option) = ["budget", "unroll"]
-            .into_iter()
-            .find(|option| options.has(option) && algorithm != Algorithm::Full)
-        {
-            return Err(format!("'{option}' only applies to algo=default"));
-        }
+        options.only_with(&["budget", "unroll"], "algo=default", algorithm == Algorithm::Full)?;
         if !options.number("unroll").is_power_of_two() {
             return Err("'unroll' takes a power of two; 1 turns unrolling off".into());
         }
-        let only: Result<Vec<_>, _> = options.all("only").into_iter().map(Glob::new).collect();
+
         Ok(Self {
             algorithm,
             budget: options.number("budget"),
             unroll: options.number("unroll"),
-            only: only.and_then(GlobSet::new).map_err(|error| error.to_string())?,
+            only: options.globs("only")?,
             force: options.has("force"),
         })
     }
 
     /// Those of a pipeline that is this pass alone.
     pub fn of(pipeline: &Pipeline) -> Result<Self, Error> {
-        let text = pipeline.to_string();
-        let options = text.strip_prefix(NAME).filter(|_| !text.contains(','));
-        let options = options.ok_or_else(|| Error::Input(format!("a graph takes no pass but {NAME}")))?;
-        let parameters: Vec<_> =
-            options.split(['<', ';', '>']).filter(|word| !word.is_empty()).map(str::to_owned).collect();
-        Options::parse(MODSCHED.options, &parameters)
-            .and_then(|options| Self::new(&options))
-            .map_err(Error::Input)
+        let options =
+            pipeline.options_of_sole(&MODSCHED).ok_or_else(|| format!("a graph takes no pass but {NAME}"));
+        options.and_then(|options| Self::new(&options)).map_err(Error::Input)
     }
 
     /// Schedules graphs that came from outside, each with its name, as they stand. Gives their reports.

@@ -1,12 +1,13 @@
 //! Decides everything for a module before any of it is edited: each loop's graphs, the search among them, and
 //! whether the result is worth having.
 
+use kerf_ir::BlockId;
 use kerf_ir::address::Evolution;
 use kerf_ir::control::{Control, Frequencies, LoopId};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::FunctionMemory;
-use kerf_ir::{BlockId, Table};
 use kerf_machine::{FunctionCost, Machine};
+use rustc_hash::FxHashMap;
 
 use super::Settings;
 use super::body::{Body, convert};
@@ -63,16 +64,16 @@ fn mean_cycles(control: &Control, cost: &FunctionCost, frequencies: &Frequencies
 /// The cycles of the shortest way round the loop as it stands, and of the longest.
 fn iteration_cycles(memory: &FunctionMemory, cost: &FunctionCost, id: LoopId, shape: &Shape) -> (u64, u64) {
     let (control, edge) = (memory.control, |from, to| edge_cycles(cost, from, to));
-    let mut ends = Table::filled(control.cfg.blocks, (0, 0));
+    let mut ends = FxHashMap::<BlockId, (u64, u64)>::default();
     for &block in &control.loops[id].blocks {
         let before = control.cfg.predecessors[block].iter().filter(|_| block != shape.header);
-        let ways = before.map(|&from| (ends[from].0 + edge(from, block), ends[from].1 + edge(from, block)));
+        let ways = before.map(|&from| (ends[&from].0 + edge(from, block), ends[&from].1 + edge(from, block)));
         let (least, most) =
             ways.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))).unwrap_or((0, 0));
-        ends[block] = (least + cost.blocks[block].cost.cycles, most + cost.blocks[block].cost.cycles);
+        ends.insert(block, (least + cost.blocks[block].cost.cycles, most + cost.blocks[block].cost.cycles));
     }
     let back = edge(shape.latch, shape.header);
-    (ends[shape.latch].0 + back, ends[shape.latch].1 + back)
+    (ends[&shape.latch].0 + back, ends[&shape.latch].1 + back)
 }
 
 impl<'m> Candidate<'m> {

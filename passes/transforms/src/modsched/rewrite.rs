@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use kerf_ir::annotation::{KERNEL, VERSION};
 use kerf_ir::control::LoopId;
 use kerf_ir::guard::Emitter;
-use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, PassOptions, Value};
+use kerf_ir::llvm::{Block, Builder, Handles, Module, Opcode, Value};
 use kerf_ir::memory::Analysis;
-use kerf_ir::{FuncId, InstId, Predicate};
+use kerf_ir::{FuncId, InstId, Operand, Predicate};
 use kerf_machine::Machine;
 use kerf_machine::vliw::{check_program, code_hash};
 use rustc_hash::FxHashMap;
@@ -21,8 +21,8 @@ use super::emit::NodeEmitter;
 use super::graph::{Graph, Schedule};
 use super::pipeline::{Ending, Pipeline};
 use super::plan::Candidate;
-use super::shape::is_lifetime_marker;
 use crate::Error;
+use crate::edit::{erase_lifetime_markers, forget_predecessor, run_passes};
 
 /// Metadata on the back edge of a loop that runs only what its pipeline does not.
 pub const FALLBACK: &str = "kerf.fallback";
@@ -34,8 +34,8 @@ pub struct Rewriter<'a, 'c> {
     analysis: &'a Analysis<'a>,
     builder: Builder<'c>,
     sinks: FxHashMap<FuncId, Value<'c>>,
-    /// The lifetime markers of locals that a pipeline uses without any.
-    markers: BTreeSet<InstId>,
+    /// Locals whose lifetime markers a pipeline leaves out.
+    unmarked: BTreeSet<InstId>,
 }
 
 impl<'a, 'c> Rewriter<'a, 'c> {
@@ -45,8 +45,8 @@ impl<'a, 'c> Rewriter<'a, 'c> {
         handles: &'a Handles<'c>,
         analysis: &'a Analysis<'a>,
     ) -> Self {
-        let (sinks, markers) = Default::default();
-        Self { machine, module, handles, analysis, builder: module.context().builder(), sinks, markers }
+        let (sinks, unmarked) = Default::default();
+        Self { machine, module, handles, analysis, builder: module.context().builder(), sinks, unmarked }
     }
 
     fn sink(&mut self, function: FuncId) -> Value<'c> {
@@ -62,17 +62,13 @@ impl<'a, 'c> Rewriter<'a, 'c> {
 
     fn unmark_locals(&mut self, function: FuncId, id: LoopId) {
         let (program, control) = (self.analysis.program, &self.analysis.evolution(function).control);
-        let local = |inst: InstId| {
-            is_lifetime_marker(program, inst).then(|| program[inst].arguments().last().copied()).flatten()
-        };
-        let locals: Vec<_> = control.loops[id]
-            .blocks
-            .iter()
-            .flat_map(|&block| program[block].insts)
-            .filter_map(local)
-            .collect();
-        let insts = program[function].insts.iter().take_while(|_| !locals.is_empty());
-        self.markers.extend(insts.filter(|&inst| local(inst).is_some_and(|local| locals.contains(&local))));
+        let markers = program
+            .insts_of(&control.loops[id].blocks)
+            .filter(|&inst| program.calls_intrinsic(inst, &["lifetime"]));
+        self.unmarked.extend(markers.filter_map(|marker| match program[marker].arguments() {
+            &[.., Operand::Inst(local)] => Some(local),
+            _ => None,
+        }));
     }
 
     pub fn rewrite(
@@ -128,9 +124,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
             Some(passes) => _ = builder.branch(passes, prologue, header),
             None => {
                 builder.jump(prologue);
-                for phi in header.phis() {
-                    phi.set_incoming(phi.incoming().into_iter().filter(|entry| entry.1 != preheader));
-                }
+                forget_predecessor(header, preheader);
             }
         }
         jump.erase();
@@ -185,7 +179,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
     }
 
     pub fn finish(self) {
-        self.markers.iter().for_each(|&marker| self.handles.insts[marker].erase());
+        self.unmarked.iter().for_each(|&local| erase_lifetime_markers(self.handles.insts[local]));
     }
 }
 
@@ -193,9 +187,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
 /// simulator will.
 pub fn seal(machine: &Machine, module: &mut Module) -> Result<(), Error> {
     module.verify().map_err(|error| Error::Bug(format!("modsched left invalid IR: {error}")))?;
-    module
-        .run_passes("function(unreachableblockelim)", PassOptions::default())
-        .map_err(|error| Error::Bug(error.0))?;
+    run_passes(module, "function(unreachableblockelim)")?;
     let (mut program, handles) = module.read();
     for block in program.kernels.keys().copied().collect::<Vec<_>>() {
         let hash = code_hash(&program, block);

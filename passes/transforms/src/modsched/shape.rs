@@ -42,15 +42,11 @@ pub struct Shape {
     pub exits: Vec<(BlockId, BlockId)>,
 }
 
-pub fn is_lifetime_marker(program: &Program, inst: InstId) -> bool {
-    program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("lifetime"))
-}
-
 /// Whether it only tells the optimiser something, so that the pipeline can do without it.
 pub fn is_hint(program: &Program, inst: InstId) -> bool {
     const HINTS: [&str; 6] =
         ["assume", "dbg", "donothing", "experimental.noalias.scope.decl", "lifetime", "prefetch"];
-    program.callee(inst).is_some_and(|callee| HINTS.iter().any(|hint| program[callee].is_intrinsic(hint)))
+    program.calls_intrinsic(inst, &HINTS)
 }
 
 fn obstacle(machine: &Machine, program: &Program, id: InstId) -> Option<Refusal> {
@@ -87,7 +83,7 @@ fn obstacle(machine: &Machine, program: &Program, id: InstId) -> Option<Refusal>
 impl Shape {
     pub fn new(machine: &Machine, program: &Program, control: &Control, id: LoopId) -> Result<Self, Refusal> {
         let (body, cfg) = (&control.loops[id], &control.cfg);
-        let insts = || body.blocks.iter().flat_map(|&block| program[block].insts);
+        let insts = || program.insts_of(&body.blocks);
         let obstacles = insts().filter_map(|inst| obstacle(machine, program, inst));
         if let Some(refusal) = obstacles.min_by_key(|refusal| refusal.name != "Call") {
             return Err(refusal);
@@ -107,17 +103,11 @@ impl Shape {
         if exits.is_empty() {
             return Err(Refusal::new("NoExit", "it never ends"));
         }
-        let outside = |block: &&BlockId| !control.loops.contains(id, **block);
-        let entries: Vec<_> = cfg.predecessors[body.header].iter().filter(outside).collect();
-        let own_exits = exits.iter().all(|&(_, to)| !cfg.predecessors[to].iter().any(|from| outside(&from)));
-        let jumps = |block| {
-            matches!(program[program.terminator(block)].op, Op::Br) && program[block].successors.len() == 1
-        };
-        match (&entries[..], &body.latches[..]) {
-            (&[&preheader], &[latch]) if body.reducible && own_exits && jumps(preheader) => {
-                Ok(Self { preheader, header: body.header, latch, exits })
-            }
-            _ => Err(Refusal::new("ControlFlow", "it has more than one way in; remove the jump into it")),
+        let is_own =
+            |exit: BlockId| cfg.predecessors[exit].iter().all(|&from| control.loops.contains(id, from));
+        match control.preheader(program, id).filter(|_| exits.iter().all(|exit| is_own(exit.1))) {
+            Some(preheader) => Ok(Self { preheader, header: body.header, latch: body.latches[0], exits }),
+            None => Err(Refusal::new("ControlFlow", "it has more than one way in; remove the jump into it")),
         }
     }
 }

@@ -6,11 +6,7 @@ use comfy_table::{Table, presets::NOTHING};
 
 use super::graph::Role;
 use super::report::{Kernel, Placed, Report};
-
-fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    let count = count.try_into().unwrap_or(0);
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::remark::counted;
 
 fn star(binds: bool) -> &'static str {
     if binds { " *" } else { "" }

@@ -28,14 +28,15 @@ pub fn review(module: &Module, context: &mut PassContext, culprit: Option<&str>)
         let message = format!(
             "'{culprit}' changed this kernel, so it has lost its schedule and is priced as ordinary code"
         );
-        let remark = Remark::new(
+        let end = program.terminator(block);
+        context.remarks.push(Remark::on_inst(
             NAME,
             RemarkKind::Missed,
             "ScheduleDropped",
-            &program[program[block].function].name,
+            &program,
+            end,
             message,
-        );
-        context.remarks.push(remark.at(&program, program.location_near(program.terminator(block))));
+        ));
     }
     Ok(())
 }

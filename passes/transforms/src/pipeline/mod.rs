@@ -13,11 +13,11 @@ use std::rc::Rc;
 use kerf_ir::annotation::DEFAULT_HOOK;
 use kerf_ir::llvm::Module;
 
-use crate::{Error, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Sees, modsched, stages};
+use crate::pass::ALREADY_DONE;
+use crate::{
+    Error, Options, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Round, Sees, modsched, stages,
+};
 use placement::Action;
-pub use placement::{Compiler, Round};
-
-pub const ALREADY_DONE: &str = "AlreadyDone";
 
 /// A pipeline in which every name, option and position has been checked. The default one is empty.
 #[derive(Clone, Default)]
@@ -39,9 +39,15 @@ struct Step {
 }
 
 impl Step {
+    /// Without its options.
+    fn name(&self) -> &str {
+        self.text.split_once('<').map_or(&self.text, |(name, _)| name)
+    }
+
+    /// The remark for a step that is skipped because the module has had it.
+
     fn repeated(&self, module: &Module) -> Option<Remark> {
-        let name =
-            PASSES.iter().map(|info| info.name).find(|name| self.text.split('<').next() == Some(name))?;
+        let name = PASSES.iter().map(|info| info.name).find(|name| *name == self.name())?;
         let function = module.functions().into_iter().find(|function| !function.is_declaration())?;
         let message = format!("'{}' has run on this module, which has not changed since", self.text);
         Some(Remark::new(name, RemarkKind::Analysis, ALREADY_DONE, function.name(), message))
@@ -78,8 +84,14 @@ impl Pipeline {
 
     /// The names of kerf's own passes, without their options.
     pub fn kerf_passes(&self) -> impl Iterator<Item = &str> {
-        let passes = self.steps.iter().filter(|step| step.pass.is_some());
-        passes.filter_map(|step| step.text.split('<').next())
+        self.steps.iter().filter(|step| step.pass.is_some()).map(Step::name)
+    }
+
+    /// The options of a pass that is the whole pipeline.
+    pub(crate) fn options_of_sole(&self, info: &PassInfo) -> Option<Options> {
+        let elements = syntax::parse(&self.to_string()).ok()?;
+        let [element] = &elements[..] else { return None };
+        Options::parse(info.options, resolve::lookup(element, std::slice::from_ref(info))?.1).ok()
     }
 
     /// The files that the passes read.
@@ -106,8 +118,7 @@ impl Pipeline {
 
     /// Takes what the front end wrote to what `stages` would be given here, and on to the shape that is trained.
     pub fn prepare_for_training(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
-        let before =
-            self.steps.iter().position(|step| step.text.split('<').next() == Some(stages::STAGES.name));
+        let before = self.steps.iter().position(|step| step.name() == stages::STAGES.name);
         self.steps[..before.unwrap_or(0)].iter().try_for_each(|step| self.run_step(step, module, context))?;
         stages::prepare_for_training(module, context)?;
         module

@@ -8,28 +8,8 @@
 //! plain loops and whose result may be optimised further. The second keeps loops plain too if a later pass
 //! needs that, since nothing may run after such a pass.
 
-use kerf_ir::llvm::Module;
-
 use super::Step;
-use crate::{Error, Sees};
-
-/// One run of the compiler's own optimisation pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Round {
-    /// Profiles are gathered and applied in this one.
-    pub first: bool,
-    /// Sanitizers instrument in this one.
-    pub last: bool,
-    /// It must neither unroll nor vectorise.
-    pub plain_loops: bool,
-    /// Only code generation follows.
-    pub ends_pipeline: bool,
-}
-
-/// The compiler whose front end made a module.
-pub trait Compiler {
-    fn optimise(&self, module: &mut Module, round: Round) -> Result<(), Error>;
-}
+use crate::{Round, Sees};
 
 pub(super) enum Action<'a> {
     Step(&'a Step),

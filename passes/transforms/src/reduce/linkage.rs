@@ -6,7 +6,9 @@
 //! them may have the old sum inlined.
 
 use kerf_ir::llvm::{Linkage, Module, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::edit::is_only_called;
 
 pub fn is_inline(function: Value) -> bool {
     matches!(function.linkage(), Linkage::LLVMLinkOnceODRLinkage | Linkage::LLVMWeakODRLinkage)
@@ -26,7 +28,7 @@ pub fn keep_own_copies(module: &Module, changed: &[String]) {
         }
     }
     let grouped: Vec<_> = [module.functions(), module.globals()].concat();
-    let mut groups = rustc_hash::FxHashMap::<_, Vec<_>>::default();
+    let mut groups = FxHashMap::<_, Vec<_>>::default();
     grouped.into_iter().for_each(|symbol| groups.entry(symbol.group()).or_default().push(symbol));
     let aliases = module.aliases();
     for function in module.functions() {
@@ -35,12 +37,8 @@ pub fn keep_own_copies(module: &Module, changed: &[String]) {
         }
         let group = function.group().and_then(|group| groups.get(&Some(group)).cloned());
         let group = group.unwrap_or_else(|| vec![function]);
-        let only_calls = |user: &Value| {
-            user.named_callee() == Some(function)
-                && user.operands().iter().filter(|&&used| used == function).count() == 1
-        };
-        if function.linkage() == Linkage::LLVMLinkOnceODRLinkage && function.used_by().iter().all(only_calls)
-        {
+
+        if function.linkage() == Linkage::LLVMLinkOnceODRLinkage && is_only_called(function) {
             function.set_linkage(Linkage::LLVMInternalLinkage);
             // Its jump tables and profile counters go with it.
             let is_local = |member: &Value| {

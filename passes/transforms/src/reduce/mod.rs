@@ -8,6 +8,7 @@
 //! threads share it. What threads share and is not covered gets a warning.
 
 mod linkage;
+mod operations;
 mod plan;
 mod prepare;
 mod remarks;
@@ -23,6 +24,7 @@ use kerf_runtime::sums::LISTED_DEGREES;
 use crate::{
     Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Remark, Sees, runtime,
 };
+use prepare::Names;
 
 pub const REDUCE: PassInfo = PassInfo {
     name: "reduce",
@@ -38,17 +40,13 @@ pub const REDUCE: PassInfo = PassInfo {
             kind: OptionKind::Text { placeholder: "N[xN...]", default: "auto" },
             summary: "the children of a node of the tree, by level from the leaves up",
         },
-        OptionInfo {
-            name: "correction",
-            kind: OptionKind::Flag,
-            summary: "sum the tree's rounding errors in a second tree",
-        },
+        OptionInfo::flag("correction", "sum the tree's rounding errors in a second tree"),
         OptionInfo {
             name: "scope",
             kind: OptionKind::Choice(&["all", "parallel", "marked"]),
             summary: "which sums to rewrite, besides those marked KERF_PRECISE_REDUCTION",
         },
-        OptionInfo { name: "strict", kind: OptionKind::Flag, summary: "fail instead of warning" },
+        OptionInfo::flag("strict", "fail instead of warning"),
     ],
     remarks: &[
         "Cancellable",
@@ -114,13 +112,9 @@ struct Reduce {
 
 impl Reduce {
     fn build(options: &Options) -> Result<Rc<dyn Pass>, String> {
-        let modes = [Mode::Exact, Mode::Tree, Mode::Quad].into_iter();
+        let modes = [Mode::Exact, Mode::Tree, Mode::Quad];
         let mode = modes.into_iter().find(|mode| mode.name() == options.text("mode")).expect("one is chosen");
-        if let Some(name) =
-            ["degree", "correction"].iter().find(|name| mode != Mode::Tree && options.has(name))
-        {
-            return Err(format!("'{name}' only applies to mode=tree"));
-        }
+        options.only_with(&["degree", "correction"], "mode=tree", mode == Mode::Tree)?;
         const GREATEST: u32 = 1 << 30;
         let text = options.text("degree");
         let degrees =
@@ -154,19 +148,17 @@ impl Reduce {
         &self,
         module: &mut Module,
         input: &prepare::Input,
-        keeping_clauses: &[String],
+        keeping_clauses: &Names,
         changed: &mut Vec<String>,
-    ) -> Result<(Vec<Remark>, Vec<String>), Error> {
+    ) -> Result<(Vec<Remark>, Names), Error> {
         let opened = prepare::normalise(module, input, keeping_clauses)?;
         let (mut program, handles) = module.read();
         let regions = survey::Regions::see_through(&mut program, &handles);
         let (plans, remarks) = plan::plan_module(self, input, &program, &handles, &regions);
-        let is_shared = |name: &&String| {
-            plans.iter().any(|plan| plan.is_parallel && program[plan.code.id].name == **name)
-        };
-        let in_vain: Vec<_> = opened.iter().filter(|name| !is_shared(name)).cloned().collect();
+        let name = |plan: &plan::Plan| program[plan.code.id].name.clone();
+        let in_vain = &opened - &plans.iter().filter(|plan| plan.is_parallel).map(name).collect();
         if in_vain.is_empty() {
-            let names: Vec<_> = plans.iter().map(|plan| program[plan.code.id].name.clone()).collect();
+            let names: Names = plans.iter().map(name).collect();
             plans.iter().for_each(|plan| rewrite::apply(self, module, &regions, plan));
             prepare::remove_marks(&program, &handles);
             prepare::run_on(module, &names, "sroa,instsimplify,adce")?;
@@ -185,7 +177,7 @@ impl Pass for Reduce {
     fn run(&self, module: &mut Module, context: &mut PassContext) -> Result<(), Error> {
         let input = prepare::Input::of(module, runtime::supports(&module.triple()));
         let mut changed = prepare::pin(module);
-        let (mut remarks, mut keeping_clauses) = (Vec::new(), Vec::new());
+        let (mut remarks, mut keeping_clauses) = (Vec::new(), Names::new());
         loop {
             let spare = prepare::has_clauses(module).then(|| module.clone());
             let (mut found, in_vain) = self.rewrite(module, &input, &keeping_clauses, &mut changed)?;

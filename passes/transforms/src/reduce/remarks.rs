@@ -157,10 +157,9 @@ impl Finding {
     }
 
     pub fn remark(&self, program: &Program, asked: Mode, is_optimised: bool) -> Remark {
-        let function = &program[program.function_of(self.at)].name;
-        let remark = |kind, name, message: String| {
-            let remark = Remark::new("reduce", kind, name, function, message);
-            remark.at(program, program.location_near(self.at)).arg("shape", self.shape)
+        let remark = |kind, name, message| {
+            Remark::on_inst(super::REDUCE.name, kind, name, program, self.at, message)
+                .arg("shape", self.shape)
         };
         let (mode, refusal) = match self.outcome {
             Outcome::Covered(mode) => {

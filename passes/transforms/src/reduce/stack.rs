@@ -1,11 +1,14 @@
 //! Keeps the kilobytes that a rewritten function has on the stack out of the frames of recursive callers.
 
 use kerf_ir::llvm::{Module, Position, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use petgraph::graph::NodeIndex;
+use rustc_hash::FxHashMap;
 
-use super::prepare::{forbid_inlining, instructions};
+use super::operations::instructions;
+use super::prepare::{Names, forbid_inlining};
+use crate::walks::{components, digraph, reachable};
 
-pub fn keep_out_of_cycles(module: &Module, rewritten: &[String]) {
+pub fn keep_out_of_cycles(module: &Module, rewritten: &Names) {
     let rewritten: Vec<_> = rewritten.iter().filter_map(|name| module.function(name)).collect();
     let (mut callers, mut pending) = (FxHashMap::<Value, Vec<Value>>::default(), rewritten.clone());
     while let Some(function) = pending.pop() {
@@ -20,19 +23,18 @@ pub fn keep_out_of_cycles(module: &Module, rewritten: &[String]) {
             own
         });
     }
-    // Peeling off the functions that nothing left calls leaves the cycles and what they call.
-    let mut left: FxHashSet<_> = callers.keys().copied().collect();
-    loop {
-        let kept: FxHashSet<_> = left
-            .iter()
-            .copied()
-            .filter(|function| callers[function].iter().any(|caller| left.contains(caller)))
-            .collect();
-        if std::mem::replace(&mut left, kept).len() == left.len() {
-            break;
-        }
+    let numbers: FxHashMap<_, _> = callers.keys().copied().zip(0..).collect();
+    let mut calls = Vec::new();
+    for (callee, callers) in &callers {
+        calls.extend(callers.iter().map(|caller| (numbers[caller], numbers[callee])));
     }
-    for function in rewritten.into_iter().filter(|function| left.contains(function)) {
+    let graph = digraph(numbers.len(), calls.iter().copied());
+    let component_of = components(&graph).1;
+    let in_cycles =
+        calls.iter().filter(|call| component_of[call.0] == component_of[call.1]).map(|call| call.0);
+    let below_cycles =
+        reachable(in_cycles, |caller| graph.neighbors(NodeIndex::new(caller)).map(NodeIndex::index));
+    for function in rewritten.into_iter().filter(|function| below_cycles.contains(&numbers[function])) {
         function.remove_attribute(Position::Function, "alwaysinline");
         forbid_inlining(function);
     }

@@ -4,11 +4,12 @@
 mod native;
 
 use kerf_ir::annotation::{UNREPLAYABLE, VERSION};
-use kerf_ir::llvm::{Context, Linkage, Module, PassOptions, Position, Value};
+use kerf_ir::llvm::{Context, Linkage, Module, Position, Value};
 use kerf_machine::Machine;
 use kerf_runtime::{PARTS, Part};
 
 use crate::Error;
+use crate::edit::run_passes;
 pub use native::{NativePart, native_parts, native_sources};
 
 /// The source that symbol tables name for the runtime.
@@ -67,7 +68,7 @@ pub fn inline(module: &mut Module, names: &[&str]) -> Result<(), Error> {
         for symbol in exports(&bodies).into_iter().filter(|symbol| !names.contains(&&*symbol.name())) {
             symbol.set_linkage(Linkage::LLVMAvailableExternallyLinkage);
         }
-        run(&mut bodies, "elim-avail-extern,globaldce")?;
+        run_passes(&mut bodies, "elim-avail-extern,globaldce")?;
         let (program, _) = bodies.read();
         if let Some(state) = program.globals.values().find(|global| !global.exported && !global.constant) {
             return Err(Error::Bug(format!("inlining {wanted:?} would copy the variable {}", state.name)));
@@ -79,7 +80,7 @@ pub fn inline(module: &mut Module, names: &[&str]) -> Result<(), Error> {
             function.set_linkage(Linkage::LLVMInternalLinkage);
             inline_everywhere(function);
         }
-        run(module, "always-inline")?;
+        run_passes(module, "always-inline")?;
     }
     Ok(())
 }
@@ -101,7 +102,7 @@ pub fn link(module: &mut Module, machine: &Machine) -> Result<(), Error> {
     let is_called = |name: &str| called.iter().any(|called| called == name);
     set_lanes(&runtime, |_| if machine.isa.vectorize { BASELINE_LANES } else { 1 });
     runtime.close(is_called);
-    run(&mut runtime, "function(sccp,simplifycfg),globaldce")?;
+    run_passes(&mut runtime, "function(sccp,simplifycfg),globaldce")?;
     for function in runtime.functions().into_iter().filter(|function| !function.is_declaration()) {
         function.add_string_attribute(Position::Function, UNREPLAYABLE, VERSION);
     }
@@ -143,10 +144,6 @@ fn exports<'c>(part: &Module<'c>) -> Vec<Value<'c>> {
 fn add<'c>(module: &mut Module<'c>, part: Module<'c>) -> Result<(), Error> {
     part.set_triple(&module.triple());
     module.link(part).map_err(|error| Error::Input(format!("cannot link kerf's runtime: {error}")))
-}
-
-fn run(module: &mut Module, pipeline: &str) -> Result<(), Error> {
-    module.run_passes(pipeline, PassOptions::default()).map_err(|error| Error::Bug(error.0))
 }
 
 fn inline_everywhere(function: Value) {

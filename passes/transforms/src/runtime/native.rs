@@ -4,8 +4,9 @@ use kerf_ir::Predicate;
 use kerf_ir::llvm::{CodegenLevel, Context, Linkage, Module, Position, TargetMachine, Value};
 use kerf_runtime::PARTS;
 
-use super::{BASELINE_LANES, add, exports, inline_everywhere, parse, run, set_lanes, supports};
+use super::{BASELINE_LANES, add, exports, inline_everywhere, parse, set_lanes, supports};
 use crate::Error;
+use crate::edit::run_passes;
 
 /// Ends the name of a function that is compiled for each instruction set.
 const PER_ISA: &str = "_per_isa";
@@ -118,5 +119,5 @@ fn specialise(module: &mut Module, sets: &[InstructionSet]) -> Result<(), Error>
         builder.position_at_end(choosing);
         builder.unreachable();
     }
-    run(module, "always-inline")
+    run_passes(module, "always-inline")
 }

@@ -5,7 +5,7 @@ use kerf_ir::stream::flows::{Buffer, Name};
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Plan, Problem, Tie};
-use crate::explanation::rounded;
+use crate::remark::rounded;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StreamGraph {

@@ -21,14 +21,16 @@ mod reductions;
 pub use body::{Body, Node, Obstacle, Repeats};
 pub use checker::check;
 pub use dependences::{Cause, Dependence, Dependences, Relief, Tie};
-pub use emit::{Launch, Rewriter, withdraw_promises};
+pub use emit::{Launch, Rewriter};
 use kerf_ir::guard::Guard;
 use kerf_ir::memory::{Conduct, Scratch};
 pub use kerf_runtime::pipeline::MOST_STAGES;
 pub use layout::{Cargo, Flow, Layout};
 pub use marked::{Entry, Marked, Move, Use, Version};
-pub use outline::{library_function, outline};
+pub use outline::outline;
 pub use reductions::Reduction;
+
+pub use crate::edit::{library_function, withdraw_promises};
 
 /// Which stage runs each instruction of a [`Body`], and what is done to make that legal.
 #[derive(Clone, Debug, Default)]

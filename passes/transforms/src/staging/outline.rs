@@ -1,18 +1,12 @@
 //! Brings a way out that can only end the program into the loop, where a stage can take it.
 
-use kerf_ir::llvm::{Handles, Module, Opcode, Position, Type, Value, ValueMap};
+use kerf_ir::llvm::{Handles, Module, Opcode, Position, ValueMap};
 use kerf_ir::stream::stem;
 use kerf_ir::{BlockId, Operand, Program};
 use rustc_hash::FxHashSet;
 
-/// A function of the C library, which throws nothing. It is declared if it was not there.
-pub fn library_function<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
-    module.function(name).unwrap_or_else(|| {
-        let function = module.add_function(name, ty);
-        function.add_attribute(Position::Function, "nounwind");
-        function
-    })
-}
+use crate::edit::{forget_predecessor, incoming_from, library_function};
+use crate::walks::breadth_first;
 
 /// Replaces the edge to a doomed block with a call of a copy of it, after which the loop seems to go on.
 /// Where it returns from `main`, the copy calls `exit`.
@@ -25,15 +19,9 @@ pub fn outline<'c>(
 ) {
     let (context, builder, parent) =
         (module.context(), module.context().builder(), handles.blocks[from].function());
-    let (mut region, mut next) = (vec![to], 0);
-    while let Some(&block) = region.get(next) {
-        for successor in &program[block].successors {
-            region.extend((!region.contains(successor)).then_some(successor));
-        }
-        next += 1;
-    }
-    let region = &region;
-    let used = region.iter().flat_map(|&block| program[block].insts).flat_map(|inst| {
+    let blocks = breadth_first(to, |block| program[block].successors.iter().copied());
+    let region = &FxHashSet::from_iter(blocks.iter().copied());
+    let used = program.insts_of(&blocks).flat_map(|inst| {
         let entries = program[inst]
             .incoming()
             .filter(move |entry| entry.1 == from && program[inst].block == to || region.contains(&entry.1));
@@ -58,7 +46,7 @@ pub fn outline<'c>(
     arguments.iter().zip(function.params()).for_each(|(&argument, param)| map.insert(argument, param));
     map.insert_block(handles.blocks[from], entry);
     let copies = builder.clone_blocks(
-        &Vec::from_iter(region.iter().map(|&block| handles.blocks[block])),
+        &Vec::from_iter(blocks.iter().map(|&block| handles.blocks[block])),
         function,
         "",
         &mut map,
@@ -98,12 +86,6 @@ pub fn outline<'c>(
     builder.call(function, &arguments);
     builder.jump(stay);
     from.redirect(to, call);
-    to.phis()
-        .into_iter()
-        .for_each(|phi| phi.set_incoming(phi.incoming().into_iter().filter(|entry| entry.1 != from)));
-    for phi in stay.phis() {
-        let taken: Option<Value> =
-            phi.incoming().into_iter().find(|entry| entry.1 == from).map(|entry| entry.0);
-        taken.into_iter().for_each(|value| phi.add_incoming(value, call));
-    }
+    forget_predecessor(to, from);
+    stay.phis().into_iter().for_each(|phi| phi.add_incoming(incoming_from(phi, from), call));
 }

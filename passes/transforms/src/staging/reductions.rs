@@ -74,7 +74,7 @@ impl Body<'_> {
             let mut values = self.leaving(exit).map(|leaving| leaving.1).filter(|&value| is_link(value));
             values.next().is_none_or(|first| values.all(|other| other == first))
         };
-        let returns = is_link(self.incoming(self.nodes[phi].inst, self.blocks[self.latch]));
+        let returns = is_link(self.program.incoming_from(self.nodes[phi].inst, self.blocks[self.latch]));
         (returns && !self.nodes[phi].is_cheap && self.exits.iter().all(leaves_once)).then_some(Reduction {
             operation: operation?,
             chain,

@@ -8,6 +8,7 @@ use kerf_machine::{Class, FunctionCost, LibraryCall, Machine, Size, lower};
 use rustc_hash::FxHashMap;
 
 use super::{Limit, Unbounded};
+use crate::idem::BLOCK_WRITES;
 use crate::idem::memmove::can_loop;
 
 /// The span of each function that has been cut; `None` for one that is left without the cuts that would give it one.
@@ -57,10 +58,7 @@ pub fn split_long_blocks(
                     matches!(program[inst].op, Op::Phi(_) | Op::LandingPad | Op::Funclet | Op::Alloca { .. })
                 };
                 let first = insts.iter().rev().find(is_pinned).map_or(insts.first().0, |inst| inst.0 + 1);
-                let last = insts
-                    .iter()
-                    .find(|&inst| program[inst].call().is_some_and(|call| call.must_tail))
-                    .unwrap_or(insts.last());
+                let last = insts.iter().find(|&inst| program[inst].is_must_tail()).unwrap_or(insts.last());
                 let step = (u64::from(last.0 - first) / (cycles / limit.block + 1)).max(1);
                 for at in (first..last.0).step_by(step as usize).skip(1).collect::<Vec<_>>().into_iter().rev()
                 {
@@ -119,7 +117,7 @@ pub fn piece_bytes(memory: &FunctionMemory, machine: &Machine, limit: Limit, ins
         Some(_) => callee.is_intrinsic(name) && !callee.name.contains(".element."),
         None => callee.name == *name && !callee.has_body() && program[inst].arguments().len() == 3,
     };
-    let name = ["memcpy", "memmove", "memset"].into_iter().find(is_called)?;
+    let name = BLOCK_WRITES.into_iter().find(is_called)?;
     let call = LibraryCall { inst, name: name.to_owned(), cost: machine.library_cost(name) };
     let fits = library_span(memory, machine, &call).is_ok_and(|span| span <= limit.longest_span());
     let mut sizes = (3..=LARGEST_LOG2).rev().map(|log2| 1 << log2);

@@ -74,7 +74,7 @@ pub fn place(
         program[block]
             .insts
             .iter()
-            .find(|&inst| must_return(memory, inst))
+            .find(|&inst| must_return(program, inst))
             .unwrap_or(program.terminator(block))
     };
     bounds.returns = returns.into_iter().filter(|_| !bounds.meters.is_empty()).map(leaving).collect();
@@ -104,7 +104,7 @@ impl Placer<'_> {
     fn count_whole(&mut self, id: LoopId) -> bool {
         let (program, control, each) =
             (self.memory.program, self.memory.control, &self.memory.control.loops[id]);
-        let insts = || each.blocks.iter().flat_map(|&block| program[block].insts);
+        let insts = || program.insts_of(&each.blocks);
         let lap = each
             .blocks
             .iter()
@@ -116,9 +116,7 @@ impl Placer<'_> {
         let Some(whole) = whole.filter(|&whole| is_plain && whole <= self.limit.block) else { return false };
         each.blocks.iter().for_each(|&block| self.cycles[block] = 0);
         insts().for_each(|inst| _ = self.spans.remove(&inst));
-        for &from in
-            control.cfg.predecessors[each.header].iter().filter(|&&from| !control.loops.contains(id, from))
-        {
+        for from in control.entries(id) {
             *self.spans.entry(program.terminator(from)).or_default() += whole;
         }
         true
@@ -137,7 +135,7 @@ impl Placer<'_> {
                     own + if self.meters.contains(&block) && arriving <= stretch { 0 } else { arriving };
                 for inst in (start.0..=program.terminator(block).0).map(InstId) {
                     let span = self.spans.get(&inst).copied().unwrap_or(0);
-                    let can_cut = inst == start || !must_return(self.memory, InstId(inst.0 - 1));
+                    let can_cut = inst == start || !must_return(program, InstId(inst.0 - 1));
                     if age + span > stretch.max(own) && can_cut && self.cuts.insert(inst) {
                         self.bounds.cuts.push(inst);
                     }

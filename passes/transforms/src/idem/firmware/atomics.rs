@@ -5,12 +5,11 @@
 
 use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, FunctionMemory};
-use kerf_ir::{ConstantKind, InstId, Op, Program};
+use kerf_ir::{ConstantKind, FuncId, InstId, Op, Program};
 use rustc_hash::FxHashSet;
 
 use super::audit::persistent_writes;
 use crate::Error;
-use crate::idem::roles::Roles;
 
 /// How the names of instructions begin, on Arm, AArch64 and RISC-V.
 const LOADS: [&str; 8] = ["ldrex", "ldaex", "ldxr", "ldaxr", "ldxp", "ldaxp", "lr.w", "lr.d"];
@@ -68,7 +67,11 @@ fn refuse(program: &Program, insts: &[InstId], fault: &str, advice: &str) -> Res
     if lines.is_empty() { Ok(()) } else { Err(Error::Input(lines.concat() + advice)) }
 }
 
-pub fn check_atomics(analysis: &Analysis, handles: &Handles, roles: &Roles) -> Result<(), Error> {
+pub fn check_atomics(
+    analysis: &Analysis,
+    handles: &Handles,
+    gets_cuts: impl Fn(FuncId) -> bool,
+) -> Result<(), Error> {
     let program = analysis.program;
     if program.persistent_sections.is_empty() {
         return Ok(());
@@ -89,7 +92,7 @@ pub fn check_atomics(analysis: &Analysis, handles: &Handles, roles: &Roles) -> R
             }),
     };
     let mut faults = Vec::new();
-    for function in program.bodies().filter(|&function| roles[function].exemption.is_none()) {
+    for function in program.bodies().filter(|&function| gets_cuts(function)) {
         let updates: Vec<_> = analysis.evolution(function).insts().filter(is_update).collect();
         let Some(memory) = (!updates.is_empty()).then(|| analysis.function(function)) else { continue };
         faults.extend(updates.into_iter().filter(|&inst| match is_by_hand(inst) {
@@ -121,13 +124,9 @@ pub fn check_reservations(program: &Program) -> Result<(), Error> {
 fn is_cut_from_its_store(program: &Program, load: InstId) -> bool {
     let (mut seen, mut pending) = (FxHashSet::default(), vec![(load, false)]);
     while let Some((inst, is_cut)) = pending.pop() {
-        let block = &program[program[inst].block];
-        let following: Vec<_> = match inst == block.insts.last() {
-            true => block.successors.iter().map(|&to| program[to].insts.first()).collect(),
-            false => vec![InstId(inst.0 + 1)],
-        };
-        for next in
-            following.into_iter().filter(|&next| !holds(program, next, &LOADS) && seen.insert((next, is_cut)))
+        for next in program
+            .following(inst)
+            .filter(|&next| !holds(program, next, &LOADS) && seen.insert((next, is_cut)))
         {
             match holds(program, next, &STORES) {
                 true if is_cut => return true,

@@ -8,7 +8,8 @@ use kerf_ir::{FuncId, InstId, Operand, Program, gate, is_firmware, is_part_of_se
 use super::handlers::{by_name, vectors};
 use super::twins::called_pointer;
 use super::{Firmware, Uncut, uncut_functions};
-use crate::idem::remarks::{at_function, at_inst};
+use crate::idem::{NAME, VERIFY_IDEM};
+use crate::walks::reachable;
 use crate::{Error, Remark, RemarkKind};
 
 pub fn persistent_writes(memory: &FunctionMemory, inst: InstId) -> impl Iterator<Item = Access> {
@@ -56,20 +57,14 @@ fn closure(
     stops_at: impl Fn(FuncId) -> bool,
 ) -> BTreeSet<FuncId> {
     let program = analysis.program;
-    let (mut found, mut pending) = (BTreeSet::new(), vec![root]);
-    while let Some(function) = pending.pop() {
-        if program[function].has_body() && !stops_at(function) && found.insert(function) {
-            for inst in program[function].insts.iter().filter(|&inst| follows(inst)) {
-                pending.extend(program.callee(inst));
-                pending.extend(
-                    called_pointer(program, inst)
-                        .into_iter()
-                        .flat_map(|pointer| analysis.points_to.functions(pointer).0),
-                );
-            }
-        }
-    }
-    found
+    let is_entered = |&function: &FuncId| program[function].has_body() && !stops_at(function);
+    let callees = |inst| {
+        let pointed_to = called_pointer(program, inst).map(|pointer| analysis.points_to.functions(pointer).0);
+        program.callee(inst).into_iter().chain(pointed_to.into_iter().flatten())
+    };
+    reachable(Some(root).filter(is_entered), |function| {
+        program[function].insts.iter().filter(|&inst| follows(inst)).flat_map(callees).filter(is_entered)
+    })
 }
 
 fn roots(program: &Program) -> impl Iterator<Item = (FuncId, Uncut)> {
@@ -103,7 +98,10 @@ pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark
         {
             let message = "this start-up code does not call main, so nothing that it calls will checkpoint; \
                            name the application's first function with start=NAME, and keep that from being inlined";
-            remarks.push(at_function(program, RemarkKind::Missed, "NoStart", root, message.into()).unasked());
+            remarks.push(
+                Remark::on_function(NAME, RemarkKind::Missed, "NoStart", program, root, message.into())
+                    .unasked(),
+            );
         }
         // Firmware has the gate for this.
         let is_unknown = |&inst: &InstId| {
@@ -116,7 +114,9 @@ pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark
                 "{} must not checkpoint, but calls through a pointer that is set elsewhere; mark its targets KERF_NO_CHECKPOINT",
                 program[root].name
             );
-            remarks.push(at_inst(program, RemarkKind::Missed, "UnknownHandler", inst, message).unasked());
+            remarks.push(
+                Remark::on_inst(NAME, RemarkKind::Missed, "UnknownHandler", program, inst, message).unasked(),
+            );
         }
     }
     let elsewhere =
@@ -129,7 +129,8 @@ pub fn report(analysis: &Analysis, firmware: &Firmware, remarks: &mut Vec<Remark
     }) {
         let message = "the vector table names this function, which its own module cannot know; declare it KERF_NO_CHECKPOINT";
         remarks.push(
-            at_function(program, RemarkKind::Missed, "UnknownHandler", handler, message.into()).unasked(),
+            Remark::on_function(NAME, RemarkKind::Missed, "UnknownHandler", program, handler, message.into())
+                .unasked(),
         );
     }
 }
@@ -159,7 +160,7 @@ fn writes(analysis: &Analysis, root: FuncId, kind: Uncut, functions: &BTreeSet<F
         program[root].name,
         names.join(", ")
     );
-    let remark = at_inst(program, RemarkKind::Missed, "UncutWrites", first?, message);
+    let remark = Remark::on_inst(NAME, RemarkKind::Missed, "UncutWrites", program, first?, message);
     Some(
         Remark { function: program[root].name.clone(), ..remark }
             .arg("cause", cause)
@@ -183,7 +184,10 @@ pub fn stray_cuts(analysis: &Analysis) -> Vec<(InstId, Remark)> {
         for cut in insts.filter(|&inst| program.is_cut(inst) && is_taken(inst)) {
             let message =
                 format!("{} reaches this cut, and must not, as {}", program[root].name, kind.words().1);
-            found.push((cut, at_inst(program, RemarkKind::Missed, "StrayCut", cut, message)));
+            found.push((
+                cut,
+                Remark::on_inst(VERIFY_IDEM.name, RemarkKind::Missed, "StrayCut", program, cut, message),
+            ));
         }
     }
     found

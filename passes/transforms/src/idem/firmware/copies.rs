@@ -7,6 +7,7 @@ use kerf_ir::llvm::{Linkage, Module, Opcode, Position, Value};
 use kerf_ir::{annotation::HOOK, is_firmware};
 
 use super::handlers::is_helper;
+use crate::edit::{calls_of, is_only_called};
 
 pub fn keep_own<'c>(module: &Module<'c>) {
     let firmware = is_firmware(&module.triple());
@@ -15,23 +16,22 @@ pub fn keep_own<'c>(module: &Module<'c>) {
         module.set_group(symbol, None);
     };
     for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
-        let (users, name) = (function.used_by(), function.name());
-        let calls: Vec<_> = users.iter().filter(|user| user.named_callee() == Some(function)).collect();
+        let name = function.name();
         let is_discardable = function.linkage() == Linkage::LLVMLinkOnceODRLinkage;
         let is_shared = is_discardable || function.linkage() == Linkage::LLVMWeakODRLinkage;
-        let is_passed =
-            |call: &&Value| call.operands().iter().filter(|&&operand| operand == function).count() > 1;
+
         if function.has_attribute(Position::Function, HOOK) {
             continue;
         }
-        if is_discardable
-            && (!function.has_identity() || calls.len() == users.len() && !calls.iter().any(is_passed))
-        {
+        if is_discardable && (!function.has_identity() || is_only_called(function)) {
             hide(function);
-        } else if (is_shared || firmware && is_helper(&name)) && !calls.is_empty() && can_copy(function) {
+        } else if (is_shared || firmware && is_helper(&name))
+            && calls_of(function).next().is_some()
+            && can_copy(function)
+        {
             let own = module.copy_function(function, &format!("{name}.own")).0;
             // The copy's own recursive calls are among these.
-            for call in function.used_by().into_iter().filter(|user| user.named_callee() == Some(function)) {
+            for call in calls_of(function) {
                 call.set_operand(call.operands().len() - 1, own);
             }
         }

@@ -124,7 +124,7 @@ impl<'c> Gates<'_, 'c> {
     /// The function's returns, with room for a store before each.
     fn returns(&self, function: FuncId) -> Vec<Value<'c>> {
         let (program, insts) = (self.program, self.program[function].insts);
-        for call in insts.iter().filter(|&inst| program[inst].call().is_some_and(|call| call.must_tail)) {
+        for call in insts.iter().filter(|&inst| program[inst].is_must_tail()) {
             self.handles.insts[call].set_must_tail(false);
         }
         let returns = insts.iter().filter(|&inst| matches!(program[inst].op, Op::Ret | Op::Resume));

@@ -6,6 +6,8 @@
 use kerf_ir::annotation::NO_CHECKPOINT;
 use kerf_ir::{ConstantKind, FuncId, Function, Global, Operand, Program, Table, is_firmware};
 
+use crate::idem::BLOCK_WRITES;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Uncut {
     StartUp,
@@ -98,8 +100,7 @@ pub fn by_name(function: &Function) -> Option<Uncut> {
 
 /// Callers cut around these as around the C library's, so they need no cuts of their own.
 pub fn is_helper(name: &str) -> bool {
-    ["memcpy", "memmove", "memset"].contains(&name)
-        || ["__aeabi_", "__mspabi_"].iter().any(|prefix| name.starts_with(prefix))
+    BLOCK_WRITES.contains(&name) || ["__aeabi_", "__mspabi_"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The functions that the module's vector tables name.

@@ -8,7 +8,7 @@ mod gates;
 mod handlers;
 mod twins;
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 use kerf_ir::annotation::{PERSISTENT, PERSISTENT_SEPARATOR};
 use kerf_ir::llvm::{Module, Position};
 use kerf_ir::{gate, is_firmware};
@@ -48,9 +48,7 @@ impl Firmware {
         if let Some(section) = sections.iter().find(|section| section.contains(PERSISTENT_SEPARATOR)) {
             return Err(format!("'{section}' is not one section; repeat the option 'persistent' for each"));
         }
-        let pure: Result<Vec<_>, _> = options.all("pure").into_iter().map(Glob::new).collect();
-        let pure = pure.and_then(GlobSet::new).map_err(|error| error.to_string())?;
-        Ok(Self { sections, pure, start: options.text("start").to_owned() })
+        Ok(Self { sections, pure: options.globs("pure")?, start: options.text("start").to_owned() })
     }
 
     /// Whether checkpoints begin in the function of this name, whoever calls it.

@@ -35,7 +35,7 @@ pub fn give_to_handlers(module: &Module, firmware: &Firmware) {
         if fresh.is_empty() {
             return;
         }
-        let needs_twin = Table::from_fn(uncut.ids(), |id| uncut[id].is_none() && !fresh.contains(&id));
+        let needs_twin = Table::from_fn(uncut.ids(), |id| uncut[id].is_none());
         let mut twins = Twins {
             module,
             program: &program,

@@ -11,8 +11,7 @@ const LARGEST_CALLEE: usize = 64;
 const LARGEST_LOOP: usize = 320;
 
 fn is_real_call(program: &Program, inst: InstId) -> bool {
-    program[inst].call().is_some()
-        && program.callee(inst).is_none_or(|callee| program[callee].intrinsic().is_none())
+    program[inst].call().is_some() && !program.is_intrinsic_call(inst)
 }
 
 fn growing<'a>(program: &'a Program, may_cut: &'a Table<FuncId, bool>) -> impl Iterator<Item = FuncId> {
@@ -31,9 +30,7 @@ pub struct SmallCopy {
 /// The copies in loops that the machine would make with loads and stores anyway.
 pub fn copies(program: &Program, machine: &Machine, may_cut: &Table<FuncId, bool>) -> Vec<SmallCopy> {
     let small = |site: InstId| {
-        program
-            .callee(site)
-            .filter(|&callee| ["memcpy", "memmove"].iter().any(|name| program[callee].is_intrinsic(name)))?;
+        program.calls_intrinsic(site, &["memcpy", "memmove"]).then_some(())?;
         let (arguments, bytes) =
             (&program[site].call()?.arguments, u64::try_from(program.int(program[site].operands[2])?).ok()?);
         let aligned =
@@ -105,7 +102,7 @@ pub fn calls(program: &Program, handles: &Handles, may_cut: &Table<FuncId, bool>
     {
         let loops = LoopForest::new(&Cfg::new(program, function));
         for (_, each) in loops.loops.iter().filter(|(id, _)| loops.is_innermost(*id)) {
-            let own = || each.blocks.iter().flat_map(|&block| program[block].insts);
+            let own = || program.insts_of(&each.blocks);
             let calls: Vec<_> = own().filter(|&inst| is_real_call(program, inst)).collect();
             let Some(callees) = calls.iter().map(|&site| callee(site)).collect::<Option<Vec<_>>>() else {
                 continue;

@@ -56,22 +56,25 @@ impl<'a> Planner<'a> {
     pub(super) fn plan_loop(&self, id: LoopId) -> Option<LoopPlan<'a>> {
         let memory = self.classifier.memory;
         let (program, control, each) = (memory.program, memory.control, &memory.control.loops[id]);
-        let insts = || each.blocks.iter().flat_map(|&block| program[block].insts);
-        let is_branch =
-            |&block: &BlockId| matches!(program[program.terminator(block)].op, Op::Br | Op::Switch(_));
+        let insts = || program.insts_of(&each.blocks);
+
         // A loop that has been cut already is left as it is.
         let can_copy = |inst: InstId| {
             !program.is_cut(inst)
                 && !matches!(program[inst].op, Op::Alloca { .. })
                 && !matches!(program[program[inst].ty].kind, TypeKind::Other)
         };
-        let entries = || {
-            control.cfg.predecessors[each.header].iter().filter(|&&from| !control.loops.contains(id, from))
-        };
+
         let (size, plain): (_, Vec<_>) =
             (insts().count(), insts().filter(|&inst| matches!(kind(memory, inst), Kind::Plain)).collect());
-        let is_regular =
-            each.reducible && each.blocks.iter().chain(entries()).all(is_branch) && insts().all(can_copy);
+        let is_regular = each.reducible
+            && each
+                .blocks
+                .iter()
+                .copied()
+                .chain(control.entries(id))
+                .all(|block| program.ends_in_branch(block))
+            && insts().all(can_copy);
         let has_stores = plain.iter().any(|&inst| matches!(program[inst].op, Op::Store(_)));
         (is_regular && has_stores && size <= MOST_INSTRUCTIONS && plain.len() <= MOST_ACCESSES)
             .then_some(())?;
@@ -79,8 +82,8 @@ impl<'a> Planner<'a> {
         let frequencies = self.frequencies();
         let runs = Some(frequencies.block(each.header)).filter(|&runs| runs >= RARE)?;
         let most = memory.evolution.trips(id).most_iterations().map_or(f64::MAX, |most| most as f64);
-        let trips =
-            (runs / entries().map(|&from| frequencies.edge(from, each.header)).sum::<f64>()).clamp(1.0, most);
+        let trips = (runs / control.entries(id).map(|from| frequencies.edge(from, each.header)).sum::<f64>())
+            .clamp(1.0, most);
         let window = Window::new(memory, Some(id), self.items(&plain)?);
         let barriers = insts().filter(|&inst| matches!(kind(memory, inst), Kind::Barrier)).collect();
         let choice = Body { planner: self, id, window: &window, size, barriers, trips }.choose()?;

@@ -22,8 +22,8 @@ use rustc_hash::FxHashSet;
 
 use super::liveness::{Liveness, Registers};
 use super::prices::Prices;
-use super::remarks::at_inst;
 use super::steps::Classifier;
+use crate::idem::NAME;
 use crate::{Remark, RemarkKind};
 use blocks::Cluster;
 use delay::{Action, Policy, Walk};
@@ -33,7 +33,7 @@ use streams::Test;
 use window::Window;
 
 /// LLVM's passes that an edited function needs.
-pub const CLEANUP: &str = "function(mem2reg,instsimplify,simplifycfg,dce)";
+pub const CLEANUP: &str = "mem2reg,instsimplify,simplifycfg,dce";
 
 #[derive(Clone, Copy, Default)]
 pub struct Techniques {
@@ -197,7 +197,7 @@ impl<'a> Reshaping<'a> {
         remarks.extend(self.clusters.iter().filter_map(|cluster| clustered(program, &cluster.actions)));
         for LoopPlan { id, window, choice } in &self.loops {
             let at_loop = |name, message| {
-                at_inst(program, RemarkKind::Passed, name, window.inst(0), message)
+                Remark::on_inst(NAME, RemarkKind::Passed, name, program, window.inst(0), message)
                     .at(program, loops.location(program, *id))
             };
             if !choice.tests.is_empty() {
@@ -206,10 +206,11 @@ impl<'a> Reshaping<'a> {
             }
             for promotion in &choice.promoted {
                 let message = "what this store writes stays in a register until its loop ends".to_owned();
-                remarks.push(at_inst(
-                    program,
+                remarks.push(Remark::on_inst(
+                    NAME,
                     RemarkKind::Passed,
                     "Promoted",
+                    program,
                     window.inst(promotion.members[0]),
                     message,
                 ));
@@ -237,7 +238,7 @@ fn clustered(program: &Program, actions: &[Action]) -> Option<Remark> {
     let message =
         format!("{stores} stores were brought together here, after their loads, to share a cut{guarded}");
     Some(
-        at_inst(program, RemarkKind::Passed, "Clustered", held.clone().next_back()?, message)
+        Remark::on_inst(NAME, RemarkKind::Passed, "Clustered", program, held.clone().next_back()?, message)
             .arg("stores", stores)
             .arg("guards", guards),
     )

@@ -9,6 +9,7 @@ use kerf_ir::llvm::{Block, Opcode, Value, ValueMap};
 use super::edit::{Editor, SCOPES, through};
 use super::loops::LoopPlan;
 use super::streams::{Tester, is_steady};
+use crate::edit::merge_edges;
 
 /// How much likelier the tests are to pass than to fail.
 const ODDS_OF_PASSING: u32 = 31;
@@ -24,23 +25,9 @@ impl<'c> Editor<'_, 'c> {
     /// Gives the loop a preheader, with its tests. No other edit may have been made.
     pub fn enter(&self, plan: &LoopPlan) -> Entrance<'c> {
         let (builder, handles, memory) = (self.builder, self.handles, plan.window.memory);
-        let (loops, header) = (&memory.control.loops, memory.control.loops[plan.id].header);
-        let outside =
-            memory.control.cfg.predecessors[header].iter().filter(|&&from| !loops.contains(plan.id, from));
-        let (outside, header): (Vec<_>, _) =
-            (outside.map(|&from| handles.blocks[from]).collect(), handles.blocks[header]);
-        let preheader = header.function().append_block("preheader");
-        preheader.move_before(header);
-        outside.iter().for_each(|from| from.redirect(header, preheader));
-        builder.position_at_end(preheader);
-        for phi in header.phis() {
-            let (entering, mut kept): (Vec<_>, Vec<_>) =
-                phi.incoming().into_iter().partition(|(_, from)| outside.contains(from));
-            let initial = builder.phi(phi.ty());
-            initial.set_incoming(entering);
-            kept.push((initial, preheader));
-            phi.set_incoming(kept);
-        }
+        let outside: Vec<_> = memory.control.entries(plan.id).map(|from| handles.blocks[from]).collect();
+        let header = handles.blocks[memory.control.loops[plan.id].header];
+        merge_edges(builder, &outside, header, "preheader").move_before(header);
         builder.locate_like(header.terminator());
         let (jump, tests) = (builder.jump(header), &plan.choice.tests);
         let passed = (!tests.is_empty()).then(|| self.local(self.module.context().int_type(1)));
@@ -96,9 +83,7 @@ impl<'c> Editor<'_, 'c> {
 
         let declares_scope =
             |inst: InstId| self.program[inst].call().is_some_and(|call| call.declared_scope.is_some());
-        if choice.copies > 1
-            && original.iter().flat_map(|&block| self.program[block].insts).any(declares_scope)
-        {
+        if choice.copies > 1 && self.program.insts_of(original).any(declares_scope) {
             for inst in blocks.iter().flat_map(|block| block.instructions()) {
                 SCOPES.iter().for_each(|kind| inst.remove_metadata(kind));
             }

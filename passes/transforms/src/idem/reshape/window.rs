@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use kerf_ir::address::{Interval, Level};
 use kerf_ir::control::LoopId;
 use kerf_ir::memory::{Access, FunctionMemory, Mode, Precision};
-use kerf_ir::{InstId, Op, Operand, TypeKind};
+use kerf_ir::{InstId, Op, Operand};
 
 use super::streams::{Streams, Test};
 use crate::idem::steps::Classifier;
@@ -24,15 +24,12 @@ pub fn kind(memory: &FunctionMemory, id: InstId) -> Kind {
     match &inst.op {
         Op::Load(_) | Op::Store(_) if !inst.flags.volatile && !inst.flags.atomic => {
             let (pointer, value) = parts(memory, id);
-            let in_memory = matches!(program.type_of(pointer).kind, TypeKind::Pointer { address_space: 0 });
+            let in_memory = program.type_of(pointer).is_flat_pointer();
             let is_sized = program.type_of(value).bytes.is_some_and(|bytes| bytes > 0);
             if in_memory && is_sized { Kind::Plain } else { Kind::Barrier }
         }
         Op::Call(call) => {
-            let hints = ["assume", "experimental.noalias.scope.decl"];
-            let is_hint = program
-                .callee(id)
-                .is_some_and(|callee| hints.iter().any(|hint| program[callee].is_intrinsic(hint)));
+            let is_hint = program.calls_intrinsic(id, &["assume", "experimental.noalias.scope.decl"]);
             let attributes = call.attributes;
             let is_pure = !attributes.memory.all().any() && attributes.will_return && attributes.no_unwind;
             if is_hint || is_pure && !call.must_tail && id != program.terminator(inst.block) {

@@ -67,14 +67,6 @@ pub fn convert(
 }
 
 impl Converter<'_> {
-    pub fn phis(&self, block: BlockId) -> impl Iterator<Item = InstId> + use<'_> {
-        self.program[block].insts.iter().take_while(|&inst| self.program[inst].is_phi())
-    }
-
-    pub fn incoming(&self, phi: InstId, from: BlockId) -> Operand {
-        self.program[phi].incoming().find(|entry| entry.1 == from).expect("a phi has each predecessor").0
-    }
-
     pub fn inside(&self, operand: Operand) -> Option<InstId> {
         let Operand::Inst(inst) = operand else { return None };
         self.evolution.control.loops.contains(self.id, self.program[inst].block).then_some(inst)
@@ -92,7 +84,8 @@ impl Converter<'_> {
 
     /// What the phis of `to` take from `from`.
     fn passed(&mut self, from: BlockId, to: BlockId) -> Vec<NodeId> {
-        let operands: Vec<_> = self.phis(to).map(|phi| self.incoming(phi, from)).collect();
+        let operands: Vec<_> =
+            self.program.phis(to).map(|phi| self.program.incoming_from(phi, from)).collect();
         operands.into_iter().map(|operand| self.value(operand)).collect()
     }
 
@@ -103,11 +96,9 @@ impl Converter<'_> {
         let mut carried = phis.clone();
         for copy in 0..self.unroll {
             self.copy = copy;
-            self.values = self.phis(header).zip(carried).collect();
+            self.values = self.program.phis(header).zip(carried).collect();
             self.reaches.clear();
-            for inst in
-                self.evolution.control.loops[self.id].blocks.iter().flat_map(|&block| program[block].insts)
-            {
+            for inst in program.insts_of(&self.evolution.control.loops[self.id].blocks) {
                 self.maker.origin = inst;
                 if let Some(node) = self.instruction(inst) {
                     self.values.insert(inst, node);

@@ -128,7 +128,7 @@ impl Converter<'_> {
             };
         let again = self.maker.compare(Predicate::Ne, moving, end);
         let remainder = (unroll > 1).then(|| {
-            let phis: Vec<_> = self.phis(self.shape.header).collect();
+            let phis: Vec<_> = self.program.phis(self.shape.header).collect();
             let resumed = phis
                 .into_iter()
                 .zip(carried)

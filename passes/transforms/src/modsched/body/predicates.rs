@@ -5,6 +5,7 @@ use kerf_ir::{BinaryOp, BlockId, InstId, Op, Predicate};
 
 use super::NodeId;
 use super::convert::Converter;
+use crate::walks::reachable;
 
 impl Converter<'_> {
     /// `base` must dominate `block`.
@@ -43,17 +44,12 @@ impl Converter<'_> {
     /// Whether every way on from `base` meets `block` before it leaves the iteration.
     fn is_unavoidable(&self, base: BlockId, block: BlockId) -> bool {
         let control = &self.evolution.control;
-        let (mut seen, mut pending) = (vec![block], control.cfg.successors[base].to_vec());
-        while let Some(next) = pending.pop() {
-            if next == self.shape.header || !control.loops.contains(self.id, next) {
-                return false;
-            }
-            if !seen.contains(&next) {
-                seen.push(next);
-                pending.extend(&control.cfg.successors[next]);
-            }
-        }
-        true
+        let leaves = |next: BlockId| next == self.shape.header || !control.loops.contains(self.id, next);
+        let onwards = |next: BlockId| {
+            let successors = control.cfg.successors[next].iter().copied();
+            successors.filter(move |_| next != block && !leaves(next))
+        };
+        !reachable(control.cfg.successors[base].iter().copied(), onwards).into_iter().any(leaves)
     }
 
     /// Whether control that passes `base` takes the edge.
@@ -90,7 +86,7 @@ impl Converter<'_> {
         let mut ways = control.cfg.predecessors[block].to_vec();
         ways.sort_by_key(|&from| control.cfg.rank(from));
         let ways: Vec<_> =
-            ways.into_iter().map(|from| (from, self.value(self.incoming(phi, from)))).collect();
+            ways.into_iter().map(|from| (from, self.value(self.program.incoming_from(phi, from)))).collect();
         // The value that comes by most ways needs no test.
         let popularity = |value: NodeId| ways.iter().filter(|way| way.1 == value).count();
         let usual =

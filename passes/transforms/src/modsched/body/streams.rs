@@ -61,7 +61,7 @@ impl Converter<'_> {
         let inst = &program[id];
         let first = if inst.is_phi() {
             (inst.block == self.shape.header)
-                .then(|| (self.value(self.incoming(id, self.shape.preheader)), true))
+                .then(|| (self.value(self.program.incoming_from(id, self.shape.preheader)), true))
         } else {
             let operands: Option<Vec<_>> =
                 self.operands(id).into_iter().map(|operand| self.first(operand)).collect();

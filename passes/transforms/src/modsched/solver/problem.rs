@@ -2,11 +2,11 @@
 
 use kerf_machine::Machine;
 use kerf_machine::vliw::{Action, Timing, Vliw};
-use petgraph::algo::{kosaraju_scc, toposort};
-use petgraph::graph::DiGraph;
+use petgraph::algo::toposort;
 
 use super::bounds::Bounds;
 use crate::modsched::graph::{Graph, Input, Role, Subject};
+use crate::walks::{components, digraph};
 
 /// An input. Values are numbered with the operations first and the invariants after them.
 #[derive(Clone, Copy)]
@@ -106,25 +106,13 @@ impl<'m> Problem<'m> {
             out_of[edge.from].push(edge);
         }
 
-        let linked = |keep: &dyn Fn(&Edge) -> bool| {
-            let mut linked = DiGraph::<(), ()>::new();
-            (0..count).for_each(|_| _ = linked.add_node(()));
-            linked.extend_with_edges(
-                edges.iter().filter(|edge| keep(edge)).map(|edge| (edge.from as u32, edge.to as u32)),
-            );
-            linked
-        };
-        let indices = |nodes: Vec<petgraph::graph::NodeIndex>| {
-            nodes.iter().map(|node| node.index()).collect::<Vec<_>>()
-        };
-        let mut components: Vec<_> =
-            kosaraju_scc(&linked(&|_| true)).into_iter().rev().map(indices).collect();
-        let mut component = vec![0; count];
-        for (at, members) in components.iter().enumerate() {
-            members.iter().for_each(|&member| component[member] = at);
-        }
-        let forward = linked(&|edge| edge.distance == 0 || component[edge.from] != component[edge.to]);
-        let topological = indices(toposort(&forward, None).expect("an iteration has no cycle"));
+        let ends = |edge: &Edge| (edge.from, edge.to);
+        let (mut components, component) = components(&digraph(count, edges.iter().map(ends)));
+        let forward =
+            edges.iter().filter(|edge| edge.distance == 0 || component[edge.from] != component[edge.to]);
+        let topological =
+            toposort(&digraph(count, forward.map(ends)), None).expect("an iteration has no cycle");
+        let topological: Vec<_> = topological.iter().map(|node| node.index()).collect();
         components.iter_mut().for_each(Vec::clear);
         topological.iter().for_each(|&operation| components[component[operation]].push(operation));
 

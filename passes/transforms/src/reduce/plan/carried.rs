@@ -7,9 +7,9 @@ use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Access, Analysis, Behaviour, FunctionMemory, Mode, Object};
 use kerf_ir::{BinaryOp, FuncId, InstId, Op, Operand};
 
-use super::facts::{bodies, is_private, only_computes, runs_unseen_code};
-use super::families::callees_first;
+use super::effects::{is_private, only_computes, runs_unseen_code};
 use crate::reduce::survey::{Code, Dealing, Overlap, Regions, Survey};
+use crate::walks::{bodies, callees_first};
 
 /// The parameters through which a caller lends memory of its own thread to a function that several threads run.
 pub fn lent_parameters(
@@ -19,8 +19,7 @@ pub fn lent_parameters(
     parallel: &BTreeSet<FuncId>,
 ) -> BTreeSet<Operand> {
     let (program, mut lent) = (analysis.program, BTreeSet::new());
-    let callees_first: Vec<_> = callees_first(analysis).filter(|id| parallel.contains(id)).collect();
-    for &caller in callees_first.iter().rev() {
+    for (caller, _) in callees_first(analysis).rev().filter(|(id, _)| parallel.contains(id)) {
         let (code, memory) = (Code::new(program, handles, caller), analysis.function(caller));
         for call in code.insts().filter(|&call| !regions.is_fork(call)) {
             for body in bodies(analysis, call) {
@@ -57,7 +56,7 @@ pub fn carried(
             .iter()
             .filter(|&(id, shape)| id == shared.id || has_chunks && shape.parent == Some(shared.id));
         for (id, shape) in nest {
-            found.extend(code.phis(shape.header).filter(|&phi| !counts_iterations(code, id, phi)));
+            found.extend(code.program.phis(shape.header).filter(|&phi| !counts_iterations(code, id, phi)));
         }
         found.extend(kept_in_memory(code, shared.id, has_chunks, memory, lent));
     }

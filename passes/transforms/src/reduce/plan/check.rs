@@ -10,16 +10,18 @@ use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{FunctionMemory, Mode};
 use kerf_ir::{FuncId, InstId, Op};
 
-use super::facts::{Facts, bodies, called_from, is_private};
+use super::effects::is_private;
+use super::facts::Facts;
 use super::marks::Marks;
 use super::pointers::adds_of;
 use super::slots::adding_calls;
 use super::variation::Kind;
 use super::{Edits, Home};
-use crate::reduce::prepare::{is_addition, rounds};
+use crate::reduce::operations::{is_addition, rounds};
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
-use crate::reduce::survey::{Code, Overlap, Regions, Survey, Turn, callee_name};
+use crate::reduce::survey::{Code, Overlap, Regions, Survey, Turn};
 use crate::reduce::{Reduce, Scope};
+use crate::walks::{bodies, called_from};
 
 pub struct Check<'a, 'c> {
     pub options: &'a Reduce,
@@ -37,11 +39,7 @@ pub fn deferred_writes(edits: &Edits) -> impl Iterator<Item = InstId> {
         Home::Memory(cell) if cell.table.is_some() => &cell.updates[..],
         _ => &[],
     });
-    let folds = edits.meetings.iter().flat_map(|meeting| &meeting.folds).map(|fold| &fold.1);
-    cells
-        .chain(folds)
-        .chain(edits.deferrals.iter().map(|deferral| &deferral.update))
-        .map(|update| update.store)
+    cells.chain(edits.waiting_updates()).map(|update| update.store)
 }
 
 impl Check<'_, '_> {
@@ -165,7 +163,7 @@ impl Check<'_, '_> {
         const COPIES: [&str; 3] = ["llvm.memcpy.", "llvm.memmove.", "_FortranAAssign"];
         match code.program[inst].op {
             Op::Store(_) => code.holds_reals(code.program[inst].operands[0]),
-            _ => COPIES.iter().any(|family| callee_name(code.program, inst).starts_with(family)),
+            _ => COPIES.iter().any(|family| code.program.callee_name(inst).starts_with(family)),
         }
     }
 

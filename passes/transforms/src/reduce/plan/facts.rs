@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use kerf_ir::llvm::Handles;
-use kerf_ir::memory::{Access, Analysis, Behaviour, Callee, FunctionMemory, Object};
-use kerf_ir::{FuncId, InstId, Op, Operand};
+use kerf_ir::memory::{Analysis, Callee};
+use kerf_ir::{FuncId, InstId, Op};
 
+use super::effects::runs_unseen_code;
 use super::variation::Variation;
-use crate::reduce::survey::{Code, Regions, Survey, Turn, callee_name};
+use crate::reduce::survey::{Code, Regions, Survey, Turn};
+use crate::walks::{bodies, called_from};
 
 pub struct Facts<'a> {
     pub analysis: &'a Analysis<'a>,
@@ -18,74 +20,6 @@ pub struct Facts<'a> {
     /// Those of them in which a thread begins, or that have a parallel loop.
     pub entries: BTreeSet<FuncId>,
     pub variation: Variation,
-}
-
-/// Functions of numbers alone, which the table of the C library lacks.
-fn is_mathematics(name: &str) -> bool {
-    const NAMES: &str = "cabs cacos cacosh carg casin casinh catan catanh ccos ccosh cexp clog cpow csin csinh csqrt \
-                         ctan ctanh j0 j1 jn y0 y1 yn lgamma";
-    let is_listed = |name| NAMES.split_whitespace().any(|listed| listed == name);
-    is_listed(name) || name.strip_suffix(['f', 'l']).is_some_and(is_listed)
-}
-
-/// The bodies that a call may run.
-pub fn bodies(analysis: &Analysis, site: InstId) -> Vec<FuncId> {
-    match analysis.program[site].call().and_then(|_| analysis.bodies_called(site)) {
-        Some(Callee::Function(function)) => vec![function],
-        Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.clone(),
-        None => Vec::new(),
-    }
-}
-
-/// These functions and all that they may call.
-pub fn called_from(analysis: &Analysis, mut pending: Vec<FuncId>) -> BTreeSet<FuncId> {
-    let mut reached = BTreeSet::new();
-    while let Some(function) = pending.pop() {
-        if reached.insert(function) {
-            pending.extend(analysis.program[function].insts.iter().flat_map(|inst| bodies(analysis, inst)));
-        }
-    }
-    reached
-}
-
-/// Whether the access is to memory that this call made and no other thread is given.
-pub fn is_private(code: &Code, memory: &FunctionMemory, access: &Access) -> bool {
-    let (program, objects) = (code.program, &memory.analysis.points_to.objects);
-    let base = access.place.as_ref().map(|place| code.address(place.pointer).base);
-    // An allocation that is reached through a shared pointer, as after `omp single`, is the whole team's.
-    let is_fetched = matches!(base, Some(Operand::Inst(load)) if matches!(program[load].op, Op::Load(_))
-        && !memory.accesses(load).iter().all(|holder| memory.is_to_own_frame(holder)));
-    access.targets.is_complete()
-        && access.targets.iter().all(|(object, _)| match objects[object].object {
-            Object::Local(site) => program.function_of(site) == code.id,
-            Object::Heap(site) => program.function_of(site) == code.id && !is_fetched,
-            _ => false,
-        })
-}
-
-/// Whether a call may run code of which nothing is known, and which may use memory beyond its arguments.
-pub fn runs_unseen_code(analysis: &Analysis, site: InstId) -> bool {
-    let program = analysis.program;
-    let Some(call) = program[site].call() else { return false };
-    let is_opaque = match program.callee(site) {
-        Some(callee) => {
-            let function = &program[callee];
-            matches!(analysis.behaviour(callee), Behaviour::Opaque)
-                && function.intrinsic().is_none()
-                && !is_mathematics(&function.name)
-        }
-        None => analysis.may_run_no_body(site),
-    };
-    is_opaque && call.attributes.memory.other().any()
-}
-
-/// Whether a call is of a function of the C library that touches nothing of the program's.
-pub fn only_computes(analysis: &Analysis, site: InstId) -> bool {
-    let program = analysis.program;
-    let Some(callee) = program.callee(site) else { return false };
-    let is_known = matches!(analysis.behaviour(callee), Behaviour::Library(model) if model.is_stateless())
-        || !program[callee].has_body() && is_mathematics(&program[callee].name);
-    is_known && program[site].arguments().iter().all(|&argument| !program.type_of(argument).is_pointer())
 }
 
 impl<'a> Facts<'a> {
@@ -109,7 +43,7 @@ impl<'a> Facts<'a> {
             .chain(regions.others.iter().copied())
             .chain(orphans)
             .collect();
-        let parallel = called_from(analysis, entries.iter().copied().collect());
+        let parallel = called_from(analysis, entries.iter().copied());
         let variation = Variation::new(analysis, handles, regions, turns, &parallel, surveys);
         let mut facts = Self { analysis, synchronising: BTreeSet::new(), parallel, entries, variation };
         // Callees come first, and the members of a cycle all do what one does.
@@ -147,8 +81,8 @@ impl<'a> Facts<'a> {
         match &program[inst].op {
             Op::Call(call) => {
                 call.attributes.returns_twice
-                    || callee_name(program, inst).contains("longjmp")
-                    || FAMILIES.iter().any(|family| callee_name(program, inst).starts_with(family))
+                    || program.callee_name(inst).contains("longjmp")
+                    || FAMILIES.iter().any(|family| program.callee_name(inst).starts_with(family))
                     || runs_unseen_code(self.analysis, inst)
                     || bodies(self.analysis, inst).iter().any(|body| self.synchronising.contains(body))
             }

@@ -4,13 +4,12 @@
 //! container through a library's methods. So within a function, pointers that flow together form a family, as in
 //! Steensgaard's analysis, and so do all that are stored where one family points. A call joins what its callee joins.
 
-use kerf_ir::memory::{Analysis, Callee};
+use kerf_ir::memory::Analysis;
 use kerf_ir::{ConstantKind, FuncId, InstId, Op, Operand, Program, TypeKind};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
-use super::facts::bodies;
-use crate::reduce::survey::callee_name;
+use crate::walks::{bodies, callees_first};
 
 pub type Family = usize;
 
@@ -35,19 +34,11 @@ fn member(program: &Program, value: Operand) -> Option<Operand> {
     }
 }
 
-pub fn callees_first<'a>(analysis: &'a Analysis) -> impl Iterator<Item = FuncId> + 'a {
-    let members = analysis.calls.components.iter().flat_map(|component| &component.members);
-    members.filter_map(|&member| match member {
-        Callee::Function(function) if analysis.program[function].has_body() => Some(function),
-        _ => None,
-    })
-}
-
 impl Families {
     pub fn new(analysis: &Analysis) -> Self {
         let (program, mut families) = (analysis.program, Self::default());
         let mut returned = FxHashMap::<FuncId, Family>::default();
-        for function in callees_first(analysis) {
+        for (function, _) in callees_first(analysis) {
             for id in program[function].insts {
                 let (inst, called) = (&program[id], bodies(analysis, id));
                 let own = families.enter(program, Operand::Inst(id));
@@ -75,7 +66,7 @@ impl Families {
                         }
                     }
                     (_, &[Some(to), Some(from), ..], _)
-                        if callee_name(program, id).starts_with("llvm.mem") =>
+                        if program.callee_name(id).starts_with("llvm.mem") =>
                     {
                         let [to, from] = [to, from].map(|pointer| families.contents(pointer));
                         families.join(to, from);

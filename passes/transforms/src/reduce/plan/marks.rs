@@ -7,8 +7,9 @@ use kerf_ir::control::LoopId;
 use kerf_ir::llvm::Handles;
 use kerf_ir::{FuncId, InstId, Operand, Program};
 
-use crate::reduce::prepare::is_addition;
-use crate::reduce::survey::{Code, Regions, callee_name, is_mark, is_task_body};
+use crate::reduce::operations::is_addition;
+use crate::reduce::survey::{Code, Regions, is_mark, is_task_body};
+use crate::walks::reachable;
 
 #[derive(Default)]
 pub struct Marks {
@@ -24,7 +25,7 @@ impl Marks {
         let (mut marks, mut pending) = (Self::default(), Vec::new());
         let started = |inst: InstId| {
             let starts = regions.is_fork(inst)
-                || ["__kmpc_omp_task_alloc", "__kmpc_fork_teams"].contains(&callee_name(program, inst));
+                || ["__kmpc_omp_task_alloc", "__kmpc_fork_teams"].contains(&program.callee_name(inst));
             let functions = program[inst].operands.iter().filter_map(|&operand| match operand {
                 Operand::Function(function) if program[function].has_body() => Some(function),
                 _ => None,
@@ -57,11 +58,7 @@ impl Marks {
                 }
             }
         }
-        while let Some(function) = pending.pop() {
-            if marks.functions.insert(function) {
-                pending.extend(program[function].insts.iter().flat_map(started));
-            }
-        }
+        marks.functions = reachable(pending, |function| program[function].insts.iter().flat_map(started));
         marks
     }
 

@@ -3,7 +3,7 @@
 use kerf_ir::control::LoopId;
 use kerf_ir::{BinaryOp, InstId, Op, Operand};
 
-use super::facts::only_computes;
+use super::effects::only_computes;
 use super::variation::{Cause, Kind};
 use super::{Home, Planner, Sum, Supply};
 use crate::reduce::Mode;
@@ -46,14 +46,10 @@ impl Planner<'_, '_> {
                 .collect(),
         };
         let supply = self.arrays(&home, &adds).unwrap_or_else(|| {
-            let program = code.program;
-            let recurs = |inst: InstId| {
-                program[inst].call().is_some() && program.callee(inst).is_none_or(|callee| callee == code.id)
-            };
             let calls =
                 adds.iter().filter_map(|add| code.loops_around(add.inst).next()).any(|id| self.calls_out(id));
             let size = match self.survey.webs.len() {
-                _ if calls || code.insts().any(recurs) => 2,
+                _ if calls || self.may_recur => 2,
                 0..=3 => 0,
                 _ => 1,
             };
@@ -89,10 +85,10 @@ impl Planner<'_, '_> {
                     && code.real_bits(value) == Some(64) =>
             {
                 let pointer = program[load].operands[0];
-                let is_flat =
-                    matches!(program.type_of(pointer).kind, kerf_ir::TypeKind::Pointer { address_space: 0 });
-                (is_flat && code.handles.insts[load].alignment() >= 8 && code.stride(pointer, id) == Some(8))
-                    .then_some(load)
+                (program.type_of(pointer).is_flat_pointer()
+                    && code.handles.insts[load].alignment() >= 8
+                    && code.stride(pointer, id) == Some(8))
+                .then_some(load)
             }
             _ => None,
         };

@@ -2,6 +2,7 @@
 
 mod carried;
 mod check;
+mod effects;
 mod facts;
 mod families;
 mod marks;
@@ -24,10 +25,11 @@ use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, FunctionMemory};
 use kerf_ir::{InstId, Operand, ParamId, Program};
 
-use super::prepare::{Input, may_hold_sum, rounds};
+use super::prepare::{Input, may_hold_sum};
 use super::remarks::{Finding, Outcome, Refusal};
 use super::survey::{Add, Code, Dealing, Regions, Survey, Term, Update, Web, turns};
 use super::{Mode, Reduce, Scope};
+use crate::reduce::operations::rounds;
 use crate::{Remark, RemarkKind};
 use check::Check;
 use facts::Facts;
@@ -148,6 +150,14 @@ pub struct Edits {
     pub idle_locks: Vec<InstId>,
 }
 
+impl Edits {
+    /// The updates that no longer write, since their terms wait for the team.
+    pub fn waiting_updates(&self) -> impl Iterator<Item = &Update> {
+        let folds = self.meetings.iter().flat_map(|meeting| &meeting.folds).map(|fold| &fold.1);
+        folds.chain(self.deferrals.iter().map(|deferral| &deferral.update))
+    }
+}
+
 pub struct Plan<'a, 'c> {
     pub code: Code<'a, 'c>,
     pub edits: Edits,
@@ -165,6 +175,8 @@ struct Planner<'a, 'c> {
     survey: &'a Survey,
     /// Absent if the module has no parallel code and no loop adds to one place in memory.
     known: Option<(&'a Facts<'a>, &'a FunctionMemory<'a>)>,
+    /// The function calls itself, or through a pointer.
+    may_recur: bool,
     /// The updates that are not yet decided.
     open: Vec<&'a Update>,
     /// The webs that are, by their position in the survey.
@@ -256,6 +268,9 @@ pub fn plan_module<'a, 'c>(
         let memory = analysis.as_ref().map(|analysis| analysis.function(code.id));
         let known = facts.as_ref().zip(memory.as_ref());
         let holds = |update: &&Update| known.is_some_and(|(_, memory)| pointers::holds(code, memory, update));
+        let recurs = |inst: InstId| {
+            program[inst].call().is_some() && program.callee(inst).is_none_or(|callee| callee == code.id)
+        };
         let mut planner = Planner {
             options,
             input,
@@ -265,6 +280,7 @@ pub fn plan_module<'a, 'c>(
             code,
             survey,
             known,
+            may_recur: code.insts().any(recurs),
             open: survey.updates.iter().filter(holds).collect(),
             decided: BTreeSet::new(),
             edits: Edits::default(),

@@ -1,13 +1,15 @@
 //! Finds what is out of reach but depends on an order all the same, so that it can be reported.
 
+use std::collections::BTreeSet;
+
 use kerf_ir::{BinaryOp, InstId, Op, Operand, Program, TypeKind};
 
 use super::marks::Marks;
 use super::{Planner, Scope};
 use crate::reduce::Reduce;
-use crate::reduce::prepare::rounds;
+use crate::reduce::operations::rounds;
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
-use crate::reduce::survey::{Overlap, Update, callee_name, is_combiner};
+use crate::reduce::survey::{Overlap, Update, is_combiner};
 
 /// So many additions in a row, in optimised code, are taken for a loop.
 const UNROLLED: usize = 4;
@@ -19,7 +21,7 @@ fn is_library_sum(program: &Program, call: InstId) -> bool {
     const FORTRAN: [&str; 7] =
         ["SumReal", "SumDim", "CppSumComplex", "DotProductReal", "CppDotProductComplex", "Norm2", "Matmul"];
     const MPI: [&str; 5] = ["mpi_allreduce", "mpi_iallreduce", "mpi_reduce", "mpi_ireduce", "mpi_scan"];
-    let (name, caller) = (callee_name(program, call), &program[program.function_of(call)].name);
+    let (name, caller) = (program.callee_name(call), &program[program.function_of(call)].name);
     let is_standard = |name: &str| STANDARD.iter().any(|family| name.starts_with(family));
     let is_tbb = |name: &str| name.contains("3tbb") && name.contains("15parallel_reduce");
     let is_real = matches!(program[program[call].ty].kind, TypeKind::Float { .. });
@@ -57,8 +59,9 @@ impl Planner<'_, '_> {
     pub(super) fn report_others(&mut self, updates: &[&Update]) {
         let (code, program, constructs) = (self.code, self.code.program, &self.survey.constructs);
         let has_closed_clause = code.insts().any(|inst| code.callee(inst).starts_with("__kmpc_reduce"));
-        let mut found = Vec::new();
-        for inst in code.insts().filter(|&inst| !updates.iter().any(|update| update.owns(inst))) {
+        let (mut found, owned) =
+            (Vec::new(), BTreeSet::from_iter(updates.iter().flat_map(|update| [update.load, update.store])));
+        for inst in code.insts().filter(|inst| !owned.contains(inst)) {
             let (shape, is_sensitive) = match (&program[inst].op, constructs.section_around(inst)) {
                 (Op::AtomicRmw, _) => ("atomic", code.handles.insts[inst].atomic_arithmetic().is_some()),
                 (Op::CmpXchg, _) => (
@@ -121,7 +124,7 @@ impl Planner<'_, '_> {
             &[user] if is_add(user) && program[user].location == program[inst].location => Some(user),
             _ => None,
         };
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for first in code.insts().filter(|&inst| is_add(inst)) {
             let chain: Vec<_> =
                 std::iter::successors(Some(first), next).take_while(|&inst| seen.insert(inst)).collect();

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use kerf_ir::memory::{Access, Precision};
 use kerf_ir::{InstId, Op};
 
-use super::facts::{is_private, only_computes};
+use super::effects::{is_private, only_computes};
 use super::pointers::bytes;
 use super::{Bytes, Planner};
 use crate::reduce::remarks::Refusal;

@@ -8,7 +8,7 @@ use kerf_ir::control::LoopId;
 use kerf_ir::memory::{Access, FunctionMemory, Mode, Precision};
 use kerf_ir::{InstId, Op};
 
-use super::facts::only_computes;
+use super::effects::only_computes;
 use super::variation::Kind;
 use super::{Bytes, Cell, Home, Length, Planner};
 use crate::reduce::remarks::Refusal;
@@ -60,9 +60,9 @@ pub fn bytes(code: &Code, inst: InstId) -> Option<Vec<Bytes>> {
         }
         _ => return None,
     };
-    let is_flat =
-        |pointer| matches!(program.type_of(pointer).kind, kerf_ir::TypeKind::Pointer { address_space: 0 });
-    pointers.into_iter().map(|pointer| is_flat(pointer).then_some(Bytes { inst, pointer, length })).collect()
+    let bytes =
+        |pointer| program.type_of(pointer).is_flat_pointer().then_some(Bytes { inst, pointer, length });
+    pointers.into_iter().map(bytes).collect()
 }
 
 pub fn adds_of<'a>(updates: impl IntoIterator<Item = &'a Update>) -> Vec<Add> {

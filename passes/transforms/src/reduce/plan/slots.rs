@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerf_ir::llvm::Handles;
 use kerf_ir::{FuncId, InstId, Op, Operand};
 
-use super::facts::{Facts, bodies};
-use super::families::{Family, callees_first};
+use super::facts::Facts;
+use super::families::Family;
 use super::variation::Kind;
 use crate::reduce::survey::{Code, Overlap};
+use crate::walks::{bodies, callees_first};
 
 /// The families of a thread's places that an instruction or a function adds to, and those that it clears.
 #[derive(Default)]
@@ -24,7 +25,9 @@ struct Uses {
 
 pub fn adding_calls(facts: &Facts, handles: &Handles) -> Vec<InstId> {
     let (program, mut known, mut found) = (facts.analysis.program, BTreeMap::new(), Vec::new());
-    for function in callees_first(facts.analysis).filter(|function| facts.parallel.contains(function)) {
+    for (function, _) in
+        callees_first(facts.analysis).filter(|(function, _)| facts.parallel.contains(function))
+    {
         let code = Code::new(program, handles, function);
         let uses = code.insts().map(|inst| (inst, uses_of(facts, &code, &known, inst)));
         let uses: Vec<_> =
@@ -57,7 +60,7 @@ pub fn adding_calls(facts: &Facts, handles: &Handles) -> Vec<InstId> {
 fn uses_of(facts: &Facts, code: &Code, known: &BTreeMap<FuncId, Uses>, inst: InstId) -> Uses {
     let (program, variation, mut uses) = (code.program, &facts.variation, Uses::default());
     let varies = |value| variation.of(value).is_some_and(|cause| cause.kind == Kind::Thread);
-    let slot = |pointer| variation.families.of(program, pointer).filter(|_| varies(pointer));
+    let slot = |pointer| variation.stores.families.of(program, pointer).filter(|_| varies(pointer));
     match (&program[inst].op, &program[inst].operands[..]) {
         (Op::Store(_), &[value, pointer]) if code.holds_reals(value) && slot(pointer).is_some() => {
             let is_old = |old| code.is_plain_load(old) && code.overlap(old, inst) == Overlap::Evident;
@@ -69,7 +72,7 @@ fn uses_of(facts: &Facts, code: &Code, known: &BTreeMap<FuncId, Uses>, inst: Ins
     }
     for body in bodies(facts.analysis, inst) {
         let Some(inner) = known.get(&body) else { continue };
-        let passed = variation.families.passed(program, inst, body);
+        let passed = variation.stores.families.passed(program, inst, body);
         let outer =
             |family: &Family| passed.iter().find(|pair| pair.0 == *family).map_or(*family, |pair| pair.1);
         // The callee may also serve other callers, which are the ones that give it a thread's place.

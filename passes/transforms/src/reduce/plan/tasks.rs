@@ -8,6 +8,7 @@ use kerf_ir::{BinaryOp, InstId, Op, Operand};
 use super::pointers::adds_of;
 use super::{Planner, Step};
 use crate::reduce::Mode;
+use crate::reduce::operations::is_addition;
 use crate::reduce::remarks::Refusal;
 use crate::reduce::survey::{Update, is_combiner};
 
@@ -122,7 +123,7 @@ impl<'a> Planner<'a, '_> {
             let is_real = |inst| code.access(inst).is_some_and(|(_, value)| code.holds_reals(value));
             let is_passed =
                 |inst: InstId| program[inst].call().is_some() && !code.callee(inst).starts_with("llvm.");
-            let adds = code.insts().any(|inst| crate::reduce::prepare::is_addition(code.handles.insts[inst]));
+            let adds = code.insts().any(|inst| is_addition(code.handles.insts[inst]));
             if let Some(user) = other_use.filter(|&user| adds && (is_real(user) || is_passed(user))) {
                 self.leave(user, "task", true, self.marks.has(code, user), Refusal::NotFolded(user));
             }

@@ -367,11 +367,7 @@ impl<'a> Planner<'a, '_> {
     /// A clause all of whose folds are gone needs no lock.
     fn drop_idle_locks(&mut self) {
         let (code, edits) = (self.code, &mut self.edits);
-        let folds = edits.meetings.iter().flat_map(|meeting| &meeting.folds).map(|fold| &fold.1);
-        let gone: Vec<_> = folds
-            .chain(edits.deferrals.iter().map(|deferral| &deferral.update))
-            .map(|update| update.store)
-            .collect();
+        let gone: Vec<_> = edits.waiting_updates().map(|update| update.store).collect();
         for clause in self.survey.constructs.sections.iter().filter(|section| section.is_clause) {
             let is_kept = |&inst: &InstId| {
                 code.may_write(inst) && !gone.contains(&inst) && !clause.leaves.contains(&inst)

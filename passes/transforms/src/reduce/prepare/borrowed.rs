@@ -4,7 +4,8 @@
 use kerf_ir::llvm::{Linkage, Module, Position, Value};
 use rustc_hash::FxHashSet;
 
-use super::{forbid_inlining, instructions, is_order_sensitive, may_loop, uses_threads};
+use super::forbid_inlining;
+use crate::reduce::operations::{instructions, is_order_sensitive, may_loop, uses_threads};
 
 pub fn is_borrowed(function: Value) -> bool {
     function.linkage() == Linkage::LLVMAvailableExternallyLinkage

@@ -6,8 +6,10 @@
 use kerf_ir::llvm::Module;
 use kerf_ir::{BlockId, InstId, Op, Operand, Predicate};
 
-use super::rounds;
-use crate::reduce::survey::{Code, callee_name};
+use super::Names;
+use crate::edit::call_by_name;
+use crate::reduce::operations::rounds;
+use crate::reduce::survey::Code;
 
 const REDUCE: [&str; 2] = ["__kmpc_reduce", "__kmpc_reduce_nowait"];
 
@@ -16,16 +18,15 @@ pub fn has_clauses(module: &Module) -> bool {
 }
 
 /// Opens the clauses that reduce reals, and returns their functions.
-pub fn open(module: &Module, names: &[String], except: &[String]) -> Vec<String> {
+pub fn open(module: &Module, names: &Names, except: &Names) -> Names {
     if !has_clauses(module) {
-        return Vec::new();
+        return Names::new();
     }
     let ((program, handles), builder) = (module.read(), module.context().builder());
     // The initial threads of teams reduce across teams, where no critical section reaches.
-    let leagues =
-        program.insts.iter().filter(|&(inst, _)| callee_name(&program, inst) == "__kmpc_fork_teams");
+    let leagues = program.insts.iter().filter(|&(inst, _)| program.callee_name(inst) == "__kmpc_fork_teams");
     let leagues: Vec<_> = leagues.filter_map(|(_, call)| call.arguments().get(2).copied()).collect();
-    let mut opened = Vec::new();
+    let mut opened = Names::new();
     for id in program
         .bodies()
         .filter(|&id| names.contains(&program[id].name) && !except.contains(&program[id].name))
@@ -53,18 +54,16 @@ pub fn open(module: &Module, names: &[String], except: &[String]) -> Vec<String>
         for (site, ends) in &sites {
             let (site, arguments) = (handles.insts[*site], handles.insts[*site].operands());
             let lock = [arguments[0], arguments[1], arguments[6]];
-            let ty = module.context().void_type().function(&lock.map(|argument| argument.ty()));
-            let declare = |name| module.function(name).unwrap_or_else(|| module.add_function(name, ty));
             let ends = ends.iter().map(|&end| (handles.insts[end], "__kmpc_end_critical"));
             site.replace_uses_with(site.ty().int(1));
             for (call, name) in ends.chain([(site, "__kmpc_critical")]) {
                 builder.position_before(call);
-                builder.call(declare(name), &lock);
+                call_by_name(module, &builder, name, module.context().void_type(), &lock);
                 call.erase();
             }
         }
         if !sites.is_empty() {
-            opened.push(program[id].name.clone());
+            opened.insert(program[id].name.clone());
         }
     }
     opened

@@ -3,15 +3,16 @@
 //! `noinline` is not heeded, since a front end adds it to everything at `-O0`. A function that has a sum of
 //! its own is never inlined, so that a sum stays with its function of the source.
 
-use kerf_ir::llvm::{Linkage, Module, PassOptions, Position, Value};
+use kerf_ir::llvm::{Linkage, Module, Position, Value};
 use rustc_hash::FxHashMap;
 
-use super::{
-    callee_name, instructions, is_addition, is_order_sensitive, may_loop, run_on, summing_functions,
-    uses_threads,
-};
+use super::{run_on, summing_functions};
 use crate::Error;
+use crate::edit::run_passes;
 use crate::reduce::linkage::is_inline;
+use crate::reduce::operations::{
+    callee_name, instructions, is_addition, is_order_sensitive, may_loop, uses_threads,
+};
 use crate::reduce::survey::is_combiner;
 
 /// The most calls and floating-point operations that one call may bring in.
@@ -143,10 +144,10 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
             break;
         }
         has_inlined = true;
-        run(module, "always-inline")?;
+        run_passes(module, "always-inline")?;
     }
     if has_inlined {
-        run(module, "globaldce")?;
+        run_passes(module, "globaldce")?;
     }
     let names = summing_functions(module);
     // With `-Og` these keep variables alive, which would look like reading a sum.
@@ -164,8 +165,4 @@ fn has_reals(function: Value, bulk: Bulk) -> bool {
 
 fn setting(function: Value, name: &str) -> (bool, Option<String>) {
     (function.has_attribute(Position::Function, name), function.string_attribute(Position::Function, name))
-}
-
-fn run(module: &mut Module, pipeline: &str) -> Result<(), Error> {
-    module.run_passes(pipeline, PassOptions::default()).map_err(|error| Error::Bug(error.0))
 }

@@ -4,26 +4,29 @@ use kerf_ir::control::LoopId;
 use kerf_ir::llvm::{Builder, Module, Value};
 use kerf_ir::{BinaryOp, InstId, Op, Operand};
 
-use super::{instructions, is_order_sensitive};
+use super::Names;
+use crate::edit::merge_edges;
+use crate::reduce::operations::{instructions, is_order_sensitive};
 use crate::reduce::survey::{Code, Overlap};
 
 /// Gives each loop one back edge, so that LLVM does not split it in two, and each exit a block of its own.
-pub fn untangle(module: &Module, names: &[String]) {
+pub fn untangle(module: &Module, names: &Names) {
     let ((program, handles), builder) = (module.read(), module.context().builder());
     for id in program.bodies().filter(|&id| names.contains(&program[id].name)) {
         let code = Code::new(&program, &handles, id);
         let (cfg, loops) = (&code.control.cfg, &code.control.loops);
-        let branches = |block| matches!(program[program.terminator(block)].op, Op::Br | Op::Switch(_));
+
         let mut exits = Vec::new();
         for (id, shape) in loops.loops.iter().filter(|(_, shape)| shape.reducible) {
             if !code.loop_insts(id).any(|inst| is_order_sensitive(handles.insts[inst])) {
                 continue;
             }
             let leaves_for_good = |from, to| loops.back_edge(from, to).is_none();
-            let shared =
-                loops.exits(cfg, id).filter(|&(from, to)| branches(from) && cfg.predecessors[to].len() > 1);
+            let shared = loops
+                .exits(cfg, id)
+                .filter(|&(from, to)| program.ends_in_branch(from) && cfg.predecessors[to].len() > 1);
             exits.extend(shared.filter(|&(from, to)| leaves_for_good(from, to)));
-            if shape.latches.len() > 1 && shape.latches.iter().all(|&latch| branches(latch)) {
+            if shape.latches.len() > 1 && shape.latches.iter().all(|&latch| program.ends_in_branch(latch)) {
                 join_latches(&code, id, &builder);
             }
         }
@@ -39,21 +42,9 @@ fn join_latches<'c>(code: &Code<'_, 'c>, id: LoopId, builder: &Builder<'c>) {
     let shape = &code.control.loops[id];
     let header = code.handles.blocks[shape.header];
     let latches: Vec<_> = shape.latches.iter().map(|&latch| code.handles.blocks[latch]).collect();
-    let joined = header.function().append_block("");
-    builder.position_at_end(joined);
-    for phi in header.phis() {
-        let (back, mut entries): (Vec<_>, Vec<_>) =
-            phi.incoming().into_iter().partition(|entry| latches.contains(&entry.1));
-        let next = builder.phi(phi.ty());
-        next.set_incoming(back);
-        entries.push((next, joined));
-        phi.set_incoming(entries);
-    }
+    merge_edges(builder, &latches, header, "");
     let jump = builder.jump(header);
-    for latch in latches {
-        latch.redirect(header, joined);
-        latch.terminator().move_loop_hints(jump);
-    }
+    latches.iter().for_each(|latch| latch.terminator().move_loop_hints(jump));
 }
 
 /// A loop that is told to vectorise may be reordered with no flag on its additions.
@@ -63,7 +54,7 @@ fn licenses_reordering(hint: &str) -> bool {
 
 /// Removes that licence from the loops that carry a real, and lets the private copy of a `simd` reduction start
 /// from its original. Says whether any did.
-pub fn pin_order(module: &Module, names: &[String]) -> bool {
+pub fn pin_order(module: &Module, names: &Names) -> bool {
     let is_licensed = |branch: Value| branch.loop_hints().iter().any(|hint| licenses_reordering(hint));
     if !names.iter().filter_map(|name| module.function(name)).flat_map(instructions).any(is_licensed) {
         return false;
@@ -78,7 +69,7 @@ pub fn pin_order(module: &Module, names: &[String]) -> bool {
                 continue;
             }
             if code.is_simd(id) {
-                copies.extend(code.phis(shape.header).filter_map(|phi| private_copy(&code, id, phi)));
+                copies.extend(code.program.phis(shape.header).filter_map(|phi| private_copy(&code, id, phi)));
             }
             let is_cell = |inst: InstId| {
                 matches!(program[inst].op, Op::Store(_))
@@ -86,7 +77,7 @@ pub fn pin_order(module: &Module, names: &[String]) -> bool {
                     && code.seems_invariant(program[inst].operands[1], id)
             };
             let is_carried = |phi| code.holds_reals(Operand::Inst(phi));
-            if code.phis(shape.header).any(is_carried) || code.loop_insts(id).any(is_cell) {
+            if code.program.phis(shape.header).any(is_carried) || code.loop_insts(id).any(is_cell) {
                 branch.remove_loop_hints(licenses_reordering);
             }
         }

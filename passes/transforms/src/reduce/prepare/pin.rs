@@ -2,7 +2,7 @@
 
 use kerf_ir::llvm::{Module, Opcode, Position};
 
-use super::{callee_name, instructions};
+use crate::reduce::operations::{callee_name, instructions};
 
 const LIBERTIES: [&str; 6] = [
     "unsafe-fp-math",

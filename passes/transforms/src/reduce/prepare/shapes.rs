@@ -2,7 +2,7 @@
 
 use kerf_ir::llvm::{Builder, Module, Opcode, Value};
 
-use super::{callee_name, instructions, is_addition};
+use crate::reduce::operations::{callee_name, instructions, is_addition};
 
 /// A conditional may skip so many additions.
 const MOST_SKIPPED: usize = 8;
@@ -106,13 +106,20 @@ fn is_address(value: Value) -> bool {
 }
 
 /// Whether a local's address goes nowhere, so that nothing can tell one instance of it from the next.
-fn is_only_accessed(pointer: Value) -> bool {
-    pointer.used_by().into_iter().all(|user| match user.opcode() {
-        Opcode::LLVMLoad => true,
-        Opcode::LLVMStore => user.operands()[0] != pointer,
-        Opcode::LLVMGetElementPtr => is_only_accessed(user),
-        _ => callee_name(user).starts_with("llvm.memcpy."),
-    })
+fn is_only_accessed(local: Value) -> bool {
+    let mut pending = vec![local];
+    while let Some(pointer) = pending.pop() {
+        for user in pointer.used_by() {
+            match user.opcode() {
+                Opcode::LLVMLoad => {}
+                Opcode::LLVMStore if user.operands()[0] != pointer => {}
+                Opcode::LLVMGetElementPtr => pending.push(user),
+                _ if callee_name(user).starts_with("llvm.memcpy.") => {}
+                _ => return false,
+            }
+        }
+    }
+    true
 }
 
 /// A value of the type of `like`, with these parts.

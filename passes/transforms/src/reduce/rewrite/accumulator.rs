@@ -205,7 +205,7 @@ impl<'a, 'c> Accumulator<'a, 'c> {
                 let (Home::Values(web) | Home::Partial(web)) = &self.plan.home else {
                     unreachable!("a loop that writes")
                 };
-                let is_live = |&exit: &_| code.phis(exit).any(|phi| web.values.contains(&phi));
+                let is_live = |&exit: &_| code.program.phis(exit).any(|phi| web.values.contains(&phi));
                 for exit in code.exits(*id).into_iter().filter(is_live).filter(|&exit| !is_end(exit)) {
                     rewriter.before(rewriter.start_of(exit));
                     self.flush();

@@ -15,6 +15,7 @@ use kerf_ir::{InstId, Op, Operand, Predicate, annotation};
 use super::Reduce;
 use super::plan::{Bytes, Cell, Edits, Home, Length, Plan};
 use super::survey::{Code, Regions, Term, Update, Web};
+use crate::edit::withdraw_promises;
 use crate::runtime;
 use accumulator::Accumulator;
 
@@ -72,20 +73,15 @@ pub fn apply<'c>(options: &Reduce, module: &Module<'c>, regions: &Regions, plan:
     strips::close_slots(&rewriter, &sums);
 
     results.into_iter().for_each(|(end, result)| rewriter.inst(end).replace_uses_with(result));
-    let folds = edits.meetings.iter().flat_map(|meeting| &meeting.folds).map(|fold| &fold.1);
-    let deferred = edits.deferrals.iter().map(|deferral| &deferral.update);
     cells()
         .flat_map(|(_, cell)| &cell.updates)
-        .chain(folds)
-        .chain(deferred)
+        .chain(edits.waiting_updates())
         .for_each(|update| rewriter.erase_update(update));
     webs().flat_map(|(_, web)| &web.values).chain(&edits.idle_locks).for_each(|&inst| rewriter.erase(inst));
     // It now calls the runtime, which takes memory and may wait for other threads.
     let function = code.handles.functions[code.id];
     if edits.tables > 0 || plan.is_parallel {
-        ["memory", "nofree", "nosync"]
-            .iter()
-            .for_each(|name| function.remove_attribute(Position::Function, name));
+        withdraw_promises(vec![function]);
     }
     function.add_string_attribute(Position::Function, annotation::SUMS, annotation::VERSION);
 }

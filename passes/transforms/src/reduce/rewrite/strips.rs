@@ -9,6 +9,7 @@ use kerf_ir::{InstId, Op};
 
 use super::Rewriter;
 use super::accumulator::Accumulator;
+use crate::edit::incoming_from;
 
 pub fn close_slots<'c>(rewriter: &Rewriter<'_, 'c>, sums: &[Accumulator<'_, 'c>]) {
     let mut loops = BTreeMap::<_, Vec<&Accumulator>>::new();
@@ -112,7 +113,7 @@ fn enter_through<'c>(
     builder.position_at_end(outer);
     for phi in header.phis() {
         let entries = phi.incoming();
-        let from = |block| entries.iter().find(|entry| entry.1 == block).expect("a predecessor").0;
+        let from = |block| incoming_from(phi, block);
         let resumed = builder.phi(phi.ty());
         resumed.set_incoming([(from(entry), entry), (latch.map_or(phi, from), again.block())]);
         phi.set_incoming(

@@ -1,11 +1,12 @@
 //! The tables in which terms wait, and the meetings at which a team rounds them.
 
-use kerf_ir::llvm::{Type, Value};
+use kerf_ir::llvm::{Position, Type, Value};
 use kerf_ir::{InstId, Predicate};
 use kerf_runtime::sums::Scatter;
 
 use super::Rewriter;
 use super::accumulator::Accumulator;
+use crate::edit::call_by_name;
 use crate::reduce::plan::{Addend, Deferral, Edits, Meeting, Step};
 use crate::reduce::survey::Regions;
 
@@ -113,10 +114,8 @@ impl<'c> Rewriter<'_, 'c> {
     }
 
     fn call_openmp(&self, name: &str, returns: Type<'c>, arguments: &[Value<'c>]) -> Value<'c> {
-        let ty = returns.function(&arguments.iter().map(|argument| argument.ty()).collect::<Vec<_>>());
-        let function = self.module.function(name).unwrap_or_else(|| self.module.add_function(name, ty));
-        let call = self.builder.call_pointer(ty, function, arguments);
-        call.add_attribute(kerf_ir::llvm::Position::Function, "nounwind");
+        let call = call_by_name(self.module, &self.builder, name, returns, arguments);
+        call.add_attribute(Position::Function, "nounwind");
         call
     }
 

@@ -6,7 +6,8 @@ use kerf_ir::control::{Control, LoopId};
 use kerf_ir::llvm::Handles;
 use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 
-use crate::reduce::prepare::rounds;
+use crate::reduce::operations::rounds;
+use crate::walks::reachable;
 
 pub struct Code<'a, 'c> {
     pub program: &'a Program,
@@ -16,15 +17,10 @@ pub struct Code<'a, 'c> {
     users: Table<InstId, Vec<InstId>>,
 }
 
-/// Empty unless the instruction calls a function by name.
-pub fn callee_name(program: &Program, inst: InstId) -> &str {
-    program.callee(inst).map_or("", |callee| &program[callee].name)
-}
-
 impl<'a, 'c> Code<'a, 'c> {
     pub fn new(program: &'a Program, handles: &'a Handles<'c>, id: FuncId) -> Self {
         let (control, mut users) = (Control::new(program, id), Table::filled(program[id].insts, Vec::new()));
-        for user in control.cfg.order.iter().flat_map(|&block| program[block].insts) {
+        for user in program.insts_of(&control.cfg.order) {
             for &operand in &program[user].operands {
                 if let Operand::Inst(used) = operand
                     && users[used].last() != Some(&user)
@@ -38,7 +34,7 @@ impl<'a, 'c> Code<'a, 'c> {
 
     /// The instructions that can run, in reverse postorder.
     pub fn insts(&self) -> impl Iterator<Item = InstId> {
-        self.control.cfg.order.iter().flat_map(|&block| self.program[block].insts)
+        self.program.insts_of(&self.control.cfg.order)
     }
 
     pub fn users(&self, inst: InstId) -> &[InstId] {
@@ -46,15 +42,11 @@ impl<'a, 'c> Code<'a, 'c> {
     }
 
     pub fn callee(&self, inst: InstId) -> &'a str {
-        callee_name(self.program, inst)
-    }
-
-    pub fn phis(&self, block: BlockId) -> impl Iterator<Item = InstId> {
-        self.program[block].insts.iter().take_while(|&inst| self.program[inst].is_phi())
+        self.program.callee_name(inst)
     }
 
     pub fn loop_insts(&self, id: LoopId) -> impl Iterator<Item = InstId> {
-        self.control.loops[id].blocks.iter().flat_map(|&block| self.program[block].insts)
+        self.program.insts_of(&self.control.loops[id].blocks)
     }
 
     pub fn in_loop(&self, id: LoopId, inst: InstId) -> bool {
@@ -74,19 +66,12 @@ impl<'a, 'c> Code<'a, 'c> {
     /// branches or by unwinding, and whose exits are its own.
     pub fn preheader(&self, id: LoopId) -> Option<BlockId> {
         let (program, Control { cfg, loops, .. }) = (self.program, &self.control);
-        let mut entries =
-            cfg.predecessors[loops[id].header].iter().filter(|&&block| !loops.contains(id, block));
-        let (&entry, None) = (entries.next()?, entries.next()) else { return None };
-        let &[latch] = &loops[id].latches[..] else { return None };
+        let (entry, latch) = (self.control.preheader(program, id)?, loops[id].latches[0]);
         let is_own = |exit: BlockId| {
             cfg.predecessors[exit].iter().all(|&from| loops.contains(id, from))
                 && program[exit].insts.iter().all(|inst| !matches!(program[inst].op, Op::Funclet))
         };
-        let ends_plainly = |block| matches!(program[program.terminator(block)].op, Op::Br | Op::Switch(_));
-        let is_plain = loops[id].reducible
-            && program[entry].successors.len() == 1
-            && ends_plainly(entry)
-            && (ends_plainly(latch) || program[program.terminator(latch)].call().is_some())
+        let is_plain = (program.ends_in_branch(latch) || program[program.terminator(latch)].call().is_some())
             && !matches!(program[self.first_after_phis(loops[id].header)].op, Op::LandingPad | Op::Funclet)
             && loops.exits(cfg, id).all(|(_, exit)| is_own(exit));
         is_plain.then_some(entry)
@@ -122,16 +107,6 @@ impl<'a, 'c> Code<'a, 'c> {
         if upper == lower { first <= second } else { self.control.dominators.dominates(upper, lower) }
     }
 
-    fn following(&self, inst: InstId) -> Vec<InstId> {
-        let (program, block) = (self.program, self.program[inst].block);
-        match inst == program.terminator(block) {
-            true => {
-                self.control.cfg.successors[block].iter().map(|&next| program[next].insts.first()).collect()
-            }
-            false => vec![InstId(inst.0 + 1)],
-        }
-    }
-
     fn preceding(&self, inst: InstId) -> Vec<InstId> {
         let (program, block) = (self.program, self.program[inst].block);
         match inst == program[block].insts.first() {
@@ -146,9 +121,9 @@ impl<'a, 'c> Code<'a, 'c> {
     pub fn reach_from(
         &self,
         starts: impl IntoIterator<Item = InstId>,
-        passes: impl FnMut(InstId) -> bool,
+        mut passes: impl FnMut(InstId) -> bool,
     ) -> BTreeSet<InstId> {
-        walk(starts, passes, |inst| self.following(inst))
+        reachable(starts, |inst| passes(inst).then(|| self.program.following(inst)).into_iter().flatten())
     }
 
     /// The same, from just after them.
@@ -157,16 +132,17 @@ impl<'a, 'c> Code<'a, 'c> {
         after: impl IntoIterator<Item = InstId>,
         passes: impl FnMut(InstId) -> bool,
     ) -> BTreeSet<InstId> {
-        self.reach_from(after.into_iter().flat_map(|inst| self.following(inst)), passes)
+        self.reach_from(after.into_iter().flat_map(|inst| self.program.following(inst)), passes)
     }
 
     /// The same, backwards.
     pub fn reach_back(
         &self,
         before: impl IntoIterator<Item = InstId>,
-        passes: impl FnMut(InstId) -> bool,
+        mut passes: impl FnMut(InstId) -> bool,
     ) -> BTreeSet<InstId> {
-        walk(before.into_iter().flat_map(|inst| self.preceding(inst)), passes, |inst| self.preceding(inst))
+        let starts = before.into_iter().flat_map(|inst| self.preceding(inst));
+        reachable(starts, |inst| if passes(inst) { self.preceding(inst) } else { Vec::new() })
     }
 
     /// What can run between the last run of `first` and `second`, if `first` precedes it and that is not much.
@@ -282,18 +258,4 @@ impl<'a, 'c> Code<'a, 'c> {
             })
         })
     }
-}
-
-fn walk(
-    starts: impl IntoIterator<Item = InstId>,
-    mut passes: impl FnMut(InstId) -> bool,
-    next: impl Fn(InstId) -> Vec<InstId>,
-) -> BTreeSet<InstId> {
-    let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
-    while let Some(inst) = pending.pop() {
-        if reached.insert(inst) && passes(inst) {
-            pending.extend(next(inst));
-        }
-    }
-    reached
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerf_ir::llvm::Handles;
 use kerf_ir::{FuncId, InstId, Op, Program};
 
+use super::Code;
 use super::openmp::{LOCKS, is_clause_lock, task_bodies};
-use super::{Code, callee_name};
 
 /// These may fail, so they begin a turn and change no count of locks.
 const ATTEMPTS: [&str; 5] =
@@ -60,7 +60,7 @@ pub fn turns(program: &Program, handles: &Handles) -> Vec<Turn> {
         }
     }
     for call in
-        program.insts.ids().iter().filter(|&inst| callee_name(program, inst) == "__kmpc_omp_task_with_deps")
+        program.insts.ids().iter().filter(|&inst| program.callee_name(inst) == "__kmpc_omp_task_with_deps")
     {
         let caller = program.function_of(call);
         if is_exclusive(codes.entry(caller).or_insert_with(|| Code::new(program, handles, caller)), call) {

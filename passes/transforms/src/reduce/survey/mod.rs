@@ -11,7 +11,7 @@ use kerf_ir::control::LoopId;
 use kerf_ir::{ConstantKind, InstId, Operand, Program};
 
 pub use addresses::Overlap;
-pub use code::{Code, callee_name};
+pub use code::Code;
 pub use locks::{Turn, turns};
 pub use openmp::{Constructs, Dealing, Regions, Section, Worksharing, is_combiner, is_task_body};
 pub use updates::Update;
@@ -42,6 +42,6 @@ pub fn is_mark(program: &Program, inst: InstId) -> bool {
         Operand::Global(global) => program.constant(program[global].initializer?),
         _ => None,
     };
-    callee_name(program, inst).starts_with("llvm.annotation.")
+    program.callee_name(inst).starts_with("llvm.annotation.")
         && matches!(text(program[inst].operands[1]), Some(ConstantKind::Bytes(text)) if text == b"kerf.precise_reduction\0")
 }

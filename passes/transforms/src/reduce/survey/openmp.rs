@@ -6,8 +6,9 @@ use kerf_ir::control::LoopId;
 use kerf_ir::llvm::Handles;
 use kerf_ir::{ConstantKind, Definition, FuncId, InstId, MemoryEffects, Op, Operand, Program};
 
-use super::{Code, callee_name};
+use super::Code;
 use crate::reduce::linkage::is_inline;
+use crate::walks::reachable;
 
 /// The functions that the runtime runs on several threads.
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Regions {
     pub fn see_through(program: &mut Program, handles: &Handles) -> Self {
         let (mut regions, mut modified) = (Self::default(), Vec::new());
         for inst in program.insts.ids() {
-            let (name, arguments) = (callee_name(program, inst), program[inst].arguments());
+            let (name, arguments) = (program.callee_name(inst), program[inst].arguments());
             let function = |at: usize| match arguments.get(at) {
                 Some(&Operand::Function(function)) if program[function].has_body() => Some(function),
                 _ => None,
@@ -99,15 +100,13 @@ impl Regions {
                 _ => {}
             }
         }
-        while let Some(function) = modified.pop() {
-            if regions.under_task_modifier.insert(function) {
-                let operands = program[function].insts.iter().flat_map(|inst| &program[inst].operands);
-                modified.extend(operands.filter_map(|&operand| match operand {
-                    Operand::Function(named) if program[named].has_body() => Some(named),
-                    _ => None,
-                }));
-            }
-        }
+        regions.under_task_modifier = reachable(modified, |function| {
+            let operands = program[function].insts.iter().flat_map(|inst| &program[inst].operands);
+            operands.filter_map(|&operand| match operand {
+                Operand::Function(named) if program[named].has_body() => Some(named),
+                _ => None,
+            })
+        });
         for entry in program.bodies().filter(|&id| is_standard_thread(&program[id].name)) {
             let call = program[entry].insts.iter().find(|&inst| program[inst].call().is_some());
             regions.threads.extend(call.map(|call| (call, entry)));

@@ -10,11 +10,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::control::LoopId;
-use kerf_ir::{BinaryOp, BlockId, CastOp, InstId, Op, Operand, Table};
+use kerf_ir::{BinaryOp, BlockId, CastOp, InstId, Op, Operand};
 use petgraph::unionfind::UnionFind;
 
 use super::Code;
+use crate::reduce::operations::is_addition;
 use crate::reduce::remarks::Refusal;
+use crate::walks::reachable;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Term {
@@ -76,24 +78,19 @@ impl Code<'_, '_> {
 
     /// The values on the paths from a loop's phi back to it, along the operands that `through` gives.
     fn cycle<'a>(&'a self, id: LoopId, phi: InstId, through: impl Fn(InstId) -> &'a [Operand]) -> Values {
-        let (mut after, mut pending) = (Values::from([phi]), vec![phi]);
-        while let Some(value) = pending.pop() {
+        let after = reachable([phi], |value| {
+            let through = &through;
             let goes_on =
-                |&&user: &&InstId| self.in_loop(id, user) && through(user).contains(&Operand::Inst(value));
-            pending.extend(self.users(value).iter().filter(goes_on).filter(|&&user| after.insert(user)));
-        }
-        let (mut cycle, mut pending) = (Values::new(), vec![phi]);
-        while let Some(value) = pending.pop() {
-            for &operand in through(value) {
-                if let Operand::Inst(inst) = operand
-                    && after.contains(&inst)
-                    && cycle.insert(inst)
-                {
-                    pending.push(inst);
-                }
-            }
-        }
-        cycle
+                move |&user: &InstId| self.in_loop(id, user) && through(user).contains(&Operand::Inst(value));
+            self.users(value).iter().copied().filter(goes_on)
+        });
+        let sources = |value| {
+            through(value).iter().filter_map(|&operand| match operand {
+                Operand::Inst(inst) if after.contains(&inst) => Some(inst),
+                _ => None,
+            })
+        };
+        reachable(sources(phi), sources)
     }
 
     /// The values of the sum that a phi carries round its loop, or why that cannot be rewritten. `None` if it
@@ -128,7 +125,7 @@ impl Code<'_, '_> {
     /// Where to report a cycle.
     pub fn first_addition(&self, id: LoopId, phi: InstId) -> InstId {
         let cycle = self.cycle(id, phi, |inst| &self.program[inst].operands);
-        let adds = |&&inst: &&InstId| crate::reduce::prepare::is_addition(self.handles.insts[inst]);
+        let adds = |&&inst: &&InstId| is_addition(self.handles.insts[inst]);
         cycle.iter().find(adds).copied().unwrap_or(phi)
     }
 
@@ -186,8 +183,7 @@ impl Code<'_, '_> {
         let is_final = |&end: &InstId| {
             program[end].is_phi() && !self.users(end).iter().any(|user| values.contains(user))
         };
-        let can_split =
-            |start: &Start| matches!(program[program.terminator(start.from)].op, Op::Br | Op::Switch(_));
+        let can_split = |start: &Start| program.ends_in_branch(start.from);
         let mut phis = values.iter().filter(|&&inst| program[inst].is_phi());
         let is_sound = ends.iter().all(is_final)
             && starts.iter().all(can_split)
@@ -216,22 +212,19 @@ impl Web {
             let own = self.values.range(range.first()..=range.last()).copied();
             own.filter(|&inst| !matches!(program[inst].op, Op::Cast(_)))
         };
-        // No entry yet, or the value that is the latest on every path, if there is one.
-        let mut at_end = Table::<BlockId, Option<Option<InstId>>>::filled(cfg.blocks, None);
-        let at_start = |at_end: &Table<BlockId, Option<Option<InstId>>>, block| {
-            let known = cfg.predecessors[block].iter().filter_map(|&from| at_end[from]);
-            known.reduce(|one, other| one.filter(|_| one == other)).flatten()
+        // The value that is the latest on every path out of these blocks, if there is one.
+        let latest_after = |blocks: &[BlockId]| {
+            let last = |block| steps(block).next_back();
+            let earlier =
+                |block| cfg.predecessors[block].iter().copied().filter(move |_| last(block).is_none());
+            let reached = reachable(blocks.iter().copied(), earlier).into_iter();
+            let mut found = reached.filter(|&block| last(block).is_some() || block == cfg.entry()).map(last);
+            let first = found.next()?;
+            first.filter(|_| found.all(|other| other == first))
         };
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &block in &cfg.order {
-                let latest = Some(steps(block).next_back().or_else(|| at_start(&at_end, block)));
-                changed |= std::mem::replace(&mut at_end[block], latest) != latest;
-            }
-        }
         let before = |inst: InstId| {
             let block = program[inst].block;
-            steps(block).rfind(|&step| step < inst).or_else(|| at_start(&at_end, block))
+            steps(block).rfind(|&step| step < inst).or_else(|| latest_after(&cfg.predecessors[block]))
         };
         let own = |value| match value {
             Operand::Inst(inst) if self.values.contains(&inst) => Some(self.source(code, inst)),
@@ -242,7 +235,7 @@ impl Web {
                 steps(program[inst].block).next() == Some(inst)
                     && program[inst]
                         .incoming()
-                        .all(|(value, from)| own(value).is_none() || at_end[from] == Some(own(value)))
+                        .all(|(value, from)| own(value).is_none() || latest_after(&[from]) == own(value))
             }
             Op::Binary(_) => program[inst].operands.iter().find_map(|&value| own(value)) == before(inst),
             _ => true,
@@ -255,7 +248,7 @@ pub fn find(code: &Code) -> (Vec<Web>, Vec<(LoopId, InstId, Refusal)>) {
     let (mut cores, mut refused, mut taken) = (Vec::new(), Vec::new(), Values::new());
     // A loop comes before those inside it, which have sums of their own only if it has none.
     for (id, shape) in code.control.loops.loops.iter() {
-        for phi in code.phis(shape.header) {
+        for phi in code.program.phis(shape.header) {
             let Some(cycle) = code.sum_cycle(id, phi).filter(|_| !taken.contains(&phi)) else { continue };
             let core = cycle.and_then(|mut values| {
                 let leaving = values

@@ -13,7 +13,7 @@ use kerf_runtime::pipeline::{MOST_STAGES, Turn};
 use super::Job;
 use super::frame::Slot;
 use super::storage::Purpose;
-use crate::staging::library_function;
+use crate::edit::library_function;
 
 pub struct Channels<'a, 'c> {
     job: &'a Job<'a, 'c>,

@@ -14,6 +14,7 @@ use kerf_machine::Machine;
 use rustc_hash::FxHashSet;
 
 use super::{Body, Dependences, Layout, Partition};
+use crate::edit::{erase_lifetime_markers, withdraw_promises};
 use crate::{Error, runtime};
 use frame::Frame;
 use storage::Storage;
@@ -147,13 +148,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
     pub fn finish(mut self) -> Result<(), Error> {
         let handles = self.handles;
         let settling = self.settle_endings();
-        for &local in &self.unmarked {
-            handles.insts[local]
-                .used_by()
-                .into_iter()
-                .filter(|user| user.is_lifetime_marker())
-                .for_each(Value::erase);
-        }
+        self.unmarked.iter().for_each(|&local| erase_lifetime_markers(handles.insts[local]));
         self.parents.dedup();
         let parents: Vec<_> = self.parents.iter().map(|&parent| handles.functions[parent]).collect();
         withdraw_promises([&parents[..], &settling].concat());
@@ -188,24 +183,5 @@ impl<'a, 'c> Rewriter<'a, 'c> {
             }
         }
         changed
-    }
-}
-
-/// These functions now use threads and the runtime's memory, and so do all that call them.
-pub fn withdraw_promises(mut pending: Vec<Value>) {
-    let withdraw = |holder: Value| {
-        ["memory", "nosync", "nofree", "speculatable"]
-            .iter()
-            .for_each(|name| holder.remove_attribute(Position::Function, name));
-    };
-    let mut seen = FxHashSet::default();
-    while let Some(function) = pending.pop() {
-        if seen.insert(function) {
-            withdraw(function);
-            for call in function.used_by().into_iter().filter(|user| user.is_call()) {
-                withdraw(call);
-                pending.push(call.block().function());
-            }
-        }
     }
 }

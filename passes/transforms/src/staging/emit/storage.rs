@@ -3,7 +3,7 @@
 use kerf_ir::memory::Scratch;
 use kerf_runtime::pipeline::ALIGNMENT;
 
-use super::super::{Body, Layout, Partition, Repeats};
+use crate::staging::{Body, Layout, Partition, Repeats};
 
 /// So much scratch storage may lie on the stack of a worker, which may be a caller with little to spare.
 const MOST_LOCAL_BYTES: u64 = 1 << 13;

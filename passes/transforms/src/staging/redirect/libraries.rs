@@ -5,16 +5,11 @@ use kerf_ir::stream::library::{self, Extent};
 use kerf_ir::{InstId, Predicate};
 
 use super::{Redirector, Twin};
+use crate::edit::call_by_name;
 
-impl<'a, 'c> Redirector<'a, 'c> {
-    fn callee(&self, call: InstId) -> &'a str {
-        self.program.callee(call).map_or("", |callee| &self.program[callee].name)
-    }
-
+impl<'c> Redirector<'_, 'c> {
     fn call_library(&self, name: &str, result: Type<'c>, arguments: &[Value<'c>]) -> Value<'c> {
-        let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
-        let function = self.module.function(name).unwrap_or_else(|| self.module.add_function(name, ty));
-        self.builder.call_pointer(ty, function, arguments)
+        call_by_name(self.module, &self.builder, name, result, arguments)
     }
 
     fn extreme(&self, name: &str, values: [Value<'c>; 2]) -> Value<'c> {
@@ -42,7 +37,7 @@ impl<'a, 'c> Redirector<'a, 'c> {
 
     /// The call already has the `twin` as its argument `at`.
     pub(super) fn mark_call(&self, id: InstId, call: Value<'c>, at: usize, twin: Twin<'c>) {
-        let name = self.callee(id);
+        let name = self.program.callee_name(id);
         let Some((_, extent)) = library::exact_write(name).filter(|written| written.0 == at) else { return };
         let (builder, word) = (&self.builder, self.word(0).ty());
         let argument = |at: usize| builder.resize(call.operands()[at], word);
@@ -124,7 +119,7 @@ impl<'a, 'c> Redirector<'a, 'c> {
 
     /// A call that would find its string in memory is given it as an argument, which can be redirected.
     pub(super) fn name_the_string(&mut self, id: InstId, call: Value<'c>) {
-        let Some(at) = library::resumes(self.callee(id)) else { return };
+        let Some(at) = library::resumes(self.program.callee_name(id)) else { return };
         let (given, place) = (call.operands()[0], self.twin(call.operands()[at]).pointer);
         let builder = &self.builder;
         builder.position_before(call);
@@ -134,10 +129,8 @@ impl<'a, 'c> Redirector<'a, 'c> {
 
     /// A pointer that a library makes from its argument goes back to the original before the program sees it.
     pub(super) fn restore_results(&mut self, id: InstId, call: Value<'c>) {
-        let (program, operands, name) = (self.program, call.operands(), self.callee(id));
-        if !self.pointers(id).any(|at| self.may_move(operands[at]))
-            || program[id].call().is_some_and(|call| call.must_tail)
-        {
+        let (program, operands, name) = (self.program, call.operands(), self.program.callee_name(id));
+        if !self.pointers(id).any(|at| self.may_move(operands[at])) || program[id].is_must_tail() {
             return;
         }
         if program[program[id].ty].is_pointer() && call.is_used() {

@@ -4,10 +4,11 @@ use std::mem::offset_of;
 
 use kerf_ir::llvm::{Block, Opcode, Value};
 use kerf_ir::memory::Scratch;
-use kerf_ir::{BinaryOp, BlockId, Operand, Predicate};
+use kerf_ir::{BlockId, Operand, Predicate};
 use kerf_runtime::pipeline::{DISMISSED, GOES_ON, LEFT, Turn};
 
 use super::Stage;
+use crate::edit::opcode;
 use crate::staging::Reduction;
 use crate::staging::emit::frame::Slot;
 use crate::staging::emit::storage::copy_bytes;
@@ -86,9 +87,9 @@ impl<'a, 'c> Stage<'a, 'c> {
 
         self.open(done);
         for &(phi, first) in initial {
-            let value = self
-                .values
-                .value(job.handles.value(body.incoming(body.nodes[phi].inst, body.blocks[body.latch])));
+            let value = self.values.value(
+                job.handles.value(body.program.incoming_from(body.nodes[phi].inst, body.blocks[body.latch])),
+            );
             self.values.value(job.handle(phi)).set_incoming([(first, preheader), (value, next)]);
             match self.reduction(phi) {
                 Some(reduction) => self.contribute(reduction, value),
@@ -178,11 +179,7 @@ impl<'a, 'c> Stage<'a, 'c> {
             Operation::Extreme(name) => {
                 builder.call(job.module.intrinsic(&format!("llvm.{name}"), &[part.ty()]), &[old, part])
             }
-            Operation::Binary(BinaryOp::Mul) => builder.binary(Opcode::LLVMMul, old, part),
-            Operation::Binary(BinaryOp::And) => builder.binary(Opcode::LLVMAnd, old, part),
-            Operation::Binary(BinaryOp::Or) => builder.binary(Opcode::LLVMOr, old, part),
-            Operation::Binary(BinaryOp::Xor) => builder.binary(Opcode::LLVMXor, old, part),
-            Operation::Binary(_) => builder.binary(Opcode::LLVMAdd, old, part),
+            Operation::Binary(op) => builder.binary(opcode(op), old, part),
         };
         builder.branch(builder.replace_if(total, word, builder.resize(new, job.int(64))), after, again);
         self.open(after);

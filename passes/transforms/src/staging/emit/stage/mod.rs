@@ -19,9 +19,10 @@ use super::Job;
 use super::channels::Channels;
 use super::frame::Slot;
 use super::storage::{Purpose, copy_bytes};
+use crate::edit::library_function;
 use crate::runtime;
 use crate::staging::redirect::Window;
-use crate::staging::{Cargo, Flow, library_function};
+use crate::staging::{Cargo, Flow};
 
 struct Stage<'a, 'c> {
     job: &'a Job<'a, 'c>,
@@ -159,7 +160,7 @@ impl<'c> Stage<'_, 'c> {
         for node in job.layout.runs[self.number].ones() {
             let inst = body.nodes[node].inst;
             let next = (body.nodes[node].block == 0 && body.program[inst].is_phi())
-                .then(|| [body.incoming(inst, body.blocks[body.latch])]);
+                .then(|| [body.program.incoming_from(inst, body.blocks[body.latch])]);
             for &value in next.as_ref().map_or(&body.program[inst].operands[..], |next| next) {
                 if body.node_of(value).is_some() || self.values.contains(job.handles.value(value)) {
                     continue;

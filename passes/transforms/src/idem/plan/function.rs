@@ -1,188 +1,37 @@
-//! Decides every cut of a module, before anything is edited.
+//! Decides the cuts of one function, given what its callees expose.
+//!
+//! The cuts around what cannot be replayed come first, since they end many hazards for free. The solver adds those that
+//! the remaining hazards need. All later ones only shorten regions, and so cannot make a hazard.
 
 use std::collections::BTreeMap;
 
-use kerf_ir::memory::{Analysis, Callee, Precision, Reason};
-use kerf_ir::{BlockId, FuncId, Id, InstId, Op, Table};
+use kerf_ir::{Id, InstId, Op};
 use rustc_hash::FxHashSet;
 
-use super::bound::{self, Bounds, Limit, Spans};
-use super::checker;
-use super::exposure::{Exposure, Exposures, is_small};
-use super::hazards::{add_hazards, conflicts};
-use super::layout::{ENTRY, Layout, Place};
-use super::prices::{Model, Prices};
-use super::problem::{Cuts, PointId};
-use super::reexecute;
-use super::roles::{Exemption, Role, Roles};
-use super::solver::{Method, solve};
-use super::steps::{Classifier, StepKind, Unreplayable};
-use crate::Error;
+use super::{Cause, Cut, FunctionPlan, Isolation, Position, Settings};
+use crate::idem::bound::{self, Bounds, Spans};
+use crate::idem::exposure::{Exposure, Exposures};
+use crate::idem::hazards::{add_hazards, conflicts};
+use crate::idem::layout::{ENTRY, Layout, Place};
+use crate::idem::prices::Model;
+use crate::idem::problem::{Cuts, PointId};
+use crate::idem::roles::{Role, Roles};
+use crate::idem::solver::solve;
+use crate::idem::steps::{Classifier, Step, StepKind};
+use crate::idem::{checker, reexecute};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Position {
-    Before(InstId),
-    Edge { from: BlockId, to: BlockId },
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Cause {
-    Clobber {
-        read: InstId,
-        write: InstId,
-        reason: Reason,
-        certain: bool,
-    },
-    /// The search for reads that this write may clobber met its horizon.
-    Horizon(InstId),
-    Before(InstId),
-    After(InstId),
-    LandingPad,
-    /// The caller may be code with no cuts, or has just copied an argument.
-    Entry,
-    Return,
-    /// A region that began in this call may not outlive its frame.
-    Frame(InstId),
-    /// The second cut of a loop, before which inputs can be copied.
-    Second,
-    /// A region would otherwise get too long.
-    Length,
-    /// The same, for one that is only made once a meter says so.
-    Meter,
-}
-
-/// How a module is to be cut.
-#[derive(Clone, Copy)]
-pub struct Settings<'a> {
-    pub method: Method,
-    pub precision: Precision,
-    pub prices: Prices<'a>,
-    /// A cut counts by what it must save.
-    pub weighs: bool,
-    pub limit: Option<Limit>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Cut {
-    pub position: Position,
-    pub cause: Cause,
-    /// The region that it opens holds something that cannot be replayed.
-    pub isolates: bool,
-    /// How often it runs in a call.
-    pub frequency: f64,
-}
-
-/// Something that cannot be replayed, with the new cuts around it by their position in the function's list.
-pub struct Isolation {
-    pub inst: InstId,
-    pub why: Unreplayable,
-    pub before: Option<usize>,
-    pub after: Vec<usize>,
-}
-
-#[derive(Default)]
-pub struct FunctionPlan {
-    pub cuts: Vec<Cut>,
-    pub isolations: Vec<Isolation>,
-    /// The weight of the cuts, of the greedy solver's, and of the lightest that there can be.
-    pub weight: u64,
-    pub greedy_cost: u64,
-    pub lower_bound: u64,
-    pub bounds: Bounds,
-    pub horizons: usize,
-    /// Why it has no cuts, and whether it would need some.
-    pub exemption: Option<(Exemption, bool)>,
-    /// What the checker found wrong.
-    fault: Option<checker::Fault>,
-}
-
-pub struct Plan {
-    /// `None` for a declaration.
-    pub functions: Table<FuncId, Option<FunctionPlan>>,
-    /// Whatever may reach a cut.
-    pub cutting: FxHashSet<Callee>,
-    /// The number of each function's first cut.
-    pub first_ids: Table<FuncId, u32>,
-}
-
-impl Plan {
-    /// The stores that are `released` have been brought together to follow a cut.
-    pub fn new(
-        analysis: &Analysis,
-        roles: &Roles,
-        settings: Settings,
-        released: &FxHashSet<InstId>,
-    ) -> Result<Self, Error> {
-        let (program, calls) = (analysis.program, &analysis.calls);
-        let mut functions = Table::from_fn(program.functions.ids(), |_| None);
-        let (mut exposures, mut cutting) = (Exposures::new(analysis, roles), FxHashSet::default());
-        let mut spans = Spans::default();
-        for component in &calls.components {
-            let mut cuts = component
-                .members
-                .iter()
-                .any(|&member| calls.callees(member).any(|callee| cutting.contains(&callee)));
-            let planned = exposures.settle(component, is_small(program, component), |function, exposures| {
-                let memory = analysis.function(function);
-                let classifier = Classifier {
-                    memory: &memory,
-                    precision: settings.precision,
-                    model: settings.prices.model,
-                };
-                Planner::new(&classifier, exposures).plan(roles, settings, &spans, released)
-            });
-            for (function, plan) in planned {
-                if let Some(fault) = &plan.fault {
-                    return Err(Error::Bug(format!(
-                        "idem chose wrong cuts for {}: {fault:?}",
-                        program[function].name
-                    )));
-                }
-                cuts |=
-                    !plan.cuts.is_empty() || program[function].insts.iter().any(|inst| program.is_cut(inst));
-                let is_bounded =
-                    plan.exemption.is_none() || !plan.bounds.may_cut() && plan.bounds.unbounded.is_empty();
-                spans.insert(function, is_bounded.then_some(plan.bounds.span));
-                functions[function] = Some(plan);
-            }
-            cutting.extend(component.members.iter().filter(|_| cuts));
-        }
-
-        let taken = program.insts.ids().iter().filter(|&inst| program.is_cut(inst));
-        let mut next = taken
-            .filter_map(|inst| program.int(*program[inst].arguments().first()?))
-            .max()
-            .map_or(0, |id| id.saturating_add(1) as u32);
-        let first_ids = Table::from_fn(functions.ids(), |function| {
-            let count = functions[function].as_ref().map_or(0, |plan: &FunctionPlan| plan.cuts.len() as u32);
-            next = next.wrapping_add(count);
-            next.wrapping_sub(count)
-        });
-        Ok(Self { functions, cutting, first_ids })
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (FuncId, &FunctionPlan)> {
-        self.functions.iter().filter_map(|(id, plan)| Some((id, plan.as_ref()?)))
-    }
-
-    /// The number of a function's cut.
-    pub fn id(&self, function: FuncId, position: usize) -> u32 {
-        self.first_ids[function].wrapping_add(position as u32)
-    }
-}
-
-struct Planner<'a> {
+pub struct Planner<'a> {
     classifier: &'a Classifier<'a>,
     layout: Layout,
     cuts: BTreeMap<PointId, Cut>,
 }
 
 impl<'a> Planner<'a> {
-    fn new(classifier: &'a Classifier<'a>, exposures: &Exposures) -> Self {
+    pub fn new(classifier: &'a Classifier<'a>, exposures: &Exposures) -> Self {
         Self { classifier, layout: Layout::new(classifier, exposures), cuts: BTreeMap::new() }
     }
 
-    fn plan(
+    pub fn plan(
         &mut self,
         roles: &Roles,
         settings: Settings,
@@ -196,14 +45,10 @@ impl<'a> Planner<'a> {
             add_hazards(&mut self.layout, self.classifier, 1, released);
             let none = self.layout.problem.no_cuts();
             let needs_cuts = checker::faults(&self.layout.problem, &none).next().is_some()
-                || self
-                    .layout
-                    .steps
-                    .iter()
-                    .any(|step| matches!(step.kind, StepKind::Isolated(_) | StepKind::Boundary));
+                || self.layout.steps.iter().any(Step::is_fenced);
             plan.exemption = Some((exemption, needs_cuts));
             plan.bounds = self.bounds(settings, spans);
-            return (plan, Exposure::new(memory, &self.layout, &none, needs_cuts));
+            return (plan, self.layout.exposure(memory, &none, needs_cuts));
         }
 
         self.require_around_steps();
@@ -225,12 +70,12 @@ impl<'a> Planner<'a> {
         let inner = exposure(self);
         let function = &memory.program[memory.function];
         let copies = function.params.iter().any(|param| memory.program[param].attributes.byval.is_some());
-        if role.needs_entry_cut(&inner) || copies && !inner.effects.writes.is_empty() {
+        if inner.needs_entry_cut(role) || copies && !inner.effects.writes.is_empty() {
             self.require(ENTRY, Cause::Entry, false);
         }
         // Another module may have registered a handler that overwrites what `main` read last.
         let is_open_main = function.name == "main" && memory.analysis.points_to.open;
-        if role.needs_return_cut(&exposure(self)) || is_open_main && !inner.effects.reads.is_empty() {
+        if exposure(self).needs_return_cut(role) || is_open_main && !inner.effects.reads.is_empty() {
             self.layout
                 .returns
                 .clone()
@@ -255,7 +100,7 @@ impl<'a> Planner<'a> {
     }
 
     fn exposure(&self, role: Role, has_further_cuts: bool) -> Exposure {
-        let exposure = Exposure::new(self.classifier.memory, &self.layout, &self.chosen(), role.leaves_open);
+        let exposure = self.layout.exposure(self.classifier.memory, &self.chosen(), role.leaves_open);
         Exposure { may_cut: exposure.may_cut || has_further_cuts, ..exposure }
     }
 
@@ -339,6 +184,12 @@ impl<'a> Planner<'a> {
         places.collect()
     }
 
+    fn require_behind(&mut self, step: usize, cause: fn(InstId) -> Cause) {
+        for point in self.behind(step) {
+            self.require(point, cause(self.layout.steps[step].inst), false);
+        }
+    }
+
     fn require_around_steps(&mut self) {
         let program = self.classifier.memory.program;
         // What threw was isolated, and this is where its region ends.
@@ -347,24 +198,16 @@ impl<'a> Planner<'a> {
                 self.require(self.layout.block_starts[block], Cause::LandingPad, false);
             }
         }
-        let fenced = |&step: &usize| {
-            matches!(self.layout.steps[step].kind, StepKind::Isolated(_) | StepKind::Boundary)
-        };
-        let fenced: Vec<_> = (0..self.layout.steps.len()).filter(fenced).collect();
+        let fenced: Vec<_> =
+            (0..self.layout.steps.len()).filter(|&step| self.layout.steps[step].is_fenced()).collect();
         // Closing cuts first: where one also opens the next region, it must come early.
-        for &step in &fenced {
-            self.behind(step)
-                .into_iter()
-                .for_each(|point| self.require(point, Cause::After(self.layout.steps[step].inst), false));
-        }
-        let reexecutes = self.classifier.model == Model::Reexecute;
-        for step in (0..self.layout.steps.len()).filter(|_| reexecutes) {
-            let (inst, leaves) =
-                (self.layout.steps[step].inst, reexecute::leaves_a_frame(&self.layout.steps[step]));
-            self.behind(step)
-                .into_iter()
-                .filter(|_| leaves)
-                .for_each(|point| self.require(point, Cause::Frame(inst), false));
+        fenced.iter().for_each(|&step| self.require_behind(step, Cause::After));
+        if self.classifier.model == Model::Reexecute {
+            for step in 0..self.layout.steps.len() {
+                if reexecute::leaves_a_frame(&self.layout.steps[step]) {
+                    self.require_behind(step, Cause::Frame);
+                }
+            }
         }
         for &step in &fenced {
             let (inst, kind) = (self.layout.steps[step].inst, self.layout.steps[step].kind);
@@ -400,7 +243,7 @@ impl<'a> Planner<'a> {
     fn isolations(&self) -> Vec<Isolation> {
         let points: Vec<_> = self.cuts.keys().copied().collect();
         let position = |point| points.binary_search(&point).ok();
-        let isolation = |(index, step): (usize, &super::steps::Step)| {
+        let isolation = |(index, step): (usize, &Step)| {
             let StepKind::Isolated(why) = step.kind else { return None };
             let after = self.behind(index).into_iter().filter_map(position).collect();
             Some(Isolation { inst: step.inst, why, before: position(self.layout.fronts[index]), after })
