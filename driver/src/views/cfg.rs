@@ -1,7 +1,7 @@
 //! `cfg`: the reachable blocks.
 
 use kerf_ir::BlockId;
-use kerf_ir::control::{ControlDependence, Dominators};
+use kerf_ir::control::Dominators;
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
@@ -45,7 +45,7 @@ impl Blocks {
         let (program, control) = (subject.program, subject.memory.control);
         let (cfg, loops) = (&control.cfg, &control.loops);
         let (frequencies, post) = (subject.memory.evolution.frequencies(), Dominators::post(cfg));
-        let dependence = ControlDependence::new(cfg, loops);
+        let dependence = control.dependence();
         let name = |block| program.block_label(block);
         let block = |&id: &BlockId| {
             let controllers = dependence.controllers[id].iter();

@@ -1,13 +1,16 @@
 //! The dependence graph of a loop or a function.
+//!
+//! If one execution of an instruction depends on another, a path of edges leads from the first to the second. It need
+//! not be one edge: what a store overwrites and what follows a call that may not return depend through those.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::address::{Interval, Level, OverlapTest};
-use crate::control::{ControlDependence, LoopId};
+use crate::control::LoopId;
 use crate::memory::{Access, Conduct, Conflict, FunctionMemory, Mode, Object, Precision, Reason};
-use crate::{BinaryOp, BlockId, InstId, Op, Operand};
+use crate::{BlockId, InstId, Op, Operand};
 
 /// With more pairs of memory instructions than this, they are chained in order instead of compared.
 const MOST_PAIRS: usize = 4_000_000;
@@ -82,20 +85,30 @@ impl FunctionMemory<'_> {
 
     /// The memory edges from one reachable instruction to another, one for each kind and level.
     pub fn memory_edges(&self, from: InstId, to: InstId) -> Vec<Edge> {
+        self.memory_edges_in(None, from, to)
+    }
+
+    /// Without those that a loop around `scope` carries.
+    fn memory_edges_in(&self, scope: Option<LoopId>, from: InstId, to: InstId) -> Vec<Edge> {
         let mut edges = Vec::<Edge>::new();
         for (kind, first, second) in self.access_pairs(from, to) {
-            for Conflict { level, distances, reason } in self.conflicts(first, second, Precision::Full) {
-                if matches!(level, Level::CarriedBy(id) if self.is_killed(first, second, id) || self.share_only_fresh(first, second, id))
-                {
-                    continue;
+            let wanted = |level| match level {
+                Level::SameIteration => self.can_follow(from, to),
+                Level::CarriedBy(id) => {
+                    scope.is_none_or(|scope| self.control.loops.encloses(scope, id))
+                        && !self.is_killed(first, second, id)
+                        && !self.share_only_fresh(first, second, id)
                 }
+            };
+            for Conflict { level, distances, reason } in
+                self.conflicts_among(first, second, Precision::Full, wanted)
+            {
                 match edges.iter_mut().find(|edge| (edge.kind, edge.level) == (kind, level)) {
                     Some(edge) => edge
                         .distances
                         .iter_mut()
                         .zip(distances)
                         .for_each(|(known, new)| *known = known.join(new)),
-                    None if level == Level::SameIteration && !self.can_follow(from, to) => {}
                     None => edges.push(Edge { from, to, kind, level, distances, reason: Some(reason) }),
                 }
             }
@@ -118,10 +131,9 @@ impl FunctionMemory<'_> {
             let fresh =
                 matches!(edge.level, Level::CarriedBy(id) if self.share_only_fresh(first, second, id));
             !fresh
-                && self
-                    .conflicts(first, second, Precision::Full)
-                    .iter()
-                    .any(|conflict| conflict.level == edge.level)
+                && !self
+                    .conflicts_among(first, second, Precision::Full, |level| level == edge.level)
+                    .is_empty()
         })
     }
 
@@ -152,14 +164,10 @@ impl FunctionMemory<'_> {
     pub fn has_effect(&self, id: InstId) -> bool {
         let (program, inst) = (self.program, &self.program[id]);
         match inst.op {
-            Op::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem) => {
+            Op::Binary(op) if op.divides() => {
                 program.int(inst.operands[1]).is_none_or(|divisor| divisor == 0 || divisor == -1)
             }
-            Op::Call(ref call) => {
-                let is_intrinsic =
-                    program.callee(id).is_some_and(|callee| program[callee].intrinsic().is_some());
-                !is_intrinsic || call.attributes.memory.all().any()
-            }
+            Op::Call(ref call) => !program.is_intrinsic_call(id) || call.attributes.memory.all().any(),
             Op::Br | Op::Switch(_) => program[inst.block]
                 .successors
                 .iter()
@@ -186,7 +194,7 @@ impl Graph {
     pub fn new(memory: &FunctionMemory, scope: Option<LoopId>) -> Self {
         let (program, control) = (memory.program, memory.control);
         let blocks = scope.map_or(&control.cfg.order, |id| &control.loops[id].blocks);
-        let nodes: Vec<_> = blocks.iter().flat_map(|&block| program[block].insts).collect();
+        let nodes: Vec<_> = program.insts_of(blocks).collect();
         let mut graph = Self { scope, nodes, edges: Vec::new(), coarse: false };
         graph.add_data_and_control(memory);
         graph.add_hidden_exits(memory, blocks);
@@ -203,19 +211,18 @@ impl Graph {
 
     fn add_data_and_control(&mut self, memory: &FunctionMemory) {
         let (program, control) = (memory.program, memory.control);
-        let dependence = ControlDependence::new(&control.cfg, &control.loops);
+        let dependence = control.dependence();
         for &to in &self.nodes {
             let mut add = |from, kind, carrier| self.edges.push(Edge::between(from, to, kind, carrier));
             let inst = &program[to];
             for controller in &dependence.controllers[inst.block] {
                 add(program.terminator(controller.branch), Kind::Control, controller.carried_by);
             }
-            if !matches!(inst.op, Op::Phi(_)) {
-                let values = inst
-                    .operands
+            if !inst.is_phi() {
+                inst.operands
                     .iter()
-                    .filter_map(|&value| if let Operand::Inst(from) = value { Some(from) } else { None });
-                values.for_each(|from| add(from, Kind::Data, None));
+                    .filter_map(|value| value.inst())
+                    .for_each(|from| add(from, Kind::Data, None));
             }
             for (value, block) in inst.incoming().filter(|&(_, block)| control.cfg.is_reachable(block)) {
                 let carrier = control.loops.back_edge(block, inst.block);
@@ -239,7 +246,7 @@ impl Graph {
         };
         let inside = |block| self.scope.is_none_or(|id| control.loops.contains(id, block));
         let mut edges = Vec::new();
-        for from in blocks.iter().flat_map(|&block| program[block].insts).filter(|&inst| is_exit(inst)) {
+        for from in program.insts_of(blocks).filter(|&inst| is_exit(inst)) {
             let mut seen = FxHashSet::default();
             let mut pending = vec![(program[from].block, Some(from), None)];
             while let Some((block, after, carrier)) = pending.pop() {
@@ -271,7 +278,8 @@ impl Graph {
         self.coarse = touching.len().saturating_mul(touching.len()) > MOST_PAIRS;
         if !self.coarse {
             for &from in &touching {
-                self.edges.extend(touching.iter().flat_map(|&to| memory.memory_edges(from, to)));
+                self.edges
+                    .extend(touching.iter().flat_map(|&to| memory.memory_edges_in(self.scope, from, to)));
             }
             return;
         }
@@ -292,13 +300,21 @@ impl Graph {
 
     /// The strongly connected components, each after those that it depends on.
     pub fn components(&self) -> Vec<Vec<InstId>> {
-        let mut graph = DiGraph::<InstId, ()>::new();
-        let index: FxHashMap<_, _> = self.nodes.iter().map(|&inst| (inst, graph.add_node(inst))).collect();
-        self.edges.iter().for_each(|edge| _ = graph.add_edge(index[&edge.from], index[&edge.to], ()));
-        let in_order = |mut nodes: Vec<_>| {
-            nodes.sort_unstable();
-            nodes.into_iter().map(|node| graph[node]).collect()
-        };
-        kosaraju_scc(&graph).into_iter().rev().map(in_order).collect()
+        components(&self.nodes, self.edges.iter().map(|edge| (edge.from, edge.to)))
     }
+}
+
+/// The strongly connected components, each after those with an edge to it, and within itself in the order of `nodes`.
+pub(crate) fn components(
+    nodes: &[InstId],
+    edges: impl Iterator<Item = (InstId, InstId)>,
+) -> Vec<Vec<InstId>> {
+    let mut graph = DiGraph::<InstId, ()>::new();
+    let index: FxHashMap<_, _> = nodes.iter().map(|&inst| (inst, graph.add_node(inst))).collect();
+    edges.for_each(|(from, to)| _ = graph.add_edge(index[&from], index[&to], ()));
+    let in_order = |mut nodes: Vec<_>| {
+        nodes.sort_unstable();
+        nodes.into_iter().map(|node| graph[node]).collect()
+    };
+    kosaraju_scc(&graph).into_iter().rev().map(in_order).collect()
 }

@@ -7,18 +7,12 @@ use kerf_ir::control::{Control, Frequencies, LoopId};
 use kerf_ir::{BlockId, InstId, Table, ids};
 use smallvec::SmallVec;
 
-use crate::{Class, Cost};
+use crate::{Bank, Class, Cost};
 
 ids! {
     pub Reg;
     /// Nodes are numbered so that a dominator comes first and each loop is consecutive.
     pub NodeId;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Bank {
-    Integer,
-    Float,
 }
 
 pub struct Register {
@@ -67,6 +61,34 @@ pub struct Operation {
 impl Operation {
     pub fn effect(class: Class, count: u32, uses: impl IntoIterator<Item = Reg>) -> Self {
         Self { class, count, role: Role::Effect, def: None, uses: uses.into_iter().collect(), inst: None }
+    }
+
+    /// Whether it is a call, a cut, a mark or the final branch, across which nothing is scheduled.
+    pub fn is_barrier(&self) -> bool {
+        self.class == Class::Branch && self.def.is_none()
+    }
+}
+
+/// The order that a scheduler must keep among accesses: loads pass each other, but never a store.
+#[derive(Default)]
+pub struct AccessOrder {
+    last_store: Option<usize>,
+    loads: Vec<usize>,
+}
+
+impl AccessOrder {
+    /// Takes the operations in turn, and gives the positions of those that each must follow.
+    pub fn add(&mut self, at: usize, class: Class) -> SmallVec<[usize; 2]> {
+        match class {
+            Class::Load => {
+                self.loads.push(at);
+                self.last_store.into_iter().collect()
+            }
+            Class::Store | Class::Atomic => {
+                self.last_store.replace(at).into_iter().chain(self.loads.drain(..)).collect()
+            }
+            _ => SmallVec::new(),
+        }
     }
 }
 
@@ -148,8 +170,7 @@ impl Code {
             if loops.innermost(block) == within {
                 code.node_of[block] = Some(code.add_node(block, false, within, frequencies.block(block)));
             } else if let Some(id) = loops.headed_by(block).filter(|&id| loops[id].parent == within) {
-                let entries = cfg.predecessors[block].iter().filter(|&&from| !loops.contains(id, from));
-                let frequency = entries.map(|&from| frequencies.edge(from, block)).sum();
+                let frequency = control.entries(id).map(|from| frequencies.edge(from, block)).sum();
                 code.spans[id].start = code.add_node(block, true, within, frequency).0 + 1;
                 open.push((Some(id), loops[id].blocks.iter()));
             }

@@ -8,6 +8,7 @@ mod code;
 mod cost;
 mod description;
 mod frame;
+mod intrinsics;
 mod layout;
 mod library;
 mod lower;

@@ -10,7 +10,7 @@ use crate::layout::charge_jumps;
 use crate::prune::prune;
 use crate::schedule::schedule;
 use crate::select::select;
-use crate::vliw::{Prices, Webs};
+use crate::vliw::{PhiGroups, Prices};
 use crate::{BlockCost, Cost, EdgeCost, FunctionCost, Machine};
 
 /// What each part of `function` costs on `machine`. Declarations and unreachable blocks cost nothing.
@@ -28,9 +28,9 @@ pub fn lower(machine: &Machine, program: &Program, function: FuncId) -> Function
         .iter()
         .filter_map(|inst| program.callee(inst))
         .any(|callee| program[callee].attributes.reexecutes);
-    let webs = machine.is_vliw().then(|| Webs::new(&code));
+    let groups = machine.is_vliw().then(|| PhiGroups::new(&code));
     let allocation = allocate(machine, &control, &frequencies, &mut code, reexecutes);
-    let vliw = webs.map(|webs| Prices::new(machine, program, function, &mut code, webs));
+    let vliw = groups.map(|groups| Prices::new(machine, program, function, &mut code, groups));
 
     let mut blocks = Table::filled(control.cfg.blocks, BlockCost::default());
     let mut issues = Table::filled(control.cfg.blocks, Vec::new());

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::code::{Operation, Role};
+use crate::code::{AccessOrder, Operation, Role};
 use crate::{Class, Cost, Exposure, Issue, Machine};
 
 impl Machine {
@@ -29,10 +29,9 @@ impl Machine {
 }
 
 pub fn schedule(machine: &Machine, operations: &[Operation]) -> (Cost, Vec<Issue>) {
-    let is_barrier = |operation: &Operation| operation.class == Class::Branch && operation.def.is_none();
     let (mut total, mut issues) = (Cost::default(), Vec::new());
-    for stretch in operations.split_inclusive(is_barrier) {
-        let barrier = stretch.last().filter(|last| is_barrier(last));
+    for stretch in operations.split_inclusive(Operation::is_barrier) {
+        let barrier = stretch.last().filter(|last| last.is_barrier());
         let cycles = cycles(machine, stretch, barrier.is_some(), |operation, cycle| {
             if Exposure::of(operation.class) != Exposure::Alu {
                 issues.push(issue(operation, total + Cost { instructions: 0, cycles: cycle }));
@@ -89,7 +88,7 @@ fn task(machine: &Machine, operation: &Operation) -> Task {
 fn dependences(machine: &Machine, operations: &[Operation], ends_in_barrier: bool) -> Vec<Task> {
     let mut tasks: Vec<_> = operations.iter().map(|operation| task(machine, operation)).collect();
     let mut writers = FxHashMap::default();
-    let (mut last_store, mut loads) = (None, Vec::new());
+    let mut accesses = AccessOrder::default();
     for (at, operation) in operations.iter().enumerate() {
         let mut follow = |before: usize, needs_result: bool| {
             let delay = if needs_result { tasks[before].latency } else { 0 };
@@ -97,20 +96,10 @@ fn dependences(machine: &Machine, operations: &[Operation], ends_in_barrier: boo
             tasks[at].waiting_for += 1;
         };
         operation.uses.iter().filter_map(|reg| writers.get(reg)).for_each(|&writer| follow(writer, true));
-        match operation.class {
-            _ if ends_in_barrier && at + 1 == operations.len() => {
-                (0..at).for_each(|before| follow(before, false))
-            }
-            Class::Load => {
-                last_store.into_iter().for_each(|store| follow(store, false));
-                loads.push(at);
-            }
-            Class::Store | Class::Atomic => last_store
-                .replace(at)
-                .into_iter()
-                .chain(loads.drain(..))
-                .for_each(|before| follow(before, false)),
-            _ => {}
+        if ends_in_barrier && at + 1 == operations.len() {
+            (0..at).for_each(|before| follow(before, false));
+        } else {
+            accesses.add(at, operation.class).into_iter().for_each(|before| follow(before, false));
         }
         writers.extend(operation.def.map(|def| (def, at)));
     }

@@ -53,8 +53,7 @@ pub fn call_by_name<'c>(
     arguments: &[Value<'c>],
 ) -> Value<'c> {
     let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
-    let function = module.function(name).unwrap_or_else(|| module.add_function(name, ty));
-    builder.call_pointer(ty, function, arguments)
+    builder.call_pointer(ty, module.declare(name, ty), arguments)
 }
 
 /// The calls that name a function.

@@ -15,7 +15,6 @@ use rustc_hash::FxHashSet;
 
 use crate::edit::{calls_of, run_passes_on};
 use crate::idem::{BLOCK_WRITES, Hook, drop_stale_promises, exempt_functions, is_volatile};
-use crate::walks::bodies;
 use crate::{Error, OptionInfo, OptionKind, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
 
 const LOG: &str = "kerf_undo_log";
@@ -74,7 +73,7 @@ fn treatment(memory: &FunctionMemory, exempt: &BTreeSet<FuncId>, id: InstId) -> 
         let pieces = pieces.filter(|(bytes, piece)| bytes / piece <= MOST_PIECES);
         pieces.map_or(Treatment::Isolated, |(bytes, piece)| Treatment::Logged { operand, bytes, piece })
     };
-    let runs_exempt = || bodies(analysis, id).iter().any(|body| exempt.contains(body));
+    let runs_exempt = || analysis.bodies(id).iter().any(|body| exempt.contains(body));
     match &inst.op {
         _ if is_volatile(program, id) || inst.flags.atomic || program.is_cut(id) => Some(Treatment::Isolated),
         Op::Store(_) => writes.then(|| logged(1, program.type_of(inst.operands[0]).bytes, 0)),
@@ -113,7 +112,7 @@ impl Pass for UndoLog {
             global.set_name(name);
             global.set_initializer(ty.zero());
             global.set_linkage(Linkage::LLVMWeakODRLinkage);
-            global.make_thread_local();
+            global.set_thread_local(true);
             global
         });
         let (exempt, mut logging) = (exempt_functions(&analysis), FxHashSet::default());
@@ -236,7 +235,7 @@ impl<'c> Logger<'_, 'c> {
 
     fn at(&self, pointer: Value<'c>, bytes: u64) -> Value<'c> {
         let context = self.module.context();
-        self.builder.wrapping_element(context.int_type(8), pointer, context.int_type(64).int(bytes))
+        self.builder.moved(pointer, context.int_type(64).int(bytes))
     }
 
     fn fetch(&self, cursor: Option<Value<'c>>, anchor: Value<'c>) {
@@ -280,11 +279,7 @@ impl<'c> Logger<'_, 'c> {
             builder.load(self.log.ty(), cursor),
         );
         let old = builder.load(context.int_type(8 * bytes as u32), address);
-        old.set_alignment(if inst.call().is_some() {
-            bytes
-        } else {
-            bytes.min(1 << inst.flags.alignment_log2)
-        } as u32);
+        old.aligned(if inst.call().is_some() { bytes } else { bytes.min(1 << inst.flags.alignment_log2) });
         builder.store(old, entry);
         builder.store(address, self.at(entry, OLD_BYTES));
         builder.store(context.int_type(8).int(bytes), self.at(entry, 2 * OLD_BYTES)).set_labelled_metadata(

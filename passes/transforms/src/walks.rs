@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use kerf_ir::FuncId;
 use kerf_ir::memory::{Analysis, Callee};
-use kerf_ir::{FuncId, InstId};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
@@ -64,18 +64,9 @@ pub fn callees_first<'a>(analysis: &'a Analysis) -> impl DoubleEndedIterator<Ite
     })
 }
 
-/// The bodies that an instruction may call.
-pub fn bodies(analysis: &Analysis, site: InstId) -> Vec<FuncId> {
-    match analysis.program[site].call().and_then(|_| analysis.bodies_called(site)) {
-        Some(Callee::Function(function)) => vec![function],
-        Some(Callee::Set(set)) => analysis.calls.sets[set].bodies.clone(),
-        None => Vec::new(),
-    }
-}
-
 /// These functions and all that they may call.
 pub fn called_from(analysis: &Analysis, roots: impl IntoIterator<Item = FuncId>) -> BTreeSet<FuncId> {
     reachable(roots, |function| {
-        analysis.program[function].insts.iter().flat_map(|inst| bodies(analysis, inst))
+        analysis.program[function].insts.iter().flat_map(|inst| analysis.bodies(inst))
     })
 }

@@ -303,7 +303,7 @@ fn adapt_instruction<'c>(module: &Module<'c>, program: &Program, handles: &Handl
 }
 
 fn adapt_global<'c>(module: &Module<'c>, global: Value<'c>) {
-    global.share_between_threads();
+    global.set_thread_local(false);
     let (name, linkage) = (global.name(), global.linkage());
     if !global.is_declaration() && linkage != Linkage::LLVMAvailableExternallyLinkage {
         return;

@@ -42,7 +42,7 @@ struct Walk<'a> {
 impl Evolution<'_> {
     /// Whether a cursor has taken `second`, in any later iteration of the loop, past the bytes of `first`.
     /// `follows` accepts every block whose end can be reached from `first` within the iteration.
-    pub fn has_moved_on(
+    pub(crate) fn has_moved_on(
         &self,
         first: &Bytes,
         second: &Bytes,

@@ -57,7 +57,7 @@ impl Evolution<'_> {
 
     /// The iterations that can lie between executions of two blocks at `level`, for the carrying loop and
     /// each loop inside it that holds both. `None` if the loop never repeats.
-    pub fn possible_distances(&self, blocks: [BlockId; 2], level: Level) -> Option<Vec<Interval>> {
+    pub(crate) fn possible_distances(&self, blocks: [BlockId; 2], level: Level) -> Option<Vec<Interval>> {
         let nest = self.nest(blocks, level);
         let mut distances: Vec<_> = nest.iter().map(|&id| self.symbol_range(Symbol::Distance(id))).collect();
         distances.iter_mut().take(1).for_each(|carried| carried.min = 1);

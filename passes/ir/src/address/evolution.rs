@@ -86,7 +86,7 @@ impl Recurrence {
 }
 
 impl<'p> Evolution<'p> {
-    pub fn new(program: &'p Program, function: FuncId, arguments: Rc<ArgumentRanges>) -> Self {
+    pub(crate) fn new(program: &'p Program, function: FuncId, arguments: Rc<ArgumentRanges>) -> Self {
         Self {
             program,
             function,
@@ -104,7 +104,7 @@ impl<'p> Evolution<'p> {
 
     /// The instructions that can run, in reverse postorder.
     pub fn insts(&self) -> impl Iterator<Item = InstId> {
-        self.control.cfg.order.iter().flat_map(|&block| self.program[block].insts)
+        self.program.insts_of(&self.control.cfg.order)
     }
 
     /// Answers a question once. `safe` is true regardless, and answers it while it is open or too deep.

@@ -14,7 +14,7 @@ mod ranges;
 mod span;
 mod trips;
 
-pub use arguments::{ArgumentRanges, argument_ranges};
+pub(crate) use arguments::{ArgumentRanges, argument_ranges};
 pub use distance::{Bytes, Level};
 pub use evolution::{Evolution, View};
 pub use interval::Interval;

@@ -1,4 +1,7 @@
 //! Each pointer as a base and an offset.
+//!
+//! Addresses wrap, so the offset is always right modulo the size of the address space. It is exact only through
+//! steps whose flags make wrapping poison. A pointer that is not understood is its own base.
 
 use std::rc::Rc;
 
@@ -62,7 +65,7 @@ impl Evolution<'_> {
                 let least = if forwards { 0 } else { Interval::ALL.min };
                 (self.pointer(recurrence.start), gain(View::Modular)?, gain(View::Signed), least)
             }
-            Op::Call(_) if self.program[self.program.callee(id)?].is_intrinsic("threadlocal.address") => {
+            Op::Call(_) if self.program.calls_intrinsic(id, &["threadlocal.address"]) => {
                 return Some(self.pointer(inst.operands[0]));
             }
             _ => return None,

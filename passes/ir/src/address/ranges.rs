@@ -1,4 +1,7 @@
 //! What a value that is no polynomial can be: its range, its alignment, and bounds in other values.
+//!
+//! Each holds wherever the value is used, since it rests only on the defining operation and on what guards that.
+//! A range that would leave the value's type is dropped for the type's own.
 
 use super::{Evolution, Interval, Polynomial, Symbol, View};
 use crate::{BinaryOp, CastOp, InstId, Op, Operand};

@@ -105,11 +105,7 @@ impl Evolution<'_> {
     /// would overflow or never stop, and the loop does nothing that could end the program first.
     fn forced_distance(&self, id: LoopId, stay: Comparison, step: i128) -> Option<Polynomial> {
         let program = self.program;
-        let mut insts = self.control.loops[id]
-            .blocks
-            .iter()
-            .flat_map(|&block| program[block].insts)
-            .map(|inst| &program[inst]);
+        let mut insts = program.insts_of(&self.control.loops[id].blocks).map(|inst| &program[inst]);
         let returns = |call: &Call| call.attributes.will_return && call.attributes.no_unwind;
         insts
             .all(|inst| !inst.flags.volatile && !inst.flags.atomic && inst.call().is_none_or(returns))

@@ -32,7 +32,7 @@ impl Frequencies {
     }
 
     /// Where there is no profile, a loop for which `trips` has a number is left that seldom.
-    pub fn with_trips(
+    pub(crate) fn with_trips(
         program: &Program,
         cfg: &Cfg,
         loops: &LoopForest,

@@ -18,20 +18,38 @@ pub use iteration::Iteration;
 pub use loops::{Loop, LoopForest, LoopId, names_loop};
 pub use order::Order;
 
-use crate::{BlockId, FuncId, Operand, Program, Table};
+use crate::{BlockId, FuncId, InstId, Operand, Program, Table};
 
 /// The control-flow facts that most clients need together.
 pub struct Control {
     pub cfg: Cfg,
     pub dominators: Dominators,
     pub loops: LoopForest,
+    dependence: OnceCell<ControlDependence>,
     closed: OnceCell<Table<LoopId, bool>>,
 }
 
 impl Control {
     pub fn new(program: &Program, function: FuncId) -> Self {
         let cfg = Cfg::new(program, function);
-        Self { dominators: Dominators::new(&cfg), loops: LoopForest::new(&cfg), cfg, closed: OnceCell::new() }
+        Self {
+            dominators: Dominators::new(&cfg),
+            loops: LoopForest::new(&cfg),
+            cfg,
+            dependence: OnceCell::new(),
+            closed: OnceCell::new(),
+        }
+    }
+
+    /// Worked out once, when it is first asked for.
+    pub fn dependence(&self) -> &ControlDependence {
+        self.dependence.get_or_init(|| ControlDependence::new(&self.cfg, &self.loops))
+    }
+
+    /// Whether every path to `second` has run `first` before.
+    pub fn precedes(&self, program: &Program, first: InstId, second: InstId) -> bool {
+        let (upper, lower) = (program[first].block, program[second].block);
+        if upper == lower { first < second } else { self.dominators.dominates(upper, lower) }
     }
 
     /// The blocks outside a loop that lead to its header.

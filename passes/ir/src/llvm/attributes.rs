@@ -1,9 +1,10 @@
 //! Reading and editing the attributes of functions and calls.
 
+use llvm_sys::LLVMCallConv;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
-use super::{Value, counted_text};
+use super::{Type, Value, counted_text};
 
 /// The part of a function or call that an attribute describes.
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +80,7 @@ impl Value<'_> {
         });
     }
 
-    pub(super) fn attach(self, at: Position, attribute: LLVMAttributeRef) {
+    fn attach(self, at: Position, attribute: LLVMAttributeRef) {
         let add = if self.owns_attributes_as_function() {
             LLVMAddAttributeAtIndex
         } else {
@@ -98,5 +99,32 @@ impl Value<'_> {
                 (None, false) => LLVMRemoveCallSiteStringAttribute(self.raw, index, text, length),
             }
         }
+    }
+
+    /// Gives a function `memory(read)`.
+    pub fn promise_only_to_read(self) {
+        /// The lower of each kind of memory's two bits.
+        const READ_ALL: u64 = 0x555;
+        let kind = builtin_kind("memory").expect("LLVM knows the attribute");
+        self.attach(Position::Function, unsafe {
+            LLVMCreateEnumAttribute(self.raw_context(), kind, READ_ALL)
+        });
+    }
+
+    /// Makes the argument at `position` a copy of a `ty`.
+    pub fn pass_by_value(self, position: usize, ty: Type) {
+        let kind = builtin_kind("byval").expect("LLVM knows the attribute");
+        self.attach(Position::Param(position), unsafe {
+            LLVMCreateTypeAttribute(self.raw_context(), kind, ty.raw)
+        });
+    }
+
+    pub fn use_c_convention(self) {
+        let set = if self.owns_attributes_as_function() {
+            LLVMSetFunctionCallConv
+        } else {
+            LLVMSetInstructionCallConv
+        };
+        unsafe { set(self.raw, LLVMCallConv::LLVMCCallConv as u32) }
     }
 }

@@ -7,6 +7,12 @@ use llvm_sys::prelude::*;
 
 use super::{Builder, Context, Opcode, Value, list};
 
+// A method that the C API lacks. It takes only pointers, and a library in which it changed would fail to load.
+unsafe extern "C" {
+    #[link_name = "_ZN4llvm10BasicBlock18replacePhiUsesWithEPS0_S1_"]
+    fn replace_phi_blocks(block: LLVMBasicBlockRef, old: LLVMBasicBlockRef, new: LLVMBasicBlockRef);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Block<'c> {
     pub(super) raw: LLVMBasicBlockRef,
@@ -31,7 +37,7 @@ impl<'c> Block<'c> {
         Value::all(unsafe { list(LLVMGetFirstInstruction(self.raw), LLVMGetNextInstruction) })
     }
 
-    pub(super) fn walk(self) -> impl Iterator<Item = Value<'c>> {
+    fn walk(self) -> impl Iterator<Item = Value<'c>> {
         std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.raw) }), |inst| inst.next())
     }
 
@@ -74,6 +80,31 @@ impl<'c> Block<'c> {
         builder.jump(target);
         middle
     }
+
+    pub fn name(self) -> String {
+        self.as_value().name()
+    }
+
+    pub fn phis(self) -> Vec<Value<'c>> {
+        self.walk().take_while(|inst| inst.opcode() == Opcode::LLVMPHI).collect()
+    }
+
+    /// Makes this block's phis take from `new` what they took from `old`. Their handles stay alive.
+    pub fn rename_predecessor(self, old: Self, new: Self) {
+        unsafe { replace_phi_blocks(self.raw, old.raw, new.raw) }
+    }
+
+    /// Sends every edge from this block to `old` to `new` instead. No phi is changed.
+    pub fn redirect(self, old: Self, new: Self) {
+        let end = self.terminator();
+        for (at, _) in self.successors().into_iter().enumerate().filter(|&(_, block)| block == old) {
+            unsafe { LLVMSetSuccessor(end.raw, at as u32, new.raw) }
+        }
+    }
+
+    pub fn move_before(self, anchor: Self) {
+        unsafe { LLVMMoveBasicBlockBefore(self.raw, anchor.raw) }
+    }
 }
 
 impl<'c> Builder<'c> {
@@ -111,5 +142,13 @@ impl<'c> Builder<'c> {
         self.position_before(jump);
         then(jump);
         self.position_before(anchor);
+    }
+
+    /// Like [`Self::only_if`], for a condition that hardly ever holds.
+    pub fn rarely(&self, condition: Value<'c>, anchor: Value<'c>, then: impl FnOnce(Value<'c>)) -> Value<'c> {
+        let head = anchor.block();
+        self.only_if(condition, anchor, then);
+        head.terminator().set_odds(1, 127);
+        head.terminator()
     }
 }

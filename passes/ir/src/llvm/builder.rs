@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
+use llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::*;
 use llvm_sys::prelude::*;
 use llvm_sys::{LLVMIntPredicate, LLVMOpcode};
 
+use super::instruction::RELAXED;
 use super::{Block, Context, Type, Value};
 use crate::Predicate;
 
@@ -130,10 +132,40 @@ impl<'c> Builder<'c> {
         Value::of(unsafe { LLVMBuildExtractElement(self.raw, vector.raw, index.raw, UNNAMED) })
     }
 
+    pub fn negate(&self, value: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildFNeg(self.raw, value.raw, UNNAMED) })
+    }
+
+    /// Rounds or widens a real.
+    pub fn resize_real(&self, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildFPCast(self.raw, value.raw, ty.raw, UNNAMED) })
+    }
+
+    /// A field, element or lane.
+    pub fn part(&self, whole: Value<'c>, at: u32) -> Value<'c> {
+        match whole.ty().lanes() {
+            Some(_) => self.lane(whole, lane_number(whole, at)),
+            None => Value::of(unsafe { LLVMBuildExtractValue(self.raw, whole.raw, at, UNNAMED) }),
+        }
+    }
+
+    /// `whole` with another field, element or lane.
+    pub fn with_part(&self, whole: Value<'c>, at: u32, part: Value<'c>) -> Value<'c> {
+        Value::of(match whole.ty().lanes() {
+            Some(_) => unsafe {
+                LLVMBuildInsertElement(self.raw, whole.raw, part.raw, lane_number(whole, at).raw, UNNAMED)
+            },
+            None => unsafe { LLVMBuildInsertValue(self.raw, whole.raw, part.raw, at, UNNAMED) },
+        })
+    }
+
     /// The address `bytes` further on, which may be outside the object.
-    pub fn moved(&self, pointer: Value<'c>, mut bytes: Value<'c>) -> Value<'c> {
-        let byte = unsafe { LLVMInt8TypeInContext(pointer.raw_context()) };
-        Value::of(unsafe { LLVMBuildGEP2(self.raw, byte, pointer.raw, &mut bytes.raw, 1, UNNAMED) })
+    pub fn moved(&self, pointer: Value<'c>, bytes: Value<'c>) -> Value<'c> {
+        self.wrapping_element(
+            Type::of(unsafe { LLVMInt8TypeInContext(pointer.raw_context()) }),
+            pointer,
+            bytes,
+        )
     }
 
     pub fn phi(&self, ty: Type<'c>) -> Value<'c> {
@@ -168,6 +200,39 @@ impl<'c> Builder<'c> {
         Value::of(unsafe { LLVMBuildMemCpy(self.raw, to.raw, 1, from.raw, 1, bytes.raw) })
     }
 
+    pub fn memset(&self, to: Value<'c>, byte: Value<'c>, bytes: Value<'c>) -> Value<'c> {
+        Value::of(unsafe { LLVMBuildMemSet(self.raw, to.raw, byte.raw, bytes.raw, 1) })
+    }
+
+    /// Stores `new` if memory holds `expected`, atomically and with no order. Says whether it did.
+    pub fn replace_if(&self, pointer: Value<'c>, expected: Value<'c>, new: Value<'c>) -> Value<'c> {
+        unsafe {
+            let pair =
+                LLVMBuildAtomicCmpXchg(self.raw, pointer.raw, expected.raw, new.raw, RELAXED, RELAXED, 0);
+            Value::of(LLVMBuildExtractValue(self.raw, pair, 1, UNNAMED))
+        }
+    }
+
+    /// A move of a value that fits a register, which no code generator sees through.
+    pub fn opaque_copy(&self, value: Value<'c>) -> Value<'c> {
+        let (signature, text, constraints) = (value.ty().function(&[value.ty()]), "# copy", "=r,0");
+        let (start, limits) = (text.as_ptr().cast(), constraints.as_ptr().cast());
+        let assembly = Value::of(unsafe {
+            LLVMGetInlineAsm(
+                signature.raw,
+                start,
+                text.len(),
+                limits,
+                constraints.len(),
+                0,
+                0,
+                LLVMInlineAsmDialectATT,
+                0,
+            )
+        });
+        self.call_pointer(signature, assembly, &[value])
+    }
+
     /// Calls a function by name, with its calling convention.
     pub fn call(&self, function: Value<'c>, arguments: &[Value<'c>]) -> Value<'c> {
         let call = self.call_pointer(function.symbol_type(), function, arguments);
@@ -181,6 +246,28 @@ impl<'c> Builder<'c> {
         let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.raw).collect();
         let (start, count) = (arguments.as_mut_ptr(), arguments.len() as u32);
         Value::of(unsafe { LLVMBuildCall2(self.raw, signature.raw, callee.raw, start, count, UNNAMED) })
+    }
+
+    /// Calls a function of C's convention, and goes on to one of two blocks.
+    pub fn invoke(
+        &self,
+        function: Value<'c>,
+        arguments: &[Value<'c>],
+        [normal, unwind]: [Block<'c>; 2],
+    ) -> Value<'c> {
+        let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.raw).collect();
+        let (start, count, ty) = (arguments.as_mut_ptr(), arguments.len() as u32, function.symbol_type().raw);
+        Value::of(unsafe {
+            LLVMBuildInvoke2(self.raw, ty, function.raw, start, count, normal.raw, unwind.raw, UNNAMED)
+        })
+    }
+
+    /// Begins a block that takes every exception. Returns the unwinder's record of it.
+    pub fn catch_all(&self, context: &'c Context, personality: Value<'c>) -> Value<'c> {
+        let ty = context.struct_type(&[context.pointer_type(), context.int_type(32)]);
+        let pad = unsafe { LLVMBuildLandingPad(self.raw, ty.raw, personality.raw, 1, UNNAMED) };
+        unsafe { LLVMAddClause(pad, context.pointer_type().zero().raw) };
+        self.part(Value::of(pad), 0)
     }
 
     pub fn jump(&self, target: Block<'c>) -> Value<'c> {
@@ -217,4 +304,8 @@ impl<'c> Builder<'c> {
     pub fn unreachable(&self) -> Value<'c> {
         Value::of(unsafe { LLVMBuildUnreachable(self.raw) })
     }
+}
+
+fn lane_number(vector: Value, at: u32) -> Value {
+    Type::of(unsafe { LLVMInt64TypeInContext(vector.raw_context()) }).int(at.into())
 }

@@ -1,4 +1,4 @@
-//! Copies of instructions, blocks and loops.
+//! Copies of instructions, blocks, loops and functions.
 //!
 //! A copy keeps its flags and metadata, and leaves the records of debug variables behind. It keeps its
 //! alias scopes too, so whoever makes one copy run after another within an iteration must remove
@@ -6,17 +6,14 @@
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Block, Builder, Opcode, Value, c_string, debug};
+use super::{Block, Builder, Linkage, Module, Opcode, Value, c_string, debug};
 
-// Two methods that the C API lacks. They take only pointers and numbers, and a library in which they changed
-// would fail to link.
+// A method that the C API lacks. It takes only pointers, and a library in which it changed would fail to load.
 unsafe extern "C" {
-    #[link_name = "_ZN4llvm10BasicBlock18replacePhiUsesWithEPS0_S1_"]
-    fn replace_phi_blocks(block: LLVMBasicBlockRef, old: LLVMBasicBlockRef, new: LLVMBasicBlockRef);
-    #[link_name = "_ZN4llvm7PHINode19removeIncomingValueEjb"]
-    fn remove_phi_entry(phi: LLVMValueRef, position: u32, erase_if_empty: bool) -> LLVMValueRef;
+    #[link_name = "_ZN4llvm8Function18copyAttributesFromEPKS0_"]
+    fn copy_attributes(function: LLVMValueRef, original: LLVMValueRef);
 }
 
 /// What stands for each value and block in a copy. Whatever it lacks stands for itself.
@@ -58,53 +55,6 @@ impl<'c> ValueMap<'c> {
     }
 }
 
-/// Phis.
-impl<'c> Value<'c> {
-    pub fn incoming(self) -> Vec<(Self, Block<'c>)> {
-        let raw = self.checked(LLVMIsAPHINode);
-        let entry = |at| unsafe {
-            (Self::of(LLVMGetIncomingValue(raw, at)), Block::of(LLVMGetIncomingBlock(raw, at)))
-        };
-        (0..unsafe { LLVMCountIncoming(raw) }).map(entry).collect()
-    }
-
-    /// Replaces all the entries. The handle stays alive.
-    pub fn set_incoming(self, entries: impl IntoIterator<Item = (Self, Block<'c>)>) {
-        let raw = self.checked(LLVMIsAPHINode);
-        for position in (0..unsafe { LLVMCountIncoming(raw) }).rev() {
-            unsafe { remove_phi_entry(raw, position, false) };
-        }
-        entries.into_iter().for_each(|(value, block)| self.add_incoming(value, block));
-    }
-}
-
-impl<'c> Block<'c> {
-    pub fn name(self) -> String {
-        self.as_value().name()
-    }
-
-    pub fn phis(self) -> Vec<Value<'c>> {
-        self.walk().take_while(|inst| inst.opcode() == Opcode::LLVMPHI).collect()
-    }
-
-    /// Makes this block's phis take from `new` what they took from `old`. Their handles stay alive.
-    pub fn rename_predecessor(self, old: Self, new: Self) {
-        unsafe { replace_phi_blocks(self.raw, old.raw, new.raw) }
-    }
-
-    /// Sends every edge from this block to `old` to `new` instead. No phi is changed.
-    pub fn redirect(self, old: Self, new: Self) {
-        let end = self.terminator();
-        for (at, _) in self.successors().into_iter().enumerate().filter(|&(_, block)| block == old) {
-            unsafe { LLVMSetSuccessor(end.raw, at as u32, new.raw) }
-        }
-    }
-
-    pub fn move_before(self, anchor: Self) {
-        unsafe { LLVMMoveBasicBlockBefore(self.raw, anchor.raw) }
-    }
-}
-
 /// A loop and its copy, of which a branch picks one.
 pub struct Versions<'c> {
     /// From the original's values and blocks to the copy's.
@@ -118,7 +68,7 @@ pub struct Versions<'c> {
 
 impl<'c> Builder<'c> {
     /// Inserts a copy of `inst`, with the same operands and source location. In another function, which must
-    /// come from [`Module::add_function_like`](super::Module::add_function_like), it appears to a debugger as
+    /// come from [`Module::add_function_like`], it appears to a debugger as
     /// inlined there.
     pub fn copy(&self, inst: Value<'c>) -> Value<'c> {
         let copy = Value::of(unsafe { LLVMInstructionClone(inst.checked(LLVMIsAInstruction)) });
@@ -193,7 +143,7 @@ impl<'c> Builder<'c> {
         self.branch(condition, copy_entry, original_entry);
         jump.erase();
 
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         for exit in blocks.iter().flat_map(|block| block.successors()) {
             if map.block(exit) != exit || !seen.insert(exit.raw) {
                 continue;
@@ -205,5 +155,21 @@ impl<'c> Builder<'c> {
             }
         }
         Versions { map, blocks: copies, original_entry, copy_entry }
+    }
+}
+
+impl<'c> Module<'c> {
+    /// Adds an internal copy of a function. The addresses of its blocks must not be taken.
+    pub fn copy_function(&self, original: Value<'c>, name: &str) -> (Value<'c>, ValueMap<'c>) {
+        let copy = self.add_function_like(original, name, original.symbol_type());
+        unsafe { copy_attributes(copy.raw, original.raw) };
+        copy.set_linkage(Linkage::LLVMInternalLinkage);
+        let mut map = ValueMap::default();
+        for (old, new) in original.params().into_iter().zip(copy.params()) {
+            new.set_name(&old.name());
+            map.insert(old, new);
+        }
+        self.context.builder().clone_blocks(&original.blocks(), copy, "", &mut map);
+        (copy, map)
     }
 }

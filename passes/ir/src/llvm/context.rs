@@ -8,9 +8,8 @@ use llvm_sys::LLVMDiagnosticSeverity;
 use llvm_sys::core::*;
 use llvm_sys::ir_reader::LLVMParseIRInContext2;
 use llvm_sys::prelude::*;
-use llvm_sys::support::LLVMParseCommandLineOptions;
 
-use super::{Error, Module, PassOptions, TargetMachine, c_string, owned_text};
+use super::{Error, Module, c_string, owned_text};
 
 pub struct Context {
     pub(super) raw: LLVMContextRef,
@@ -26,7 +25,7 @@ struct Diagnostics {
 }
 
 // Two methods of `llvm::LLVMContext` that the C API lacks. They take only pointers and a flag, and a
-// library in which they changed would fail to link.
+// library in which they changed would fail to load.
 unsafe extern "C" {
     #[link_name = "_ZN4llvm11LLVMContext26enableDebugTypeODRUniquingEv"]
     fn merge_equal_debug_types(context: LLVMContextRef);
@@ -37,15 +36,6 @@ unsafe extern "C" {
         sink: *mut c_void,
         respect_filters: bool,
     );
-}
-
-/// Makes LLVM's passes give remarks, for the rest of the process. Each filter pairs the name of one of
-/// LLVM's `pass-remarks` options with a regular expression over pass names.
-pub fn enable_remarks(filters: &[(&str, &str)]) {
-    let options = filters.iter().map(|(option, pattern)| c_string(&format!("-{option}={pattern}")));
-    let words: Vec<_> = [c_string("kerf")].into_iter().chain(options).collect();
-    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
-    unsafe { LLVMParseCommandLineOptions(pointers.len() as i32, pointers.as_ptr(), c"".as_ptr()) }
 }
 
 /// LLVM's own handler prints errors and exits.
@@ -102,23 +92,9 @@ impl Context {
         std::mem::take(&mut self.diagnostics.borrow_mut().warnings)
     }
 
-    /// The remarks that [`enable_remarks`] asked for, given since the last call.
+    /// The remarks that [`enable_remarks`](super::enable_remarks) asked for, given since the last call.
     pub fn take_remarks(&self) -> Vec<String> {
         std::mem::take(&mut self.diagnostics.borrow_mut().remarks)
-    }
-
-    /// Why LLVM would refuse a pipeline for the host, found without running any of it.
-    pub fn check_pipeline(&self, pipeline: &str) -> Result<(), Error> {
-        // LLVM reads the whole pipeline before it runs a pass, and stops at the first fault.
-        const LAST: &str = "kerf-end-of-pipeline";
-        let mut empty = self.parse(b"", "")?;
-        empty.set_triple(&TargetMachine::host_triple());
-        match empty.run_passes(&format!("{pipeline},{LAST}"), PassOptions::default()) {
-            Err(error) if !error.0.contains(&format!("pass '{LAST}'")) => {
-                Err(Error(error.0.replace(&format!(",{LAST}"), "")))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Fails with the errors that LLVM has reported since the last call.
@@ -126,8 +102,4 @@ impl Context {
         let errors = std::mem::take(&mut self.diagnostics.borrow_mut().errors);
         if errors.is_empty() { Ok(()) } else { Err(Error(errors.join("\n"))) }
     }
-}
-
-pub(super) fn metadata_kind(context: LLVMContextRef, name: &str) -> u32 {
-    unsafe { LLVMGetMDKindIDInContext(context, name.as_ptr().cast(), name.len() as u32) }
 }

@@ -6,7 +6,7 @@ use llvm_sys::core::*;
 use llvm_sys::debuginfo::*;
 use llvm_sys::prelude::*;
 
-use super::context::metadata_kind;
+use super::metadata::{LOOP, is_location, new_node, operands};
 use super::{Linkage, Module, Type, Value};
 
 /// The operand of a `DISubprogram` that is its compile unit.
@@ -77,20 +77,13 @@ impl<'c> Module<'c> {
             // The C API gives a builder no existing unit.
             let [original_node, node] =
                 [original, scope].map(|node| LLVMMetadataAsValue(self.context.raw, node));
-            LLVMReplaceMDNodeOperandWith(node, UNIT, operands(original_node)[UNIT as usize]);
+            LLVMReplaceMDNodeOperandWith(
+                node,
+                UNIT,
+                LLVMValueAsMetadata(operands(original_node)[UNIT as usize]),
+            );
             scope
         }
-    }
-}
-
-unsafe fn operands(node: LLVMValueRef) -> Vec<LLVMMetadataRef> {
-    unsafe {
-        let mut values = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
-        LLVMGetMDNodeOperands(node, values.as_mut_ptr());
-        values
-            .into_iter()
-            .map(|value| if value.is_null() { null_mut() } else { LLVMValueAsMetadata(value) })
-            .collect()
     }
 }
 
@@ -137,21 +130,18 @@ pub(super) fn settle(copy: Value, moved: bool) {
         };
         LLVMInstructionSetDebugLoc(copy.raw, relocate(LLVMInstructionGetDebugLoc(copy.raw)));
 
-        let kind = metadata_kind(context, "llvm.loop");
-        let properties = LLVMGetMetadata(copy.raw, kind);
+        let properties = copy.metadata(LOOP);
         if properties.is_null() {
             return;
         }
-        let is_location = |node: LLVMMetadataRef| {
-            !node.is_null()
-                && LLVMGetMetadataKind(node) as u32 == LLVMMetadataKind::LLVMDILocationMetadataKind as u32
-        };
         let itself = LLVMTemporaryMDNode(context, null_mut(), 0);
-        let rest = operands(properties).into_iter().skip(1);
-        let rest = rest.map(|node| if is_location(node) { relocate(node) } else { node });
-        let mut parts: Vec<_> = [itself].into_iter().chain(rest.filter(|node| !node.is_null())).collect();
-        let node = LLVMMDNodeInContext2(context, parts.as_mut_ptr(), parts.len());
+        let rest = operands(properties).into_iter().skip(1).filter(|node| !node.is_null());
+        let rest = rest.map(|node| match is_location(node) {
+            true => relocate(LLVMValueAsMetadata(node)),
+            false => LLVMValueAsMetadata(node),
+        });
+        let node = new_node(context, [itself].into_iter().chain(rest.filter(|node| !node.is_null())));
         LLVMMetadataReplaceAllUsesWith(itself, node);
-        LLVMSetMetadata(copy.raw, kind, LLVMMetadataAsValue(context, node));
+        copy.set_metadata(LOOP, node);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use llvm_sys::LLVMTypeKind;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
@@ -25,6 +26,23 @@ impl Context {
     pub fn pointer_type(&self) -> Type<'_> {
         Type::of(unsafe { LLVMPointerTypeInContext(self.raw, 0) })
     }
+
+    /// `float` if `narrow`, and otherwise `double`.
+    pub fn real_type(&self, narrow: bool) -> Type<'_> {
+        Type::of(unsafe {
+            if narrow { LLVMFloatTypeInContext(self.raw) } else { LLVMDoubleTypeInContext(self.raw) }
+        })
+    }
+
+    pub fn struct_type<'c>(&'c self, fields: &[Type<'c>]) -> Type<'c> {
+        let mut fields: Vec<_> = fields.iter().map(|ty| ty.raw).collect();
+        Type::of(unsafe { LLVMStructTypeInContext(self.raw, fields.as_mut_ptr(), fields.len() as u32, 0) })
+    }
+
+    pub fn constant_struct<'c>(&'c self, fields: &[Value<'c>]) -> Value<'c> {
+        let mut fields: Vec<_> = fields.iter().map(|field| field.checked(LLVMIsAConstant)).collect();
+        Value::of(unsafe { LLVMConstStructInContext(self.raw, fields.as_mut_ptr(), fields.len() as u32, 0) })
+    }
 }
 
 impl<'c> Type<'c> {
@@ -38,7 +56,7 @@ impl<'c> Type<'c> {
 
     /// Of an array.
     pub fn length(self) -> u64 {
-        assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMArrayTypeKind);
+        assert_eq!(self.kind(), LLVMTypeKind::LLVMArrayTypeKind);
         unsafe { LLVMGetArrayLength2(self.raw) }
     }
 
@@ -54,14 +72,14 @@ impl<'c> Type<'c> {
     }
 
     pub fn int(self, value: u64) -> Value<'c> {
-        assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMIntegerTypeKind);
+        assert_eq!(self.kind(), LLVMTypeKind::LLVMIntegerTypeKind);
         let unused_bits = 64u32.saturating_sub(unsafe { LLVMGetIntTypeWidth(self.raw) });
         Value::of(unsafe { LLVMConstInt(self.raw, value & u64::MAX >> unused_bits, 0) })
     }
 
     /// For an integer type of at most 128 bits.
     pub fn wide_int(self, value: i128) -> Value<'c> {
-        assert_eq!(unsafe { LLVMGetTypeKind(self.raw) }, llvm_sys::LLVMTypeKind::LLVMIntegerTypeKind);
+        assert_eq!(self.kind(), LLVMTypeKind::LLVMIntegerTypeKind);
         let words = [value as u64, (value >> 64) as u64];
         Value::of(unsafe { LLVMConstIntOfArbitraryPrecision(self.raw, 2, words.as_ptr()) })
     }
@@ -72,5 +90,39 @@ impl<'c> Type<'c> {
 
     pub fn poison(self) -> Value<'c> {
         Value::of(unsafe { LLVMGetPoison(self.raw) })
+    }
+
+    pub fn real(self, value: f64) -> Value<'c> {
+        assert!(self.is_real());
+        Value::of(unsafe { LLVMConstReal(self.raw, value) })
+    }
+
+    fn kind(self) -> LLVMTypeKind {
+        unsafe { LLVMGetTypeKind(self.raw) }
+    }
+
+    /// Whether this is `float` or `double`.
+    pub fn is_real(self) -> bool {
+        matches!(self.kind(), LLVMTypeKind::LLVMFloatTypeKind | LLVMTypeKind::LLVMDoubleTypeKind)
+    }
+
+    /// The number of lanes of a vector of fixed length.
+    pub fn lanes(self) -> Option<u32> {
+        (self.kind() == LLVMTypeKind::LLVMVectorTypeKind).then(|| unsafe { LLVMGetVectorSize(self.raw) })
+    }
+
+    /// Whether this is a struct, array or vector of two reals, as a complex number is.
+    pub fn is_pair_of_reals(self) -> bool {
+        let element = || Self::of(unsafe { LLVMGetElementType(self.raw) }).is_real();
+        match self.kind() {
+            LLVMTypeKind::LLVMVectorTypeKind => self.lanes() == Some(2) && element(),
+            LLVMTypeKind::LLVMArrayTypeKind => (unsafe { LLVMGetArrayLength2(self.raw) }) == 2 && element(),
+            LLVMTypeKind::LLVMStructTypeKind => unsafe {
+                LLVMCountStructElementTypes(self.raw) == 2
+                    && LLVMStructGetTypeAtIndex(self.raw, 0) == LLVMStructGetTypeAtIndex(self.raw, 1)
+                    && Self::of(LLVMStructGetTypeAtIndex(self.raw, 0)).is_real()
+            },
+            _ => false,
+        }
     }
 }

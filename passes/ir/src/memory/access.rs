@@ -3,14 +3,15 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::fresh::Older;
 use super::kills::Kills;
 use super::objects::Spans;
 use super::roots::{RootList, Roots};
 use super::tags::Scopes;
-use super::{Analysis, Effects, Footprint, Object, Targets};
+use super::{Analysis, Behaviour, Effects, Footprint, Object, Targets};
 use crate::address::{Bytes, Evolution, Interval, Span, View};
 use crate::control::{Control, Order};
-use crate::{AliasTags, FuncId, InstId, Op, Operand, Program, Table};
+use crate::{AliasTags, ConstantKind, FuncId, InstId, Op, Operand, Program, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
@@ -51,7 +52,7 @@ pub struct FunctionMemory<'a> {
     pub(super) roots: Roots,
     pub(super) scopes: Scopes,
     pub(super) kills: Kills,
-    pub(super) older: super::fresh::Older,
+    pub(super) older: Older,
     accesses: Table<InstId, OnceCell<Vec<Access>>>,
     order: OnceCell<Order>,
 }
@@ -129,9 +130,7 @@ impl<'a> FunctionMemory<'a> {
         if program[inst.ty].is_pointer() && self.analysis.points_to.names_result(id) {
             accesses.push(whole(Mode::Write, Operand::Inst(id)));
         }
-        let fills = program.callee(id).is_some_and(|callee| {
-            ["memset", "memcpy"].iter().any(|family| program[callee].is_intrinsic(family))
-        });
+        let fills = program.calls_intrinsic(id, &["memset", "memcpy"]);
         if fills && program.int(inst.operands[2]).is_some_and(|bytes| u32::try_from(bytes).is_ok()) {
             accesses
                 .iter_mut()
@@ -165,7 +164,7 @@ impl<'a> FunctionMemory<'a> {
                 if self.program[self.function].attributes.null_is_valid
                     || !matches!(
                         self.program.constant(pointer),
-                        Some(crate::ConstantKind::Zero | crate::ConstantKind::Undefined)
+                        Some(ConstantKind::Zero | ConstantKind::Undefined)
                     )
                 {
                     let length = through.length.and_then(|at| inst.arguments().get(at).copied());
@@ -284,7 +283,7 @@ impl<'a> FunctionMemory<'a> {
             // The program's own allocator may carve up a persistent array.
             Object::Heap(call) => program
                 .callee(call)
-                .is_some_and(|callee| matches!(analysis.behaviour(callee), super::Behaviour::Library(_))),
+                .is_some_and(|callee| matches!(analysis.behaviour(callee), Behaviour::Library(_))),
             Object::Fixed | Object::Streams => false,
             _ => true,
         };

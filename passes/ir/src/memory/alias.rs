@@ -6,9 +6,9 @@
 use smallvec::SmallVec;
 
 use super::access::Place;
-use super::objects::{Beyond, Shared};
+use super::objects::{Beyond, Shared, Spans};
 use super::tags::types_may_alias;
-use super::{Access, FunctionMemory, Mode, Object, ObjectId};
+use super::{Access, FunctionMemory, Mode, Object, ObjectId, PointsTo};
 use crate::address::{Interval, Level};
 use crate::control::LoopId;
 use crate::{Operand, Program, TypeKind};
@@ -42,7 +42,7 @@ pub struct Conflict {
 }
 
 impl Reason {
-    pub fn describe(self, program: &Program, points_to: &super::PointsTo) -> String {
+    pub fn describe(self, program: &Program, points_to: &PointsTo) -> String {
         match self {
             Self::Offsets(base) => {
                 format!("both are offsets from {} that can meet", program.show_operand(base))
@@ -69,16 +69,25 @@ impl FunctionMemory<'_> {
         second: &Access,
         precision: Precision,
     ) -> SmallVec<[Conflict; 2]> {
-        let Some(reason) = self.may_share(first, second, precision) else { return SmallVec::new() };
-        let levels = self.levels(first, second);
-        levels.filter_map(|level| self.conflict_at(first, second, level, reason, precision)).collect()
+        self.conflicts_among(first, second, precision, |_| true)
     }
 
-    /// The same iteration, then each loop that holds both accesses, outwards.
-    pub fn levels(&self, first: &Access, second: &Access) -> impl Iterator<Item = Level> {
+    /// Only at the levels that are `wanted`, which spares the proofs for the others. They come in this order: the same
+    /// iteration, then each loop that holds both accesses, outwards.
+    pub(crate) fn conflicts_among(
+        &self,
+        first: &Access,
+        second: &Access,
+        precision: Precision,
+        wanted: impl Fn(Level) -> bool,
+    ) -> SmallVec<[Conflict; 2]> {
+        let Some(reason) = self.may_share(first, second, precision) else { return SmallVec::new() };
         let loops = &self.control.loops;
         let common = loops.common(self.program[first.inst].block, self.program[second.inst].block);
-        std::iter::once(Level::SameIteration).chain(loops.outwards(common).map(Level::CarriedBy))
+        let levels =
+            std::iter::once(Level::SameIteration).chain(loops.outwards(common).map(Level::CarriedBy));
+        let levels = levels.filter(|&level| wanted(level));
+        levels.filter_map(|level| self.conflict_at(first, second, level, reason, precision)).collect()
     }
 
     /// Whether both touch the same bytes in one iteration, for certain.
@@ -127,7 +136,7 @@ impl FunctionMemory<'_> {
     /// Whether the accesses plainly reach the same bytes, whatever their types promise. Real programs do
     /// that, through unions and casts, and work.
     fn is_punned(&self, first: &Access, second: &Access, precision: Precision) -> bool {
-        let meet = |[left, right]: [&super::objects::Spans; 2]| {
+        let meet = |[left, right]: [&Spans; 2]| {
             left.iter().any(|left| {
                 left.is_single() && right.iter().any(|right| right.is_single() && left.overlaps(right))
             })
@@ -157,14 +166,11 @@ impl FunctionMemory<'_> {
             _ => false,
         };
         // An array of integers is the usual way to declare an aligned arena.
-        let is_untyped = |object| {
-            match points_to.objects[object].object {
+        let is_of_integers = |value| matches!(program.type_of(value).kind, TypeKind::Array { element, .. } if program[element].int_bits().is_some());
+        let is_untyped = |object| match points_to.objects[object].object {
             _ if is_overlaid(object) => true,
-            Object::Global(global) => program[global].initializer.is_some_and(|value| {
-                matches!(program.type_of(value).kind, TypeKind::Array { element, .. } if program[element].int_bits().is_some())
-            }),
+            Object::Global(global) => program[global].initializer.is_some_and(is_of_integers),
             other => matches!(other, Object::Heap(_)),
-        }
         };
         let names_overlaid = |access: &Access| access.targets.iter().any(|(object, _)| is_overlaid(object));
         let is_lost = !first.targets.is_complete() || !second.targets.is_complete();
@@ -268,11 +274,10 @@ impl FunctionMemory<'_> {
         let shared =
             loops.innermost(first.block).filter(|&id| marked && loops.innermost(second.block) == Some(id));
         shared.is_some_and(|id| {
-            let mut phis = program[loops[id].header].insts.iter().take_while(|&inst| program[inst].is_phi());
             (read.mode, write.mode) == (Mode::Read, Mode::Write)
                 && (level == Level::SameIteration || level == Level::CarriedBy(id))
                 && loops.is_innermost(id)
-                && phis.any(|phi| program[phi].flags.tested)
+                && program.phis(loops[id].header).any(|phi| program[phi].flags.tested)
         })
     }
 

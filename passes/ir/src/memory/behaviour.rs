@@ -2,7 +2,7 @@
 
 use super::library::{Model, Returns};
 use super::wrappers::find_wrappers;
-use crate::{ConstantKind, Definition, FuncId, InstId, Operand, Program, Table};
+use crate::{Definition, FuncId, InstId, Operand, Program, ReadWrite, Table};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Behaviour {
@@ -92,10 +92,10 @@ impl Behaviours {
 /// What the attributes of a call of an opaque function allow it.
 #[derive(Clone, Copy)]
 pub(super) struct Licence {
-    pub arguments: crate::ReadWrite,
-    pub errno: crate::ReadWrite,
-    pub hidden: crate::ReadWrite,
-    pub other: crate::ReadWrite,
+    pub arguments: ReadWrite,
+    pub errno: ReadWrite,
+    pub hidden: ReadWrite,
+    pub other: ReadWrite,
     /// It is no code of the program's, so it calls nothing and keeps no pointer for later.
     pub builtin: bool,
 }
@@ -105,17 +105,14 @@ impl Licence {
         let inst = &program[site];
         let memory = inst.call().map(|call| call.attributes.memory).unwrap_or_default();
         let callee = program.callee(site).map(|callee| &program[callee]);
-        let nothing = crate::ReadWrite { read: false, write: false };
+        let nothing = ReadWrite { read: false, write: false };
         let only =
             |arguments| Self { arguments, errno: nothing, hidden: nothing, other: nothing, builtin: true };
-        let assembly = inst.called().and_then(|called| program.constant(called));
-        match (callee, assembly) {
-            (_, Some(ConstantKind::InlineAsm { text, .. })) if has_no_instructions(text) => only(nothing),
+        match callee {
+            None if program.assembly(site).is_some_and(has_no_instructions) => only(nothing),
             // LLVM cannot say "through these pointers" of a vector of them.
-            (Some(callee), _) if callee.is_intrinsic("masked") || callee.is_intrinsic("vp") => {
-                only(memory.all())
-            }
-            (Some(callee), _) if callee.is_intrinsic("va_copy") => only(memory.all()),
+            Some(callee) if callee.is_intrinsic("masked") || callee.is_intrinsic("vp") => only(memory.all()),
+            Some(callee) if callee.is_intrinsic("va_copy") => only(memory.all()),
             _ => Self {
                 arguments: memory.arguments(),
                 errno: memory.errno(),
@@ -138,7 +135,7 @@ impl Licence {
     /// Whether running it again, with the memory that it reads unchanged, has no further effect.
     pub fn is_replayable(self, program: &Program, site: InstId) -> bool {
         let writes_elsewhere = self.hidden.write || self.other.write;
-        let copies = program.callee(site).is_some_and(|callee| program[callee].is_intrinsic("va_copy"));
+        let copies = program.calls_intrinsic(site, &["va_copy"]);
         !writes_elsewhere && (!self.arguments.write || self.builtin && (copies || !self.arguments.read))
     }
 }

@@ -1,4 +1,7 @@
 //! The call graph. Calls through pointers with the same possible callees share one node.
+//!
+//! Such a call reaches the functions that its pointer's set names, and if the pointer may be unknown, all that have
+//! escaped. Code that is not seen can only call back what it can name or was given, which is [`CallGraph::OUTSIDE`].
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -9,7 +12,7 @@ use super::behaviour::{Behaviours, Licence};
 use super::points_to::signatures_agree;
 use super::{Behaviour, PointsTo};
 use crate::address::Evolution;
-use crate::{ConstantKind, FuncId, Id, InstId, Operand, Program, Table, ids};
+use crate::{FuncId, Id, InstId, Operand, Program, Table, ids};
 
 ids! {
     pub SetId;
@@ -88,7 +91,7 @@ impl CallGraph {
                         matches!(behaviours.functions[callee], Behaviour::Body)
                             .then_some(Callee::Function(callee)),
                     );
-                } else if !matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. })) {
+                } else if program.assembly(site).is_none() {
                     // Functions that escaped are many, so sites of one shape share the search among them.
                     let (named, unknown) = points_to.functions(called);
                     let shape: Vec<_> = program[site]

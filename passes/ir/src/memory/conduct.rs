@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use super::behaviour::{Licence, has_no_instructions};
 use super::library::{Flow, Model, Parameter, Returns};
 use super::{Analysis, Behaviour, Callee, Object};
-use crate::{ConstantKind, FuncId, InstId, Op, Operand};
+use crate::control::LoopId;
+use crate::{FuncId, InstId, Op, Operand};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,12 +59,7 @@ impl Analysis<'_> {
     pub fn origin(&self, mut inst: InstId, conduct: Conduct) -> InstId {
         let mut seen = Vec::new();
         while !self.own_conduct(inst).intersects(conduct) {
-            let bodies = match self.bodies_called(inst) {
-                Some(Callee::Function(function)) => vec![function],
-                Some(Callee::Set(set)) => self.calls.sets[set].bodies.clone(),
-                None => break,
-            };
-            let mut insts = bodies.into_iter().flat_map(|body| self.evolution(body).insts());
+            let mut insts = self.bodies(inst).into_iter().flat_map(|body| self.evolution(body).insts());
             match insts.find(|&inner| self.conduct(inner).intersects(conduct) && !seen.contains(&inner)) {
                 Some(inner) => inst = inner,
                 None => break,
@@ -74,7 +70,7 @@ impl Analysis<'_> {
     }
 
     /// The conduct that a loop has by going round.
-    pub fn loop_conduct(&self, function: FuncId, id: crate::control::LoopId) -> Conduct {
+    pub fn loop_conduct(&self, function: FuncId, id: LoopId) -> Conduct {
         let (program, evolution) = (self.program, self.evolution(function));
         let (cfg, loops) = (&evolution.control.cfg, &evolution.control.loops);
         if loops.exits(cfg, id).next().is_none() {
@@ -150,8 +146,7 @@ impl Analysis<'_> {
                 .is_some_and(|&pointer| self.points_to.is_to_unshared_locals(program, pointer))
         };
         conduct.set(Conduct::VOLATILE, inst.flags.volatile && is_seen() || is_volatile_copy());
-        let atomic = inst.flags.atomic || matches!(inst.op, Op::AtomicRmw | Op::CmpXchg | Op::Fence);
-        conduct.set(Conduct::SYNCHRONISES, atomic);
+        conduct.set(Conduct::SYNCHRONISES, inst.is_atomic());
         conduct.set(Conduct::THROWS, matches!(inst.op, Op::Resume | Op::Funclet));
         conduct.set(Conduct::THREAD_BOUND, inst.operands.iter().any(|&value| self.is_thread_local(value)));
         let accesses = matches!(inst.op, Op::Load(_) | Op::Store(_));
@@ -177,11 +172,10 @@ impl Analysis<'_> {
     }
 
     fn is_thread_local(&self, value: Operand) -> bool {
-        match (value, self.program.constant(value)) {
-            (Operand::Global(global), _) => self.program[global].thread_local,
-            (_, Some(&ConstantKind::Offset { base, .. })) => self.is_thread_local(base),
-            (_, Some(ConstantKind::Expression(parts))) => {
-                parts.iter().any(|&part| self.is_thread_local(part))
+        match value {
+            Operand::Global(global) => self.program[global].thread_local,
+            Operand::Const(constant) => {
+                self.program[constant].kind.parts().any(|part| self.is_thread_local(part))
             }
             _ => false,
         }
@@ -232,9 +226,7 @@ impl Analysis<'_> {
         let (program, inst) = (self.program, &self.program[site]);
         let (licence, attributes) = (Licence::of(program, site), inst.call().map(|call| call.attributes));
         let attributes = attributes.unwrap_or_default();
-        if let Some(ConstantKind::InlineAsm { text, .. }) =
-            inst.called().and_then(|called| program.constant(called))
-        {
+        if let Some(text) = program.assembly(site) {
             return match text.trim() {
                 "" => Conduct::empty(),
                 mark if has_no_instructions(mark) => Conduct::VOLATILE,

@@ -1,4 +1,7 @@
 //! What a call may read and write.
+//!
+//! A function of the library does what its model says. Any other that has no body here does all that the call's
+//! attributes allow: to its arguments, to whatever has escaped, and through the functions that it can call back.
 
 use std::rc::Rc;
 
@@ -7,7 +10,7 @@ use super::library::{Model, Parameter, Returns};
 use super::objects::{Beyond, Spans};
 use super::{Analysis, Behaviour, CallGraph, Callee, Mode, Object, Targets};
 use crate::address::Span;
-use crate::{InstId, ReadWrite};
+use crate::{FuncId, InstId, ReadWrite};
 
 /// Memory as a function sees it: partly through its arguments, which differ from call to call.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,6 +98,15 @@ impl Analysis<'_> {
     /// The bodies that a call may run directly.
     pub fn bodies_called(&self, site: InstId) -> Option<Callee> {
         self.calls.with_body(self.program, &self.behaviours, site)
+    }
+
+    /// The same as a list, for any instruction.
+    pub fn bodies(&self, inst: InstId) -> Vec<FuncId> {
+        match self.bodies_called(inst) {
+            Some(Callee::Function(function)) => vec![function],
+            Some(Callee::Set(set)) => self.calls.sets[set].bodies.clone(),
+            None => Vec::new(),
+        }
     }
 
     /// Whether a call may go to something other than a body in the module.
@@ -206,10 +218,8 @@ impl Analysis<'_> {
         let (program, licence) = (self.program, Licence::of(self.program, site));
         let passing = program[site].call().map(|call| &call.arguments[..]).unwrap_or_default();
         for (position, (&argument, passing)) in program[site].arguments().iter().zip(passing).enumerate() {
-            let ty = program.type_of(argument);
-            let pointers =
-                matches!(ty.kind, crate::TypeKind::Vector { element, .. } if program[element].is_pointer());
-            if (ty.is_pointer() || pointers) && passing.byval.is_none() {
+            let points = program.type_of(argument).is_pointer() || program.is_vector_of_pointers(argument);
+            if points && passing.byval.is_none() {
                 let read = licence.arguments.read && !passing.no_read;
                 effects.through(
                     ReadWrite { read, write: licence.arguments.write && !passing.no_write },

@@ -52,9 +52,7 @@ impl Analysis<'_> {
                     program.callee(inst).is_some_and(|callee| match self.behaviours.functions[callee] {
                         Behaviour::Library(model) => self.ends_unobserved(model),
                         Behaviour::Body => doomed[program[callee].blocks.first()],
-                        _ => {
-                            program[callee].is_intrinsic("trap") || program[callee].is_intrinsic("ubsantrap")
-                        }
+                        _ => program.calls_intrinsic(inst, &["trap", "ubsantrap"]),
                     })
                 };
                 doomed[block] = match program[program.terminator(block)].op {

@@ -18,7 +18,7 @@ pub(super) type Older = RefCell<FxHashMap<LoopId, FixedBitSet>>;
 
 impl FunctionMemory<'_> {
     /// Whether all that the two accesses may share is made anew by each iteration.
-    pub fn share_only_fresh(&self, first: &Access, second: &Access, id: LoopId) -> bool {
+    pub(crate) fn share_only_fresh(&self, first: &Access, second: &Access, id: LoopId) -> bool {
         let lasting = self.analysis.points_to.lasting();
         let is_fresh = |object: ObjectId| {
             !lasting.contains(object.index())

@@ -35,7 +35,7 @@ pub(super) struct Kills {
 
 impl FunctionMemory<'_> {
     /// Whether a dependence that the loop carries from `first` to `second` always goes through a store.
-    pub fn is_killed(&self, first: &Access, second: &Access, id: LoopId) -> bool {
+    pub(crate) fn is_killed(&self, first: &Access, second: &Access, id: LoopId) -> bool {
         let overwritten = |access: &Access, side| {
             let plain = matches!(self.program[access.inst].op, Op::Load(_) | Op::Store(_));
             let search = || self.is_overwritten(access, id, side).unwrap_or(false);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::Object;
-use crate::{ConstantKind, FuncId, Operand, Program};
+use crate::{FuncId, Operand, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
@@ -212,12 +212,9 @@ impl Model {
         else {
             return false;
         };
-        let Some(&Operand::Global(global)) = arguments.get(position) else { return true };
-        let text = program[global]
-            .initializer
-            .filter(|_| program[global].constant)
-            .and_then(|text| program.constant(text));
-        let Some(ConstantKind::Bytes(text)) = text else { return true };
+        let Some(text) = arguments.get(position).and_then(|&format| program.string(format)) else {
+            return true;
+        };
         let modifier = |byte: &&u8| b"0123456789$*.+-#' hlLqjzZtI".contains(byte);
         text.split(|&byte| byte == b'%')
             .skip(1)

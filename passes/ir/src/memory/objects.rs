@@ -226,7 +226,7 @@ impl Targets {
     }
 
     /// Whether every byte that both may touch is in an object that `accept` takes.
-    pub fn shares_only(&self, other: &Self, accept: impl Fn(ObjectId) -> bool) -> bool {
+    pub(crate) fn shares_only(&self, other: &Self, accept: impl Fn(ObjectId) -> bool) -> bool {
         !self.meets_unlisted(other)
             && self.common(other).all(|(object, [left, right])| !left.overlaps(right) || accept(object))
     }

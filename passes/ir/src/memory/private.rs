@@ -53,7 +53,7 @@ impl FunctionMemory<'_> {
     }
 
     pub(super) fn loop_insts(&self, id: LoopId) -> impl Iterator<Item = InstId> {
-        self.control.loops[id].blocks.iter().flat_map(|&block| self.program[block].insts)
+        self.program.insts_of(&self.control.loops[id].blocks)
     }
 
     /// The objects from before the loop that it writes by name.
@@ -86,8 +86,7 @@ impl FunctionMemory<'_> {
     }
 
     pub(super) fn is_marker(&self, inst: InstId, family: &str, local: Operand) -> bool {
-        self.program.callee(inst).is_some_and(|callee| self.program[callee].is_intrinsic(family))
-            && self.program[inst].arguments().contains(&local)
+        self.program.calls_intrinsic(inst, &[family]) && self.program[inst].arguments().contains(&local)
     }
 
     /// The marker that begins the object's lifetime before any access of the iteration.
@@ -110,10 +109,7 @@ impl FunctionMemory<'_> {
             Object::Global(global) if program[global].definition == crate::Definition::Exact => {
                 program[global].bytes.map(i128::from)
             }
-            Object::Local(local) => match program[local].op {
-                Op::Alloca { element_bytes } => Some(i128::from(element_bytes?) * number(local, 0)?),
-                _ => None,
-            },
+            Object::Local(local) => program.local_bytes(local).map(i128::from),
             Object::Heap(site) => match program[program.callee(site)?].name.as_str() {
                 "malloc" | "_Znam" | "_Znwm" => number(site, 0),
                 "calloc" => Some(number(site, 0)? * number(site, 1)?),
@@ -156,8 +152,7 @@ impl FunctionMemory<'_> {
 
     /// For two instructions of a loop, whether every iteration that runs `second` has run `first` before.
     pub(super) fn comes_first(&self, first: InstId, second: InstId) -> bool {
-        let (upper, lower) = (self.program[first].block, self.program[second].block);
-        if upper == lower { first < second } else { self.control.dominators.dominates(upper, lower) }
+        self.control.precedes(self.program, first, second)
     }
 
     fn fill(&self, write: &Access, base: Operand, id: LoopId) -> Option<Fill> {

@@ -32,9 +32,7 @@ fn sources<'p>(program: &Program, id: InstId, inst: &'p Inst) -> Option<&'p [Ope
         // An offset from null is an integer in disguise.
         Op::Gep(_) if matches!(program.constant(inst.operands[0]), Some(ConstantKind::Zero)) => None,
         Op::Gep(_) | Op::Freeze | Op::Cast(CastOp::AddrSpaceCast) => Some(&inst.operands[..1]),
-        Op::Call(_) if program[program.callee(id)?].is_intrinsic("threadlocal.address") => {
-            Some(&inst.operands[..1])
-        }
+        Op::Call(_) if program.calls_intrinsic(id, &["threadlocal.address"]) => Some(&inst.operands[..1]),
         _ => None,
     }
 }

@@ -3,6 +3,8 @@
 //! That needs more than privacy. The loop must not learn the address in any other way or keep it past the
 //! copy's life, and it must be known what the original has to hold when the loop ends.
 
+use rustc_hash::FxHashSet;
+
 use super::private::{Group, MOST_BYTES};
 use super::{Behaviour, FunctionMemory, Mode, Object};
 use crate::address::Interval;
@@ -59,17 +61,15 @@ impl FunctionMemory<'_> {
     ) -> Option<Vec<(BlockId, BlockId)>> {
         let (program, loops) = (self.program, &self.control.loops);
         let ends = |inst| self.is_marker(inst, "lifetime.end", base);
-        let inert = |inst: InstId| {
-            program[inst].is_phi()
-                || program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("lifetime"))
-        };
+        let inert = |inst: InstId| program[inst].is_phi() || program.calls_intrinsic(inst, &["lifetime"]);
         let (mut alive, mut exits, mut next) = (vec![program[start].block], Vec::new(), 0);
+        let mut seen = FxHashSet::from_iter([program[start].block]);
         while let Some(&block) = alive.get(next) {
             let ended = program[block].insts.iter().any(|inst| ends(inst) && (next > 0 || inst > start));
             for &to in self.control.cfg.successors[block].iter().filter(|_| !ended) {
                 (to != loops[id].header).then_some(())?;
                 if loops.contains(id, to) {
-                    alive.extend((!alive.contains(&to)).then_some(to));
+                    alive.extend(seen.insert(to).then_some(to));
                 } else if !program[to].insts.iter().take_while(|&inst| inert(inst)).any(ends) {
                     self.comes_first(start, program.terminator(block)).then(|| exits.push((block, to)))?;
                 }
@@ -85,8 +85,8 @@ impl FunctionMemory<'_> {
         let start = self.birth(group, id)?;
         let written_at = self.exits_alive(start, base, id)?;
         // A pointer that an iteration stores is to its own copy, and dies with it.
-        let leaked_before =
-            self.insts().any(|inst| !loops.contains(id, program[inst].block) && self.leaks(inst, base));
+        let leaked_before = self.roots.captured.contains(&base)
+            && self.insts().any(|inst| !loops.contains(id, program[inst].block) && self.leaks(inst, base));
         let moves = self.can_move(base, id, written_at.is_empty() && !leaked_before);
         (moves && (!leaked_before || self.is_whole(group, id))).then_some(Scratch {
             object: group.object,

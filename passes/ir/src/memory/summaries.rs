@@ -51,7 +51,7 @@ impl Analysis<'_> {
         self.summaries.effects(callee)
     }
 
-    pub fn with_summaries(mut self) -> Self {
+    pub(super) fn with_summaries(mut self) -> Self {
         // A recursion starts from nothing.
         self.summaries.missing = Effects::default();
         let components = std::mem::take(&mut self.calls.components);

@@ -1,4 +1,7 @@
 //! What type tags and alias scopes say of two accesses.
+//!
+//! Both are promises of the front end, read by LLVM's own rules. Real programs break the first in known ways, which
+//! [`recycles_memory`] and the alias query look for before they trust it.
 
 use rustc_hash::FxHashMap;
 

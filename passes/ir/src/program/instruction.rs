@@ -88,6 +88,13 @@ pub enum BinaryOp {
     FRem,
 }
 
+impl BinaryOp {
+    /// Whether it is an integer division or remainder, which may trap.
+    pub fn divides(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CastOp {
     Trunc,
@@ -193,6 +200,11 @@ impl Inst {
         &self.operands[..self.call().map_or(0, |call| call.arguments.len())]
     }
 
+    /// A call's arguments, or the operands of any other instruction.
+    pub fn inputs(&self) -> &[Operand] {
+        if self.call().is_some() { self.arguments() } else { &self.operands }
+    }
+
     /// A phi's values, each with its block; empty for any other instruction.
     pub fn incoming(&self) -> impl Iterator<Item = (Operand, BlockId)> {
         let blocks: &[BlockId] = if let Op::Phi(blocks) = &self.op { blocks } else { &[] };
@@ -203,42 +215,45 @@ impl Inst {
         matches!(self.op, Op::Phi(_))
     }
 
+    /// Whether it is an atomic access or a fence.
+    pub fn is_atomic(&self) -> bool {
+        self.flags.atomic || matches!(self.op, Op::Fence)
+    }
+
     /// The instruction's name in LLVM's text.
     pub fn mnemonic(&self) -> String {
-        match &self.op {
-            Op::Binary(op) => format!("{op:?}").to_lowercase(),
-            Op::Cast(op) => format!("{op:?}").to_lowercase(),
-            op => match op {
-                Op::FNeg => "fneg",
-                Op::ICmp(_) => "icmp",
-                Op::FCmp => "fcmp",
-                Op::Select => "select",
-                Op::Freeze => "freeze",
-                Op::Phi(_) => "phi",
-                Op::Alloca { .. } => "alloca",
-                Op::Load(_) => "load",
-                Op::Store(_) => "store",
-                Op::AtomicRmw => "atomicrmw",
-                Op::CmpXchg => "cmpxchg",
-                Op::Fence => "fence",
-                Op::VaArg => "va_arg",
-                Op::Gep(_) => "getelementptr",
-                Op::Call(_) => "call",
-                Op::ExtractElement => "extractelement",
-                Op::InsertElement => "insertelement",
-                Op::ShuffleVector => "shufflevector",
-                Op::ExtractValue(_) => "extractvalue",
-                Op::InsertValue(_) => "insertvalue",
-                Op::LandingPad => "landingpad",
-                Op::Ret => "ret",
-                Op::Br => "br",
-                Op::Switch(_) => "switch",
-                Op::IndirectBr => "indirectbr",
-                Op::Resume => "resume",
-                Op::Unreachable => "unreachable",
-                Op::Funclet | Op::Binary(_) | Op::Cast(_) => "funclet",
-            }
-            .to_owned(),
-        }
+        let name = match &self.op {
+            Op::Binary(op) => return format!("{op:?}").to_lowercase(),
+            Op::Cast(op) => return format!("{op:?}").to_lowercase(),
+            Op::FNeg => "fneg",
+            Op::ICmp(_) => "icmp",
+            Op::FCmp => "fcmp",
+            Op::Select => "select",
+            Op::Freeze => "freeze",
+            Op::Phi(_) => "phi",
+            Op::Alloca { .. } => "alloca",
+            Op::Load(_) => "load",
+            Op::Store(_) => "store",
+            Op::AtomicRmw => "atomicrmw",
+            Op::CmpXchg => "cmpxchg",
+            Op::Fence => "fence",
+            Op::VaArg => "va_arg",
+            Op::Gep(_) => "getelementptr",
+            Op::Call(_) => "call",
+            Op::ExtractElement => "extractelement",
+            Op::InsertElement => "insertelement",
+            Op::ShuffleVector => "shufflevector",
+            Op::ExtractValue(_) => "extractvalue",
+            Op::InsertValue(_) => "insertvalue",
+            Op::LandingPad => "landingpad",
+            Op::Ret => "ret",
+            Op::Br => "br",
+            Op::Switch(_) => "switch",
+            Op::IndirectBr => "indirectbr",
+            Op::Resume => "resume",
+            Op::Unreachable => "unreachable",
+            Op::Funclet => "funclet",
+        };
+        name.to_owned()
     }
 }

@@ -46,9 +46,8 @@ impl Program {
     /// The symbols that clang's `annotate` attribute gave this text.
     pub fn annotated(&self, wanted: &str) -> impl Iterator<Item = Operand> {
         self.entries("llvm.global.annotations").filter_map(move |entry| {
-            let [(_, symbol), (_, Operand::Global(text)), ..] = *entry else { return None };
-            let ConstantKind::Bytes(text) = self.constant(self[text].initializer?)? else { return None };
-            (text.strip_suffix(b"\0") == Some(wanted.as_bytes())).then_some(symbol)
+            let [(_, symbol), (_, text), ..] = *entry else { return None };
+            (self.string(text)?.strip_suffix(b"\0") == Some(wanted.as_bytes())).then_some(symbol)
         })
     }
 

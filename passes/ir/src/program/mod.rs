@@ -2,21 +2,23 @@
 //! in the order of the IR's text.
 
 mod attributes;
-mod demangle;
 mod instruction;
 mod marks;
 mod metadata;
+mod names;
 mod queries;
 mod types;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::ops::Index;
 
 pub use attributes::*;
-pub use demangle::demangled;
 pub use instruction::*;
 pub use marks::{is_firmware, is_part_of_section};
 pub use metadata::*;
+pub use names::demangled;
+use rustc_hash::FxHashMap;
 pub use types::*;
 
 use crate::annotation::Mark;
@@ -48,13 +50,13 @@ pub struct Program {
     pub types: Table<TypeId, Type>,
     pub metadata: Metadata,
     /// The type of the elements of each `alloca`.
-    pub local_types: rustc_hash::FxHashMap<InstId, TypeId>,
-    pub(crate) members: rustc_hash::FxHashMap<InstId, Member>,
+    pub local_types: FxHashMap<InstId, TypeId>,
+    pub(crate) members: FxHashMap<InstId, Member>,
     /// The blocks that are marked as kernels, and the marks on their instructions.
-    pub kernels: std::collections::BTreeMap<BlockId, Mark>,
-    pub slots: rustc_hash::FxHashMap<InstId, Mark>,
+    pub kernels: BTreeMap<BlockId, Mark>,
+    pub slots: FxHashMap<InstId, Mark>,
     /// The sections that survive a power failure. With none, all memory does but the stack.
-    pub persistent_sections: std::collections::BTreeSet<String>,
+    pub persistent_sections: BTreeSet<String>,
     /// Some operands that name a symbol here name an alias of it in the IR.
     pub uses_aliases: bool,
     /// The type of a plain pointer.
@@ -77,6 +79,12 @@ pub enum Operand {
     Global(GlobalId),
     Function(FuncId),
     Const(ConstId),
+}
+
+impl Operand {
+    pub fn inst(self) -> Option<InstId> {
+        if let Self::Inst(inst) = self { Some(inst) } else { None }
+    }
 }
 
 /// What the module knows of a symbol's definition.
@@ -195,7 +203,8 @@ pub enum ConstantKind {
     Aggregate(Vec<(u64, Operand)>),
     /// Any other constant expression.
     Expression(Vec<Operand>),
-    /// A symbol that the linker or loader resolves: a replaceable alias or an indirect function.
+    /// A symbol that the linker or loader resolves: a replaceable alias, an indirect function, or a function
+    /// named through `dso_local_equivalent` or `no_cfi`.
     Symbol(Vec<Operand>),
     InlineAsm {
         text: String,
@@ -205,7 +214,20 @@ pub enum ConstantKind {
     Other,
 }
 
-/// Covers all that a pass can know of the code.
+impl ConstantKind {
+    /// The symbols and other constants that it is made of.
+    pub fn parts(&self) -> impl Iterator<Item = Operand> {
+        let (plain, placed): (&[Operand], &[(u64, Operand)]) = match self {
+            Self::Offset { base, .. } => (std::slice::from_ref(base), &[]),
+            Self::Expression(parts) | Self::Symbol(parts) => (parts, &[]),
+            Self::Aggregate(members) => (&[], members),
+            _ => (&[], &[]),
+        };
+        plain.iter().copied().chain(placed.iter().map(|member| member.1))
+    }
+}
+
+/// Covers the code, and not the tables of metadata or the marks of kernels.
 impl Hash for Program {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.triple, &self.functions, &self.globals, &self.params, &self.blocks, &self.insts, &self.types)
@@ -293,74 +315,5 @@ impl Program {
 
     pub fn is_cut(&self, inst: InstId) -> bool {
         self.callee(inst).is_some_and(|callee| self[callee].is_hook())
-    }
-
-    /// The instruction's own source location, or else that of the nearest one in its block, or else its
-    /// function's.
-    pub fn location_near(&self, inst: InstId) -> Option<Location> {
-        const REACH: u32 = 16;
-        let block = &self[self[inst].block];
-        (0..=REACH)
-            .flat_map(|distance| [inst.0.checked_add(distance), inst.0.checked_sub(distance)])
-            .filter_map(|id| id.map(InstId).filter(|&id| block.insts.contains(id)))
-            .find_map(|id| self[id].location)
-            .or(self[block.function].location)
-    }
-
-    /// `file:line:column`, or `file:line` when the column is unknown.
-    pub fn show_location(&self, location: Location) -> String {
-        let file = &self.metadata.files[location.file];
-        match location.column {
-            0 => format!("{file}:{}", location.line),
-            column => format!("{file}:{}:{column}", location.line),
-        }
-    }
-
-    /// A value as the IR names it; an unnamed one by its kind and its position in its function.
-    pub fn show_operand(&self, operand: Operand) -> String {
-        match operand {
-            Operand::Inst(id) if self[id].name.is_empty() => {
-                format!("%{}.{}", self[id].mnemonic(), self[self.function_of(id)].insts.position(id))
-            }
-            Operand::Inst(id) => format!("%{}", self[id].name),
-            Operand::Param(id) if self[id].name.is_empty() => {
-                format!("%arg{}", self[self[id].function].params.position(id))
-            }
-            Operand::Param(id) => format!("%{}", self[id].name),
-            Operand::Global(id) => format!("@{}", self[id].name),
-            Operand::Function(id) => format!("@{}", self[id].name),
-            Operand::Const(_) => self.int(operand).map_or("constant".into(), |value| value.to_string()),
-        }
-    }
-
-    /// An instruction in a word or two, for people: `call of puts`.
-    pub fn name_of(&self, inst: InstId) -> String {
-        match self.callee(inst) {
-            Some(callee) => format!("call of {}", demangled(&self[callee].name)),
-            None if self[inst].flags.volatile => format!("volatile {}", self[inst].mnemonic()),
-            None => self[inst].mnemonic(),
-        }
-    }
-
-    /// An instruction with its place: `call of puts at a.c:3:5`.
-    pub fn describe(&self, inst: InstId) -> String {
-        format!("{} at {}", self.name_of(inst), self.show_place(inst))
-    }
-
-    /// An instruction's source location, or without one its block and its position there.
-    pub fn show_place(&self, inst: InstId) -> String {
-        let block = self[inst].block;
-        match self.location_near(inst) {
-            Some(location) => self.show_location(location),
-            None => format!("%{}+{}", self.block_label(block), self[block].insts.position(inst)),
-        }
-    }
-
-    /// The block's name, or its position in its function.
-    pub fn block_label(&self, block: BlockId) -> String {
-        match self[block].name.as_str() {
-            "" => format!("bb{}", self[self[block].function].blocks.position(block)),
-            name => name.to_owned(),
-        }
     }
 }

@@ -1,6 +1,8 @@
 //! Short questions about instructions and blocks that most clients ask.
 
-use super::{BlockId, Inst, InstId, Op, Operand, Program, Type, TypeKind};
+use std::collections::BTreeSet;
+
+use super::{BlockId, ConstantKind, FuncId, Inst, InstId, Op, Operand, Program, Type, TypeKind};
 
 impl Program {
     /// Empty unless the instruction calls a function by name.
@@ -16,6 +18,49 @@ impl Program {
     pub fn calls_intrinsic(&self, inst: InstId, families: &[&str]) -> bool {
         self.callee(inst)
             .is_some_and(|callee| families.iter().any(|family| self[callee].is_intrinsic(family)))
+    }
+
+    /// The text of the inline assembly that `inst` calls.
+    pub fn assembly(&self, inst: InstId) -> Option<&str> {
+        match self.constant(self[inst].called()?)? {
+            ConstantKind::InlineAsm { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The bytes of the constant string that `pointer` names, with any NUL.
+    pub fn string(&self, pointer: Operand) -> Option<&[u8]> {
+        let Operand::Global(global) = pointer else { return None };
+        match self.constant(self[global].initializer?)? {
+            ConstantKind::Bytes(bytes) if self[global].constant => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The size of an `alloca`, where that is a constant.
+    pub fn local_bytes(&self, inst: InstId) -> Option<u64> {
+        let (Op::Alloca { element_bytes }, &[count]) = (&self[inst].op, &self[inst].operands[..]) else {
+            return None;
+        };
+        // The count is unsigned.
+        let count = self.int(count)? as u64 & u64::MAX >> (64 - self.type_of(count).int_bits()?);
+        Some((*element_bytes)?.saturating_mul(count))
+    }
+
+    /// The functions that are named for anything but to be called.
+    pub fn functions_pointed_to(&self) -> BTreeSet<FuncId> {
+        let in_code = self
+            .insts
+            .values()
+            .flat_map(|inst| &inst.operands[..inst.operands.len() - usize::from(inst.call().is_some())]);
+        let in_globals = self.globals.values().filter_map(|global| global.initializer);
+        let in_constants = self.constants.values().flat_map(|constant| constant.kind.parts());
+        let named = in_code.copied().chain(in_globals).chain(in_constants);
+        named.filter_map(|value| if let Operand::Function(id) = value { Some(id) } else { None }).collect()
+    }
+
+    pub fn is_vector_of_pointers(&self, operand: Operand) -> bool {
+        matches!(self.type_of(operand).kind, TypeKind::Vector { element, .. } if self[element].is_pointer())
     }
 
     pub fn insts_of(&self, blocks: &[BlockId]) -> impl DoubleEndedIterator<Item = InstId> {

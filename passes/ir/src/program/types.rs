@@ -42,6 +42,10 @@ impl Type {
         matches!(self.kind, TypeKind::Pointer { .. })
     }
 
+    pub fn is_float(&self) -> bool {
+        matches!(self.kind, TypeKind::Float { .. })
+    }
+
     pub fn is_void(&self) -> bool {
         matches!(self.kind, TypeKind::Void)
     }

@@ -4,13 +4,12 @@
 //! arithmetic and branching, whose place makes no difference to anyone, and moves where values need it to: a
 //! counter's step goes to the first stage, and a sum that a parallel stage keeps to the stage after.
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
 
 use super::MarkedLoop;
 use crate::control::{Control, Iteration};
-use crate::{BinaryOp, InstId, Op, Operand, Program};
+use crate::graph::components;
+use crate::{InstId, Op, Program};
 
 /// `to` uses the value of `from`, or runs only if that branches its way.
 #[derive(Clone, Copy, Debug)]
@@ -108,11 +107,8 @@ impl Group {
 
 /// Each after those that it depends on.
 fn groups(insts: Vec<InstId>, links: &[Link]) -> Vec<Group> {
-    let mut graph = DiGraph::<InstId, ()>::new();
-    let index: FxHashMap<_, _> = insts.iter().map(|&inst| (inst, graph.add_node(inst))).collect();
-    links.iter().for_each(|link| _ = graph.add_edge(index[&link.from], index[&link.to], ()));
-    let group = |nodes: Vec<_>| Group {
-        members: nodes.into_iter().map(|node| graph[node]).collect(),
+    let group = |members| Group {
+        members,
         sources: Vec::new(),
         pinned: None,
         carried: false,
@@ -120,7 +116,8 @@ fn groups(insts: Vec<InstId>, links: &[Link]) -> Vec<Group> {
         latest: 0,
         wanted: 0,
     };
-    let mut groups: Vec<_> = kosaraju_scc(&graph).into_iter().rev().map(group).collect();
+    let found = components(&insts, links.iter().map(|link| (link.from, link.to)));
+    let mut groups: Vec<_> = found.into_iter().map(group).collect();
     let numbered = groups.iter().enumerate();
     let group_of: FxHashMap<_, _> =
         numbered.flat_map(|(at, group)| group.members.iter().map(move |&inst| (inst, at))).collect();
@@ -139,10 +136,8 @@ fn links(program: &Program, control: &Control, marked: &MarkedLoop) -> Vec<Link>
     for to in marked.insts(program, control).filter(|&inst| !only_informs(program, inst)) {
         let inst = &program[to];
         let carried = inst.is_phi() && inst.block == blocks[0];
-        let values = inst.operands.iter().filter_map(|&value| match value {
-            Operand::Inst(from) => loops.contains(marked.id, program[from].block).then_some(from),
-            _ => None,
-        });
+        let values = inst.operands.iter().filter_map(|value| value.inst());
+        let values = values.filter(|&from| loops.contains(marked.id, program[from].block));
         // A header's phi is state even if its next value does not depend on it.
         links.extend(values.chain(carried.then_some(to)).map(|from| Link { from, to, carried }));
         let controllers =
@@ -158,23 +153,18 @@ fn links(program: &Program, control: &Control, marked: &MarkedLoop) -> Vec<Link>
 }
 
 fn only_informs(program: &Program, inst: InstId) -> bool {
-    let families = ["lifetime", "assume", "experimental.noalias.scope.decl", "fake.use"];
-    program
-        .callee(inst)
-        .is_some_and(|callee| families.iter().any(|family| program[callee].is_intrinsic(family)))
+    program.calls_intrinsic(inst, &["lifetime", "assume", "experimental.noalias.scope.decl", "fake.use"])
 }
 
 /// Whether it may run at any time, and in an iteration that the program would not have reached.
 pub fn is_pure(program: &Program, id: InstId) -> bool {
     let inst = &program[id];
     match &inst.op {
-        Op::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem) => {
-            program.int(inst.operands[1]).is_some_and(|divisor| divisor > 0)
-        }
+        Op::Binary(op) if op.divides() => program.int(inst.operands[1]).is_some_and(|divisor| divisor > 0),
         Op::Call(call) => {
-            program.callee(id).is_some_and(|callee| {
-                program[callee].intrinsic().is_some() && !program[callee].is_intrinsic("threadlocal")
-            }) && !call.attributes.memory.all().any()
+            program.is_intrinsic_call(id)
+                && !program.calls_intrinsic(id, &["threadlocal"])
+                && !call.attributes.memory.all().any()
         }
         Op::Load(_)
         | Op::Store(_)

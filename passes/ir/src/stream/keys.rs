@@ -93,27 +93,18 @@ impl<'a> Keys<'a> {
             *count += 1;
             (inst, Call { function: self.function(function).to_owned(), callee, ordinal: *count - 1 })
         };
-        calls.filter(|&inst| !is_assembly(program, inst)).map(name).collect()
+        calls.filter(|&inst| program.assembly(inst).is_none()).map(name).collect()
     }
-}
-
-fn is_assembly(program: &Program, inst: InstId) -> bool {
-    matches!(
-        program[inst].called().and_then(|called| program.constant(called)),
-        Some(ConstantKind::InlineAsm { .. })
-    )
 }
 
 /// Whether the front end writes this call only at some levels, or the pass removes it.
 fn is_hint(program: &Program, inst: InstId) -> bool {
     let families = ["assume", "expect", "fake.use", "invariant", "lifetime", "trap"];
-    program.callee(inst).is_some_and(|callee| {
-        families.iter().any(|family| program[callee].is_intrinsic(family))
-            || program[callee].name.contains(PIN)
-    })
+    program.calls_intrinsic(inst, &families) || program.callee_name(inst).contains(PIN)
 }
 
-/// The function's code as text, with values numbered as they come up.
+/// The function's code as text, with values numbered as they come up. Flows files hold its hash, so it must not
+/// change, and nor must the `Debug` text of a predicate or an `alloca`.
 fn outline(program: &Program, function: FuncId) -> String {
     let mut numbers = FxHashMap::default();
     let mut number = |mut value: Operand| {
@@ -132,13 +123,12 @@ fn outline(program: &Program, function: FuncId) -> String {
     let mut words = Vec::new();
     for id in program[function].insts {
         let inst = &program[id];
-        let callee = program.callee(id).map(|callee| &program[callee]);
-        let is_birth = is_marked && callee.is_some_and(|callee| callee.is_intrinsic("lifetime.start"));
+        let is_birth = is_marked && program.calls_intrinsic(id, &["lifetime.start"]);
         if is_hint(program, id) && !is_birth || matches!(inst.op, Op::Alloca { .. }) {
             continue;
         }
         words.push(match &inst.op {
-            Op::Gep(gep) => format!("{gep:?}"),
+            Op::Gep(gep) => format!("Gep {{ offset: {}, scales: {:?} }}", gep.offset, gep.scales),
             Op::ICmp(predicate) => format!("{predicate:?}"),
             Op::Switch(cases) => cases.iter().map(|&case| program.show_operand(case) + ",").collect(),
             _ => {
@@ -147,7 +137,7 @@ fn outline(program: &Program, function: FuncId) -> String {
         });
         words.push(format!("{:?}={}", program[inst.ty].bytes, number(Operand::Inst(id))));
         // Its arguments hold the line.
-        let asserts = callee.is_some_and(|callee| callee.name == "__assert_fail");
+        let asserts = program.callee_name(id) == "__assert_fail";
         for &value in inst.operands.iter().filter(|_| !asserts) {
             words.push(match value {
                 Operand::Inst(local) if matches!(program[local].op, Op::Alloca { .. }) => {

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::control::{Control, LoopId};
-use crate::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program};
+use crate::{BlockId, FuncId, InstId, Op, Operand, Program};
 
 /// The function that a marker calls so that the optimiser makes no copies of it.
 pub const PIN: &str = "kerf_stage_pin";
@@ -38,10 +38,7 @@ pub struct MarkedLoop {
 
 impl Marker {
     pub fn at(program: &Program, inst: InstId) -> Option<Self> {
-        let ConstantKind::InlineAsm { text, .. } = program.constant(program[inst].called()?)? else {
-            return None;
-        };
-        let (kind, line) = text.strip_prefix("# kerf.")?.split_once(' ')?;
+        let (kind, line) = program.assembly(inst)?.strip_prefix("# kerf.")?.split_once(' ')?;
         let parallel = ["stage", "parallel_stage"].iter().position(|&name| name == kind)? == 1;
         Some(Self { inst, parallel, line: line.parse().ok()? })
     }
@@ -107,7 +104,7 @@ impl MarkedLoop {
         program: &'a Program,
         control: &'a Control,
     ) -> impl Iterator<Item = InstId> + use<'a> {
-        control.loops[self.id].blocks.iter().flat_map(|&block| program[block].insts)
+        program.insts_of(&control.loops[self.id].blocks)
     }
 
     /// The most markers that an iteration may have passed once it has run an instruction of the loop.
@@ -164,8 +161,7 @@ impl MarkedLoop {
             self.insts(program, control).filter(|&inst| has_effect(program, inst)).find_map(|inst| {
                 let marker = self.markers[self.passed(program, inst).checked_sub(1)?];
                 let (own, other) = (program[marker.inst].location?, program[inst].location?);
-                let destroys =
-                    program.callee(inst).is_some_and(|callee| is_destructor(&program[callee].name));
+                let destroys = is_destructor(program.callee_name(inst));
                 let is_later = own.file == other.file && other.line > own.line;
                 (!is_passed(marker, inst)
                     && is_later
@@ -236,8 +232,8 @@ impl MarkedLoop {
 }
 
 fn lifetime_of(program: &Program, inst: InstId, family: &str) -> Option<InstId> {
-    let Operand::Inst(local) = *program[inst].arguments().last()? else { return None };
-    (program[program.callee(inst)?].is_intrinsic(family) && matches!(program[local].op, Op::Alloca { .. }))
+    let local = program[inst].arguments().last()?.inst()?;
+    (program.calls_intrinsic(inst, &[family]) && matches!(program[local].op, Op::Alloca { .. }))
         .then_some(local)
 }
 

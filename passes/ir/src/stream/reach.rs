@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::library;
 use crate::control::Cfg;
 use crate::memory::{Access, Analysis, Callee, Conduct, ObjectId};
-use crate::{BlockId, FuncId, InstId, Op, Program, TypeKind};
+use crate::{BlockId, FuncId, InstId, Op, Program};
 
 /// The bodies that these instructions may run, however indirectly.
 pub fn functions_within(analysis: &Analysis, insts: impl Iterator<Item = InstId>) -> BTreeSet<FuncId> {
@@ -44,8 +44,7 @@ pub fn reads_line(program: &Program, inst: InstId) -> bool {
 
 /// Whether it is given a vector of pointers, which cannot be redirected.
 pub fn scatters(program: &Program, inst: InstId) -> bool {
-    let is_vector = |&value: &_| matches!(program.type_of(value).kind, TypeKind::Vector { element, .. } if program[element].is_pointer());
-    program[inst].arguments().iter().any(is_vector)
+    program[inst].arguments().iter().any(|&value| program.is_vector_of_pointers(value))
 }
 
 /// The blocks from which every path ends the program, or with `returns` leaves the function. It is told from the

@@ -22,8 +22,7 @@ fn version(module: &Module) {
     }
     assert_eq!(guard.len(), 1);
 
-    let mut entries = memory.control.cfg.predecessors[loops[id].header].iter();
-    let preheader = handles.blocks[*entries.find(|&&block| !loops.contains(id, block)).unwrap()];
+    let preheader = handles.blocks[memory.control.preheader(&program, id).unwrap()];
     builder.position_before(preheader.terminator());
     let apart = Emitter::new(module, &builder, &handles, evolution).guard(&guard);
     let blocks: Vec<_> = loops[id].blocks.iter().map(|&block| handles.blocks[block]).collect();

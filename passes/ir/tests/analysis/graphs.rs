@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use fastrand::Rng;
-use kerf_ir::control::{Cfg, Control, ControlDependence, Dominators, Frequencies, Order};
+use kerf_ir::control::{Cfg, Control, Dominators, Frequencies, Order};
 use kerf_ir::{BlockId, FuncId, Program};
 
 /// Calls `check` on functions whose blocks branch anywhere.
@@ -68,8 +68,8 @@ fn a_dominator_is_on_every_path() {
 
 #[test]
 fn a_controller_makes_its_block_certain_on_one_edge_only() {
-    on_random_graphs(|_, Control { cfg, loops, .. }, ir| {
-        let (dependence, returns) = (ControlDependence::new(cfg, loops), always_returns(cfg));
+    on_random_graphs(|_, control @ Control { cfg, .. }, ir| {
+        let (dependence, returns) = (control.dependence(), always_returns(cfg));
         for (branch, block) in pairs(cfg).filter(|_| returns) {
             let certain = |&next: &BlockId| !can_return(cfg, next, Some(block));
             let controls =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::address::Level;
-use kerf_ir::control::{ControlDependence, Dominators, Frequencies, LoopId};
+use kerf_ir::control::{Dominators, Frequencies, LoopId};
 use kerf_ir::graph::{Edge, Graph};
 use kerf_ir::memory::{Analysis, FunctionMemory};
 use kerf_ir::{Id, InstId, Program};
@@ -109,7 +109,7 @@ impl Subject<'_> {
                 blocks.filter_map(|block| Some(names(&[block, post.parent(block)?]))).collect()
             }
             "controllers" => {
-                let dependence = ControlDependence::new(cfg, loops);
+                let dependence = memory.control.dependence();
                 let pairs =
                     blocks.flat_map(|block| dependence.controllers[block].iter().map(move |by| (by, block)));
                 let when = |carried: bool| if carried { " next" } else { "" };

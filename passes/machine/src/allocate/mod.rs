@@ -17,8 +17,8 @@ use kerf_ir::control::{Control, Frequencies, LoopId};
 use self::liveness::{Segment, Slots};
 use self::pressure::Pressure;
 use self::webs::{Mention, Web, Webs};
-use crate::code::{Bank, Code, NodeId, Operation, Reg, Role};
-use crate::{CutCost, Machine};
+use crate::code::{Code, NodeId, Operation, Reg, Role};
+use crate::{Bank, CutCost, Machine};
 
 /// The steps allowed for each function and each of its slots. Past them, what is left stays in memory.
 const BASE_STEPS: usize = 1 << 22;

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use toml::{Table, Value};
 
-use super::{Droop, FaultKind, MOST_L1_BYTES, RegisterFile};
-use crate::{Machine, Size, nearest};
+use super::MOST_L1_BYTES;
+use super::vliw::MOST_CLUSTERS;
+use crate::{Size, nearest};
 
 /// Keeps every sum of costs far from overflow.
 const LARGEST: i64 = 1_000_000;
@@ -121,7 +122,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
     match key {
         ["cores"] => 1..=256,
         ["latency", "double" | "double_multiply"] => 0..=LARGEST,
-        ["vliw", "clusters"] => 0..=crate::vliw::MOST_CLUSTERS as i64,
+        ["vliw", "clusters"] => 0..=MOST_CLUSTERS as i64,
         ["vliw", "registers"] => 4..=1024,
         ["vliw", "bus_latency"] | ["vliw", "occupancy", _] => 1..=64,
         ["vliw", ..] => 0..=64,
@@ -219,45 +220,4 @@ fn rows(value: &Value, columns: &[RangeInclusive<f64>], form: &str) -> Result<Va
     };
     let list = value.as_array().ok_or_else(|| format!("a list of rows {form}"))?;
     (1..).zip(list).map(row).collect::<Result<_, _>>().map(Value::Array)
-}
-
-/// The group of keys that contradict each other, and how.
-pub(super) fn contradiction(machine: &Machine) -> Option<(String, String)> {
-    if let Some(found) = machine.vliw_conflict() {
-        return Some(found);
-    }
-    let (group, how) = registers_conflict(machine).or_else(|| cluster_conflict(machine))?;
-    Some((group.to_owned(), format!("`{group}`: {how}")))
-}
-
-fn registers_conflict(machine: &Machine) -> Option<(&'static str, String)> {
-    let files =
-        [("registers.integer", machine.registers.integer), ("registers.float", machine.registers.float)];
-    let (group, RegisterFile { count, saved, arguments }) =
-        files.into_iter().find(|(_, file)| file.saved + file.arguments > file.count)?;
-    Some((
-        group,
-        format!("`saved` ({saved}) and `arguments` ({arguments}) together exceed `count` ({count})"),
-    ))
-}
-
-fn cluster_conflict(machine: &Machine) -> Option<(&'static str, String)> {
-    let (l1, cache, variation) = (&machine.memory.l1, &machine.icache, &machine.variation);
-    let Droop { interval, cycles, .. } = variation.droop;
-    if l1.reserved_bytes > l1.bytes {
-        Some((
-            "memory.l1",
-            format!("`reserved_bytes` ({}) exceeds `bytes` ({})", l1.reserved_bytes, l1.bytes),
-        ))
-    } else if cache.line_bytes * cache.ways > cache.bytes {
-        Some(("icache", format!("`bytes` ({}) must hold a line for each of its `ways`", cache.bytes)))
-    } else if machine.faults.kind == FaultKind::Timing && !variation.enabled {
-        Some(("faults.kind", "timing errors need `variation.enabled`".into()))
-    } else if (1..cycles).contains(&interval) {
-        Some(("variation.droop", format!("`cycles` ({cycles}) exceeds `interval` ({interval})")))
-    } else {
-        let cores = if variation.enabled { machine.cores as usize } else { 0 };
-        let fault = variation.table_fault((0..cores).map(|core| machine.operating_point(core)))?;
-        Some(("variation", format!("`table` {fault}")))
-    }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use toml::de::DeTable;
 use toml::{Table, Value};
 
+use super::conflicts::conflict;
 use super::keys::{self, Key};
 use crate::Machine;
 
@@ -61,7 +62,7 @@ impl Machine {
         settings.insert("name".to_owned(), name.as_ref().into());
         let machine =
             settings.try_into().map_err(|error: toml::de::Error| source.error(None, error.message()))?;
-        match keys::contradiction(&machine).or_else(|| check(&machine)) {
+        match conflict(&machine).or_else(|| check(&machine)) {
             None => Ok(machine),
             Some((group, message)) => {
                 Err(match overrides.iter().rfind(|setting| setting.starts_with(&group)) {

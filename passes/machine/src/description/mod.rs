@@ -1,6 +1,7 @@
 //! A machine: every cost that the model charges, as its TOML file gives them.
 
 mod cluster;
+mod conflicts;
 mod effect;
 mod faults;
 mod keys;
@@ -8,6 +9,7 @@ mod load;
 mod queue;
 mod threading;
 mod variation;
+pub(crate) mod vliw;
 
 use std::collections::BTreeMap;
 
@@ -19,9 +21,8 @@ use serde::{Deserialize, Serialize};
 pub use threading::*;
 pub use variation::*;
 
+use self::vliw::Vliw;
 use crate::Cost;
-use crate::code::Bank;
-use crate::vliw::Vliw;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -76,7 +77,18 @@ pub struct Registers {
     pub float: RegisterFile,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Bank {
+    Integer,
+    Float,
+}
+
 impl Machine {
+    /// Whether an instruction can hold the number.
+    pub fn is_immediate(&self, number: i64) -> bool {
+        matches!(number >> (self.isa.immediate_bits - 1), 0 | -1)
+    }
+
     /// A VLIW keeps values of both banks in its clusters' registers, of which a call preserves at most half.
     pub(crate) fn allocatable(&self, bank: Bank) -> RegisterFile {
         let (file, count) = (self.registers.of(bank), self.vliw.clusters * self.vliw.registers);

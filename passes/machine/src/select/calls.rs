@@ -1,13 +1,13 @@
 //! Calls, parameters and returns. Each bank has its argument registers; the rest go on the stack.
 
 use kerf_ir::annotation::{QUEUE_RECEIVE, QUEUE_SEND};
-use kerf_ir::{Call, ConstantKind, InstId, Op, Operand, TypeId};
+use kerf_ir::{Call, InstId, Op, Operand, TypeId};
 
 use super::Selector;
 use super::shapes::Scalar;
 use super::values::{Facts, Parts, Value};
-use crate::code::{Bank, Role};
-use crate::{Class, LibraryCall, LibraryCost};
+use crate::code::Role;
+use crate::{Bank, Class, LibraryCall, LibraryCost};
 
 /// How many argument registers of each bank are taken.
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl Selector<'_> {
         if callee.is_some_and(|callee| [QUEUE_SEND, QUEUE_RECEIVE].contains(&callee.name.as_str())) {
             return self.queue_operation(id);
         }
-        if let Some(ConstantKind::InlineAsm { text, .. }) = program.constant(called) {
+        if let Some(text) = program.assembly(id) {
             return self.inline_assembly(id, text);
         }
         for bytes in call.arguments.iter().filter_map(|argument| argument.byval) {

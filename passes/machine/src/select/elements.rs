@@ -6,8 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Selector;
 use super::shapes::Scalar;
 use super::values::{Facts, Parts, Value};
-use crate::Class;
-use crate::code::Bank;
+use crate::{Bank, Class};
 
 impl Selector<'_> {
     /// An instruction that only makes a value from its operands.

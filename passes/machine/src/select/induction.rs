@@ -6,10 +6,10 @@ use kerf_ir::{BlockId, InstId, Op, Operand};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Selector;
-use super::evolution::{Evolution, Linear, Terms};
+use super::linear::{Linear, LinearValues, Terms};
 use super::values::{Facts, Value};
-use crate::Class;
-use crate::code::{Bank, ExitTest, Input, Operation, Phi, Reg, Role};
+use crate::code::{ExitTest, Input, Operation, Phi, Reg, Role};
+use crate::{Bank, Class};
 
 /// An exit test considers this many of the loop's variables.
 const MOST_ALTERNATIVES: usize = 8;
@@ -18,7 +18,7 @@ const MOST_ALTERNATIVES: usize = 8;
 pub struct Inductions {
     /// The innermost loop being selected.
     current: Option<LoopId>,
-    evolution: Evolution,
+    linear: LinearValues,
     /// The current loop's pointers, by their terms and the stretch of offsets that each serves.
     pointers: FxHashMap<(Terms, i64), Reg>,
     added: Vec<Pointer>,
@@ -49,9 +49,9 @@ impl Selector<'_> {
         let inductions = &mut self.inductions;
         inductions.current =
             loops.headed_by(header).filter(suits).filter(|_| !self.program.kernels.contains_key(&header));
-        inductions.evolution =
-            inductions.current.map(|id| Evolution::new(self.program, &loops[id])).unwrap_or_default();
-        inductions.variables.extend(inductions.evolution.steps.keys());
+        inductions.linear =
+            inductions.current.map(|id| LinearValues::new(self.program, &loops[id])).unwrap_or_default();
+        inductions.variables.extend(inductions.linear.steps.keys());
         inductions.pointers = FxHashMap::default();
     }
 
@@ -62,7 +62,7 @@ impl Selector<'_> {
     /// The pointer that steps along with `address`, if there can be one.
     pub fn induction_base(&mut self, address: Operand) -> Option<Value> {
         let within = self.reduced_loop()?;
-        let form = self.inductions.evolution.recurrence(address)?.clone();
+        let form = self.inductions.linear.recurrence(address)?.clone();
         if let [((phi, None), 1)] = form.terms[..]
             && self.fits(form.offset)
         {
@@ -90,7 +90,7 @@ impl Selector<'_> {
         let mut total = Value::Int(0);
         for &((operand, factor), coefficient) in &form.terms {
             let operand = match operand {
-                Operand::Inst(phi) if self.inductions.evolution.steps.contains_key(&phi) => {
+                Operand::Inst(phi) if self.inductions.linear.steps.contains_key(&phi) => {
                     let mut entries = self.program[phi].incoming();
                     let entry = entries.find(|&(_, from)| {
                         self.code.node_of[from].is_some() && !self.control.loops.contains(within, from)
@@ -121,10 +121,10 @@ impl Selector<'_> {
 
     /// Computes what an iteration adds to `form`, unless that is a constant.
     fn step_register(&mut self, form: &Linear) -> Option<Reg> {
-        let evolution = &self.inductions.evolution;
-        let steps = evolution
+        let linear = &self.inductions.linear;
+        let steps = linear
             .phi_terms(form)
-            .flat_map(|(phi, factor)| evolution.steps[&phi].terms.iter().map(|term| term.0.0).chain(factor));
+            .flat_map(|(phi, factor)| linear.steps[&phi].terms.iter().map(|term| term.0.0).chain(factor));
         let operands: Vec<_> = steps.collect();
         let inputs: Vec<_> = operands.into_iter().map(|operand| self.value(operand)).collect();
         (!inputs.is_empty()).then(|| self.define(Bank::Integer, Class::Alu, 1, &inputs, Facts::UNKNOWN))
@@ -138,27 +138,25 @@ impl Selector<'_> {
         else {
             return;
         };
-        let evolution = &self.inductions.evolution;
-        let (moving, bound) = if evolution.is_invariant(right) { (left, right) } else { (right, left) };
+        let linear = &self.inductions.linear;
+        let (moving, bound) = if linear.is_invariant(right) { (left, right) } else { (right, left) };
         let leaves = program[program[branch].block]
             .successors
             .iter()
             .any(|&to| !self.control.loops.contains(within, to));
-        let Some(form) = evolution.recurrence(moving).filter(|_| leaves && evolution.is_invariant(bound))
-        else {
+        let Some(form) = linear.recurrence(moving).filter(|_| leaves && linear.is_invariant(bound)) else {
             return;
         };
         let Some(counter) =
-            evolution.phi_terms(form).next().and_then(|(phi, _)| self.results[phi].first()?.reg())
+            linear.phi_terms(form).next().and_then(|(phi, _)| self.results[phi].first()?.reg())
         else {
             return;
         };
 
-        let header =
-            program[self.control.loops[within].header].insts.iter().take_while(|&id| program[id].is_phi());
-        let steady = header
+        let steady = program
+            .phis(self.control.loops[within].header)
             .take(MOST_ALTERNATIVES)
-            .filter(|phi| evolution.steps.get(phi).is_some_and(|step| step.terms.is_empty()));
+            .filter(|phi| linear.steps.get(phi).is_some_and(|step| step.terms.is_empty()));
         let others = steady.filter_map(|phi| self.results[phi].first()?.reg()).collect();
         // The end is the start plus the scaled number of iterations.
         let (node, bound) = (self.node, self.value(bound));

@@ -7,8 +7,7 @@ use kerf_ir::{BinaryOp, Flags, Predicate};
 
 use super::Selector;
 use super::values::{Facts, Origin, Shared, Value, sign_extend, zero_extend};
-use crate::Class;
-use crate::code::Bank;
+use crate::{Bank, Class};
 
 impl Selector<'_> {
     /// Whether the machine has arithmetic of exactly this width.

@@ -6,18 +6,15 @@ use smallvec::smallvec;
 use super::Selector;
 use super::shapes::Scalar;
 use super::values::{Facts, Origin, Parts, Shared, Value, sign_extend};
-use crate::Class;
-use crate::code::{Bank, Recipe, Role};
+use crate::code::{Recipe, Role};
+use crate::{Bank, Class};
 
 impl Selector<'_> {
     /// Gives the locals of fixed size their offsets, the last nearest to the stack pointer.
     pub fn place_locals(&mut self) {
         let program = self.program;
         for id in program[self.control.cfg.entry()].insts.iter().rev() {
-            if let Op::Alloca { element_bytes: Some(bytes) } = program[id].op
-                && let Some(count) = program.int(program[id].operands[0])
-            {
-                let bytes = bytes.saturating_mul(count as u64);
+            if let Some(bytes) = program.local_bytes(id) {
                 let alignment = 1 << bytes.trailing_zeros().min(program.pointer_bytes.trailing_zeros());
                 let offset = self.code.local_bytes.next_multiple_of(alignment);
                 self.code.local_bytes = offset.saturating_add(bytes).min(i64::MAX as u64);

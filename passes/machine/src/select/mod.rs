@@ -8,10 +8,10 @@
 mod branches;
 mod calls;
 mod elements;
-mod evolution;
 mod induction;
 mod integer;
 mod intrinsics;
+mod linear;
 mod memory;
 mod shapes;
 mod values;
@@ -23,7 +23,6 @@ use kerf_ir::{FuncId, Function, InstId, Op, Operand, Program, Table, TypeId};
 use rustc_hash::FxHashMap;
 
 use self::induction::Inductions;
-pub use self::intrinsics::{FREE, MATH};
 use self::shapes::Shape;
 use self::values::{Facts, Parts, Shared, Value};
 use crate::code::{Code, Input, NodeId, Phi, Reg};
@@ -153,7 +152,7 @@ impl Selector<'_> {
     fn connect_phis(&mut self) {
         let program = self.program;
         for &block in &self.control.cfg.order {
-            for id in program[block].insts.iter().take_while(|&id| program[id].is_phi()) {
+            for id in program.phis(block) {
                 let (first, induction) = (self.code.phis.len(), self.inductions.is_variable(id));
                 let defs = self.results[id].iter().filter_map(|part| part.reg());
                 self.code.phis.extend(defs.map(|def| Phi { def, inputs: Vec::new(), induction }));

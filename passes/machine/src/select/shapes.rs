@@ -6,8 +6,7 @@ use kerf_ir::{Inst, InstId, Op, Operand, TypeId, TypeKind};
 
 use super::Selector;
 use super::values::{Parts, Value};
-use crate::code::Bank;
-use crate::{Class, LibraryCost};
+use crate::{Bank, Class, LibraryCost};
 
 /// A larger value is kept in memory, which also bounds the operations that one instruction becomes.
 const MOST_PARTS: usize = 128;

@@ -4,8 +4,8 @@ use kerf_ir::{ConstId, ConstantKind, Operand, TypeId};
 use smallvec::{SmallVec, smallvec};
 
 use super::Selector;
-use crate::Class;
-use crate::code::{Bank, NodeId, Operation, Recipe, Reg, Register, Role};
+use crate::code::{NodeId, Operation, Recipe, Reg, Register, Role};
+use crate::{Bank, Class};
 
 /// What fits in one register. Only `Reg` has cost anything so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -138,7 +138,7 @@ impl Selector<'_> {
     }
 
     pub fn fits(&self, immediate: i64) -> bool {
-        sign_extend(immediate, self.machine.isa.immediate_bits) == immediate
+        self.machine.is_immediate(immediate)
     }
 
     /// How to put a constant in a given register.

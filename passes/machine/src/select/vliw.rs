@@ -1,11 +1,11 @@
 //! Selection for a VLIW, from the table that its kernels use too.
 
-use kerf_ir::{InstId, Op, TypeKind};
+use kerf_ir::{InstId, Op};
 use smallvec::smallvec;
 
 use super::Selector;
 use super::values::{Facts, Parts, Value};
-use crate::code::Bank;
+use crate::Bank;
 use crate::vliw::{Selection, selection};
 
 impl Selector<'_> {
@@ -13,7 +13,7 @@ impl Selector<'_> {
     pub fn on_vliw(&mut self, id: InstId) -> Option<Parts> {
         let inst = &self.program[id];
         self.machine.is_vliw().then_some(())?;
-        let operands = if inst.call().is_some() { inst.arguments() } else { &inst.operands };
+        let operands = inst.inputs();
         let result = match (selection(self.machine, self.program, id), &inst.op) {
             (Selection::Other, _) | (_, Op::Load(_) | Op::Store(_)) => return None,
             (Selection::Free, _) => self.value(operands[0]),
@@ -33,8 +33,7 @@ impl Selector<'_> {
                     if value == Value::FloatZero { Value::Undefined } else { self.immediate(value) }
                 };
                 let inputs: Parts = operands.iter().map(input).collect();
-                let float = matches!(self.program[inst.ty].kind, TypeKind::Float { .. });
-                let bank = if float { Bank::Float } else { Bank::Integer };
+                let bank = if self.program[inst.ty].is_float() { Bank::Float } else { Bank::Integer };
                 Value::Reg(self.define(bank, form.class, form.count, &inputs, Facts::UNKNOWN))
             }
         };

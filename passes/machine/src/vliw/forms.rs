@@ -5,7 +5,7 @@
 
 use kerf_ir::{BinaryOp, CastOp, ConstantKind, InstId, Op, Operand, Program, Type, TypeKind};
 
-use crate::select::{FREE, MATH};
+use crate::intrinsics::{FREE, MATH};
 use crate::{Class, Machine};
 
 /// `count` instructions of one class on one unit, each of which waits for the one before.
@@ -39,17 +39,6 @@ pub fn fits_register(machine: &Machine, program: &Program, ty: &Type) -> bool {
     }
 }
 
-fn is_float(ty: &Type) -> bool {
-    matches!(ty.kind, TypeKind::Float { .. })
-}
-
-impl Machine {
-    /// Whether an instruction can hold the number.
-    pub fn is_immediate(&self, number: i64) -> bool {
-        matches!(number >> (self.isa.immediate_bits - 1), 0 | -1)
-    }
-}
-
 /// Whether a value from outside a kernel takes a register.
 pub fn needs_register(machine: &Machine, program: &Program, operand: Operand) -> bool {
     match program.constant(operand) {
@@ -63,7 +52,7 @@ pub fn needs_register(machine: &Machine, program: &Program, operand: Operand) ->
 pub fn selection(machine: &Machine, program: &Program, id: InstId) -> Selection {
     use BinaryOp::*;
     let inst = &program[id];
-    let operands = if inst.call().is_some() { inst.arguments() } else { &inst.operands };
+    let operands = inst.inputs();
     let result = &program[inst.ty];
     let types = || operands.iter().map(|&operand| program.type_of(operand)).chain([result]);
     if operands.is_empty() || !types().all(|ty| fits_register(machine, program, ty) || ty.is_void()) {
@@ -96,7 +85,7 @@ pub fn selection(machine: &Machine, program: &Program, id: InstId) -> Selection 
         Op::Binary(FMul) => (float_multiply, 1),
         Op::Binary(FDiv) => (Class::FloatDivide, 1),
         Op::Binary(_) | Op::ICmp(_) | Op::Select | Op::Freeze | Op::FNeg | Op::Gep(_) => (Class::Alu, 1),
-        Op::Cast(op) if *op != CastOp::BitCast && types().any(is_float) => (float, 1),
+        Op::Cast(op) if *op != CastOp::BitCast && types().any(Type::is_float) => (float, 1),
         Op::Cast(_) => return Selection::Free,
         Op::Load(_) => access(Class::Load, result),
         Op::Store(_) => access(Class::Store, program.type_of(operands[0])),

@@ -12,16 +12,16 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Action, Form, Timing};
-use crate::code::{Code, Input, NodeId, Operation, Reg, Role};
+use crate::code::{AccessOrder, Code, Input, NodeId, Operation, Reg, Role};
 use crate::{Class, Cost, Machine};
 
 /// Nothing issues further than this before the latest operation, which keeps the work linear.
 const WINDOW: u64 = 256;
 
 /// The registers that a phi joins, which share a home.
-pub struct Webs(UnionFind<u32>);
+pub struct PhiGroups(UnionFind<u32>);
 
-impl Webs {
+impl PhiGroups {
     /// To be taken before allocation removes the phis.
     pub fn new(code: &Code) -> Self {
         let mut sets = UnionFind::new(code.registers.len());
@@ -37,36 +37,35 @@ impl Webs {
 }
 
 /// The cost of each node.
-pub fn schedule(machine: &Machine, code: &Code, webs: Webs) -> Table<NodeId, Cost> {
-    let webs = webs.0.into_labeling();
+pub fn schedule(machine: &Machine, code: &Code, groups: PhiGroups) -> Table<NodeId, Cost> {
+    let groups = groups.0.into_labeling();
     let mut homes =
-        Homes { of: vec![None; webs.len()], webs, count: vec![0; machine.vliw.clusters as usize] };
+        Homes { of: vec![None; groups.len()], groups, count: vec![0; machine.vliw.clusters as usize] };
     let mut order: Vec<_> = code.nodes.ids().iter().collect();
     order.sort_by(|&first, &second| code.nodes[second].frequency.total_cmp(&code.nodes[first].frequency));
     let mut costs = Table::filled(code.nodes.ids(), Cost::default());
-    let is_barrier = |operation: &Operation| operation.class == Class::Branch && operation.def.is_none();
     for id in order {
-        for operations in code.nodes[id].operations.split_inclusive(is_barrier) {
-            costs[id] +=
-                Stretch::new(machine, operations, &mut homes).cost(operations.last().is_some_and(is_barrier));
+        for operations in code.nodes[id].operations.split_inclusive(Operation::is_barrier) {
+            costs[id] += Stretch::new(machine, operations, &mut homes)
+                .cost(operations.last().is_some_and(Operation::is_barrier));
         }
     }
     costs
 }
 
 struct Homes {
-    webs: Vec<u32>,
+    groups: Vec<u32>,
     of: Vec<Option<usize>>,
     count: Vec<u32>,
 }
 
 impl Homes {
     fn get(&self, reg: Reg) -> Option<usize> {
-        self.of[self.webs[reg.0 as usize] as usize]
+        self.of[self.groups[reg.0 as usize] as usize]
     }
 
     fn settle(&mut self, reg: Reg, cluster: usize) -> usize {
-        *self.of[self.webs[reg.0 as usize] as usize].get_or_insert(cluster)
+        *self.of[self.groups[reg.0 as usize] as usize].get_or_insert(cluster)
     }
 }
 
@@ -124,22 +123,13 @@ struct Stretch<'a> {
 
 impl<'a> Stretch<'a> {
     fn new(machine: &'a Machine, operations: &'a [Operation], homes: &'a mut Homes) -> Self {
-        let (mut writers, mut last_store, mut loads) = (FxHashMap::default(), None, Vec::new());
+        let (mut writers, mut accesses) = (FxHashMap::default(), AccessOrder::default());
         let (mut sources, mut after) = (Vec::new(), Vec::new());
         for (at, operation) in operations.iter().enumerate() {
             let source =
                 |reg: &Reg| writers.get(reg).map_or(Source::LiveIn(*reg), |&at| Source::Operation(at));
             sources.push(operation.uses.iter().map(source).collect());
-            after.push(match operation.class {
-                Class::Load => {
-                    loads.push(at);
-                    last_store.into_iter().collect()
-                }
-                Class::Store | Class::Atomic => {
-                    last_store.replace(at).into_iter().chain(loads.drain(..)).collect()
-                }
-                _ => SmallVec::new(),
-            });
+            after.push(accesses.add(at, operation.class));
             writers.extend(operation.def.map(|def| (def, at)));
         }
         let timing = |&Operation { class, count, .. }: &Operation| {

@@ -2,7 +2,7 @@
 
 use kerf_ir::{BlockId, FuncId, Program, Table};
 
-use super::{Kernel, Webs, kernels, list};
+use super::{Kernel, PhiGroups, kernels, list};
 use crate::code::{Code, NodeId};
 use crate::{Cost, Issue, Machine};
 
@@ -12,8 +12,14 @@ pub struct Prices {
 
 impl Prices {
     /// Also reprices the edges of kernels. A kernel that fails its check is priced as ordinary code.
-    pub fn new(machine: &Machine, program: &Program, function: FuncId, code: &mut Code, webs: Webs) -> Self {
-        let mut nodes = list::schedule(machine, code, webs);
+    pub fn new(
+        machine: &Machine,
+        program: &Program,
+        function: FuncId,
+        code: &mut Code,
+        groups: PhiGroups,
+    ) -> Self {
+        let mut nodes = list::schedule(machine, code, groups);
         for (block, kernel) in kernels(machine, program, function) {
             if let (Ok(kernel), Some(node)) = (kernel, code.node_of[block]) {
                 let counts =

@@ -5,7 +5,7 @@
 //! offset or the predicate of an access: `select(predicate, address, local)`, or 1 for a divisor.
 
 use kerf_ir::annotation::{Mark, VERSION};
-use kerf_ir::{BinaryOp, BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program};
+use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mark::{BUS, RELOAD, SPILL, machine_hash};
@@ -168,7 +168,7 @@ impl Reader<'_> {
         };
         ensure(time.rem_euclid(ii as i64) == cycle as i64, "the branch is in the wrong cycle")?;
 
-        let mut operands = if inst.call().is_some() { inst.arguments() } else { &inst.operands }.to_vec();
+        let mut operands = inst.inputs().to_vec();
         let mut reads = Vec::new();
         match &inst.op {
             Op::Load(_) | Op::Store(_) => {
@@ -182,7 +182,7 @@ impl Reader<'_> {
                     *address = offset.operands[0];
                 }
             }
-            Op::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem) => {
+            Op::Binary(op) if op.divides() => {
                 self.unguard(&mut operands, |other| program.int(other).is_some());
                 // A constant divisor has become the instructions themselves.
                 operands.truncate(if program.int(inst.operands[1]).is_some() { 1 } else { operands.len() });
@@ -222,8 +222,9 @@ impl Reader<'_> {
     /// `None` for what takes no register.
     fn read(&mut self, mut operand: Operand) -> Result<Option<Read>, Refusal> {
         let (program, mut distance) = (self.program, 0);
+        let mut steps = program[self.block].insts.iter();
         while let Some(id) = self.unslotted(operand) {
-            ensure((distance as usize) < program[self.block].insts.len(), "phis feed only each other")?;
+            ensure(steps.next().is_some(), "phis feed only each other")?;
             operand = match program[id].incoming().find(|entry| entry.1 == self.block) {
                 Some((earlier, _)) => earlier,
                 None => {

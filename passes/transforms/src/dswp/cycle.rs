@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use kerf_ir::memory::{Conduct, FunctionMemory, Object, Reason};
-use kerf_ir::{BinaryOp, InstId, Op, Program, TypeKind};
+use kerf_ir::{BinaryOp, InstId, Op, Program};
 
 use super::Method;
 use super::division::{Divider, Form};
@@ -204,7 +204,7 @@ fn is_counting(divider: &Divider, branch: InstId) -> bool {
 
 fn is_float_sum(program: &Program, inst: InstId) -> bool {
     matches!(program[inst].op, Op::Binary(BinaryOp::FAdd | BinaryOp::FSub | BinaryOp::FMul) | Op::Call(_))
-        && matches!(program[program[inst].ty].kind, TypeKind::Float { .. })
+        && program[program[inst].ty].is_float()
         && program.callee(inst).is_none_or(|callee| program[callee].intrinsic().is_some())
 }
 

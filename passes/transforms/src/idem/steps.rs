@@ -1,7 +1,7 @@
 //! What each instruction means for a region.
 
 use kerf_ir::memory::{Access, Behaviour, FunctionMemory, Mode, Precision};
-use kerf_ir::{ConstantKind, InstId, Op, Program};
+use kerf_ir::{InstId, Op, Program};
 
 use super::BLOCK_WRITES;
 use super::exposure::Exposures;
@@ -178,8 +178,7 @@ impl Classifier<'_> {
             _ if inst.flags.atomic => Unreplayable::Atomic,
             Op::VaArg => Unreplayable::Overlap,
             Op::Call(_) if !analysis.is_replayable(id) => {
-                let assembly =
-                    matches!(program.constant(inst.called()?), Some(ConstantKind::InlineAsm { .. }));
+                let assembly = program.assembly(id).is_some();
                 return Some(match program.callee(id).map(|callee| analysis.behaviour(callee)) {
                     Some(Behaviour::Library(model)) if model.is_stateless() => {
                         self.clobbers(persistent, persistent).then_some(Unreplayable::Overlap)?
@@ -217,10 +216,7 @@ pub fn must_return(program: &Program, inst: InstId) -> bool {
 /// A call that is no intrinsic, and that LLVM does not know to leave memory alone.
 fn is_real_call(memory: &FunctionMemory, inst: InstId) -> bool {
     let program = memory.program;
-    let assembly = program[inst]
-        .called()
-        .is_some_and(|called| matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. })));
-    !assembly
+    program.assembly(inst).is_none()
         && !program.is_intrinsic_call(inst)
         && program[inst].call().is_some_and(|call| call.attributes.memory.all().any())
 }

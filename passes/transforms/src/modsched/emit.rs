@@ -37,7 +37,7 @@ impl<'c> NodeEmitter<'_, 'c> {
             Kind::Resize { bits, signed: false } => builder.resize(inputs[0], context.int_type(bits)),
             Kind::Address { bits } => builder.cast(Opcode::LLVMPtrToInt, inputs[0], context.int_type(bits)),
             Kind::Offset(bytes) => self.offset(inputs[0], bytes),
-            Kind::Index(1) => builder.wrapping_element(context.int_type(8), inputs[0], inputs[1]),
+            Kind::Index(1) => builder.moved(inputs[0], inputs[1]),
             Kind::Index(scale) => {
                 builder.wrapping_element(context.int_type(8).array(scale), inputs[0], inputs[1])
             }
@@ -51,7 +51,7 @@ impl<'c> NodeEmitter<'_, 'c> {
     fn offset(&self, pointer: Value<'c>, bytes: i64) -> Value<'c> {
         let context = self.module.context();
         let amount = context.int_type(8 * self.program.pointer_bytes as u32).int(bytes as u64);
-        if bytes == 0 { pointer } else { self.builder.wrapping_element(context.int_type(8), pointer, amount) }
+        if bytes == 0 { pointer } else { self.builder.moved(pointer, amount) }
     }
 
     fn copy(&self, inst: InstId, operands: &[Value<'c>]) -> Value<'c> {
@@ -84,7 +84,7 @@ impl<'c> NodeEmitter<'_, 'c> {
             Op::Store(_) => builder.store(operands[0], address()),
             _ => return self.copy(inst, &[operands[0], guarded(last, &|| last.ty().int(1))]),
         };
-        access.set_alignment(1 << source.flags.alignment_log2.min(LARGEST_ALIGNMENT_LOG2));
+        access.aligned(1 << source.flags.alignment_log2.min(LARGEST_ALIGNMENT_LOG2));
         access
     }
 }

@@ -54,7 +54,7 @@ impl<'a, 'c> Rewriter<'a, 'c> {
             self.builder
                 .position_before(self.handles.functions[function].blocks()[0].first_insertion_point());
             let sink = self.builder.alloca(self.module.context().int_type(64));
-            sink.set_alignment(8);
+            sink.aligned(8);
             sink.set_name("modsched.sink");
             sink
         })

@@ -4,10 +4,6 @@
 use kerf_ir::llvm::{Opcode, Value};
 use rustc_hash::FxHashSet;
 
-pub fn instructions(function: Value) -> impl Iterator<Item = Value> {
-    function.blocks().into_iter().flat_map(|block| block.instructions())
-}
-
 pub fn callee_name(inst: Value) -> String {
     inst.named_callee().map(Value::name).unwrap_or_default()
 }

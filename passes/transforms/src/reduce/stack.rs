@@ -4,7 +4,6 @@ use kerf_ir::llvm::{Module, Position, Value};
 use petgraph::graph::NodeIndex;
 use rustc_hash::FxHashMap;
 
-use super::operations::instructions;
 use super::prepare::{Names, forbid_inlining};
 use crate::walks::{components, digraph, reachable};
 
@@ -18,7 +17,7 @@ pub fn keep_out_of_cycles(module: &Module, rewritten: &Names) {
             let mut own: Vec<_> = calls.into_iter().map(|call| call.block().function()).collect();
             // A virtual function may call itself.
             let is_indirect = |inst: Value| inst.is_call() && inst.named_callee().is_none();
-            own.extend((!others.is_empty() && instructions(function).any(is_indirect)).then_some(function));
+            own.extend((!others.is_empty() && function.instructions().any(is_indirect)).then_some(function));
             pending.extend(&own);
             own
         });

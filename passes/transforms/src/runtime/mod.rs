@@ -155,8 +155,7 @@ fn inline_everywhere(function: Value) {
 fn set_lanes(part: &Module, lanes_in: impl Fn(Value) -> u64) {
     let Some(question) = part.function(VECTOR_LANES) else { return };
     for function in part.functions() {
-        let instructions = function.blocks().into_iter().flat_map(|block| block.instructions());
-        for call in instructions.filter(|inst| inst.operands().last() == Some(&question)) {
+        for call in function.instructions().filter(|inst| inst.operands().last() == Some(&question)) {
             call.replace_uses_with(call.ty().int(lanes_in(function)));
             call.erase();
         }

@@ -7,7 +7,7 @@
 use kerf_ir::control::Control;
 use kerf_ir::llvm::{Builder, Module, Opcode, Value};
 use kerf_ir::stream::MarkedLoop;
-use kerf_ir::{InstId, Op, Program};
+use kerf_ir::{InstId, Program};
 
 use super::shape::marked_functions;
 use crate::Error;
@@ -36,16 +36,12 @@ pub fn move_to_heap(module: &Module) -> Result<(), Error> {
                 .into_iter()
                 .filter(|&local| !marked.is_within_a_stage(&program, &control, local))
             {
-                let (Op::Alloca { element_bytes: Some(each) }, Some(count)) =
-                    (&program[local].op, program.int(program[local].operands[0]))
-                else {
-                    continue;
-                };
+                let Some(bytes) = program.local_bytes(local) else { continue };
                 let is_early = |inst: Value| early.contains(&inst.block());
                 move_local(
                     module,
                     handles.insts[local],
-                    each * count as u64,
+                    bytes,
                     1 << program[local].flags.alignment_log2,
                     &is_early,
                 );
@@ -83,7 +79,7 @@ fn move_local<'c>(
     builder.position_before(local);
     let slot = builder.alloca(pointer);
     builder.store(pointer.zero(), slot);
-    let all = local.block().function().blocks().into_iter().flat_map(|block| block.instructions());
+    let all = local.block().function().instructions();
     for user in Vec::from_iter(
         all.filter(|&inst| !is_early(inst) && inst.operands().iter().any(|value| derived.contains(value))),
     ) {

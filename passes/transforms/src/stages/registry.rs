@@ -31,7 +31,7 @@ pub fn variable<'c>(
 ) -> Value<'c> {
     module.global(name).unwrap_or_else(|| {
         let variable = module.add_variable(name, module.context().int_type(64).array(bytes / 8)).aligned(8);
-        per_thread.then(|| variable.make_thread_local());
+        variable.set_thread_local(per_thread);
         if shared {
             variable.set_linkage(Linkage::LLVMWeakAnyLinkage);
             variable.hide();

@@ -65,7 +65,7 @@ impl<'c> Editor<'_, 'c> {
         if self.plan.keeps_time && self.plan.has_limit {
             let sign = self.with_constant(Opcode::LLVMAShr, self.load(Slot::BUDGET), 63);
             let probe = self.pointer(self.with_constant(Opcode::LLVMAdd, sign, crate::layout::SLOTS));
-            self.builder.load(self.module.context().int_type(8), probe).make_volatile();
+            self.builder.load(self.module.context().int_type(8), probe).volatile();
         }
     }
 }

@@ -44,10 +44,10 @@ impl<'c> Editor<'_, 'c> {
             let (bits, pointer) =
                 (self.module.context().int_type(8 * bytes as u32), self.handles.value(pointer));
             self.builder.position_before(inst);
-            let before = self.builder.load_unaligned(bits, pointer);
+            let before = self.builder.load(bits, pointer).aligned(1);
             self.builder.position_before(inst.next().expect("a write does not end its block"));
             let changed =
-                self.builder.compare(Predicate::Ne, before, self.builder.load_unaligned(bits, pointer));
+                self.builder.compare(Predicate::Ne, before, self.builder.load(bits, pointer).aligned(1));
             self.call_engine(spin::WROTE, &[self.builder.resize(changed, self.word)]);
         }
     }

@@ -1,7 +1,6 @@
 //! Reads source locations, profiles, TBAA and alias scopes.
 
 use std::ffi::c_char;
-use std::ptr::null_mut;
 
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::*;
@@ -10,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Handles, Reader};
 use crate::annotation::{KERNEL, Mark, SLOT};
-use crate::llvm::context::metadata_kind;
-use crate::llvm::{Module, Value, counted_text};
+use crate::llvm::metadata::{LOOP, is_location, is_node, metadata_kind, number, operands, text};
+use crate::llvm::{Value, counted_text};
 use crate::{
     AliasTags, BlockId, FileId, Id, IdRange, InstId, Location, Scope, ScopeId, ScopeListId, TbaaTag,
     TbaaType, TbaaTypeId,
@@ -43,7 +42,7 @@ impl Seen {
             scope_kind: metadata_kind(context, "alias.scope"),
             noalias_kind: metadata_kind(context, "noalias"),
             profile_kind: metadata_kind(context, "prof"),
-            loop_kind: metadata_kind(context, "llvm.loop"),
+            loop_kind: metadata_kind(context, LOOP),
             kernel_kind: metadata_kind(context, KERNEL),
             slot_kind: metadata_kind(context, SLOT),
             tested_kind: metadata_kind(context, crate::annotation::TESTED),
@@ -55,46 +54,10 @@ impl Seen {
     }
 }
 
-fn is_node(raw: LLVMValueRef) -> bool {
-    !raw.is_null() && unsafe { !LLVMIsAMDNode(raw).is_null() && LLVMIsAValueAsMetadata(raw).is_null() }
-}
-
-/// The operands of a node, null ones included; empty for anything else.
-fn operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
-    if !is_node(node) {
-        return Vec::new();
-    }
-    let mut operands = vec![null_mut(); unsafe { LLVMGetMDNodeNumOperands(node) } as usize];
-    unsafe { LLVMGetMDNodeOperands(node, operands.as_mut_ptr()) };
-    operands
-}
-
-fn number(raw: LLVMValueRef) -> Option<u64> {
-    let value = Value::new(raw).filter(|value| value.is(LLVMIsAConstantInt))?;
-    unsafe { (LLVMGetIntTypeWidth(value.ty().raw) <= 64).then(|| LLVMConstIntGetZExtValue(raw)) }
-}
-
-fn text(raw: LLVMValueRef) -> Option<String> {
-    (!raw.is_null()).then(|| unsafe { counted_text(|length| LLVMGetMDString(raw, length)) })
-}
-
 /// The numbers of `!{!"label", ...}`.
 fn labelled_numbers(node: LLVMValueRef, label: &str) -> Option<Vec<u64>> {
     let operands = operands(node);
     (text(*operands.first()?)? == label).then(|| operands.into_iter().filter_map(number).collect())
-}
-
-pub(super) fn module_flag_is_set(module: &Module, name: &str) -> bool {
-    let flag = unsafe { LLVMGetModuleFlag(module.raw, name.as_ptr().cast(), name.len()) };
-    if flag.is_null() {
-        return false;
-    }
-    // Wrapping it in a node is the C API's way back from metadata to its constant.
-    let context = module.context.raw;
-    let node = unsafe { LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, [flag].as_mut_ptr(), 1)) };
-    let mut value = null_mut();
-    unsafe { LLVMGetMDNodeOperands(node, &mut value) };
-    number(value).is_some_and(|value| value != 0)
 }
 
 impl Reader {
@@ -112,13 +75,8 @@ impl Reader {
 
     pub(super) fn loop_location(&mut self, terminator: Value) -> Option<Location> {
         let properties = operands(unsafe { LLVMGetMetadata(terminator.raw, self.metadata.loop_kind) });
-        let start = properties.into_iter().filter(|&node| is_node(node)).find_map(|node| unsafe {
-            let node = LLVMValueAsMetadata(node);
-            // As a number, since the enum may not list every kind of node.
-            (LLVMGetMetadataKind(node) as u32 == LLVMMetadataKind::LLVMDILocationMetadataKind as u32)
-                .then_some(node)
-        })?;
-        self.location_from(start)
+        let start = properties.into_iter().find(|&node| is_location(node))?;
+        self.location_from(unsafe { LLVMValueAsMetadata(start) })
     }
 
     /// For a call of a library, the user's own line, even if a wrapper from a system header was inlined there.

@@ -63,7 +63,7 @@ impl<'c> Module<'c> {
                 ..Program::default()
             },
             layout,
-            semantic_interposition: metadata::module_flag_is_set(self, "SemanticInterposition"),
+            semantic_interposition: self.has_flag("SemanticInterposition"),
             values: FxHashMap::default(),
             constants: Vec::new(),
             blocks: FxHashMap::default(),
@@ -122,13 +122,10 @@ impl Reader {
         match aliasee {
             Operand::Function(function) => self.program.functions[function].exported = true,
             Operand::Global(global) => self.program.globals[global].exported = true,
-            _ => match self.program.constant(aliasee) {
-                Some(&ir::ConstantKind::Offset { base, .. }) => self.export(base),
-                Some(ir::ConstantKind::Expression(parts) | ir::ConstantKind::Symbol(parts)) => {
-                    parts.clone().into_iter().for_each(|part| self.export(part));
-                }
-                _ => {}
-            },
+            _ => {
+                let parts = self.program.constant(aliasee).into_iter().flat_map(ir::ConstantKind::parts);
+                Vec::from_iter(parts).into_iter().for_each(|part| self.export(part));
+            }
         }
     }
 

@@ -6,9 +6,9 @@
 //! that outgrows its budget is handled the same way: its objects escape and it becomes unknown. So each set
 //! changes a bounded number of times, and the work is linear.
 //!
-//! Integers as wide as a pointer carry pointers too, since copies are often made through them. A pointer cast
-//! from an integer may point to anything that was ever cast to one. Narrower values are not followed, for a
-//! program can do anything with them: any narrow store may write a piece of any pointer that was taken apart.
+//! Integers as wide as a pointer carry pointers too, through arithmetic, since memory may hand them back as
+//! pointers. A pointer cast from an integer may point to anything that was ever cast to one. Narrower values are not
+//! followed, for a program can do anything with them: any narrow store may write a piece of any pointer that was taken apart.
 
 mod constraints;
 mod solver;
@@ -23,7 +23,7 @@ use super::behaviour::Behaviours;
 use super::objects::{Beyond, Spans};
 use super::{Object, ObjectId, Targets};
 use crate::address::{Evolution, Span};
-use crate::{FuncId, Id, Op, Operand, Program, Table};
+use crate::{FuncId, Id, InstId, Operand, Program, Table};
 
 pub struct PointsTo {
     pub objects: Table<ObjectId, ObjectFacts>,
@@ -41,7 +41,7 @@ pub struct PointsTo {
     disguised: Vec<solver::NodeId>,
     lasting: OnceCell<FixedBitSet>,
     errno_escaped: bool,
-    allocation_sites: rustc_hash::FxHashSet<crate::InstId>,
+    allocation_sites: rustc_hash::FxHashSet<InstId>,
 }
 
 pub struct ObjectFacts {
@@ -73,12 +73,7 @@ impl ObjectFacts {
             Object::Global(global) if program[global].definition == crate::Definition::Exact => {
                 program[global].bytes
             }
-            Object::Local(inst) => match program[inst].op {
-                Op::Alloca { element_bytes } => element_bytes
-                    .zip(program.int(program[inst].operands[0]))
-                    .and_then(|(each, count)| each.checked_mul(count as u64)),
-                _ => None,
-            },
+            Object::Local(inst) => program.local_bytes(inst),
             Object::Copy(param) => program[param].attributes.byval,
             _ => None,
         };
@@ -219,7 +214,7 @@ impl PointsTo {
     }
 
     /// Whether an object is named after this call, which may return it.
-    pub(super) fn names_result(&self, site: crate::InstId) -> bool {
+    pub(super) fn names_result(&self, site: InstId) -> bool {
         self.allocation_sites.contains(&site)
     }
 
@@ -248,7 +243,7 @@ impl PointsTo {
     }
 
     /// Whether the object is on the stack, out of reach of any other thread.
-    pub fn is_private_stack(&self, program: &Program, object: ObjectId) -> bool {
+    pub(super) fn is_private_stack(&self, program: &Program, object: ObjectId) -> bool {
         let facts = &self.objects[object];
         facts.object.frame(program).is_some() && !(facts.escaped && self.open)
     }
@@ -275,11 +270,11 @@ fn escaped_functions(objects: &Table<ObjectId, ObjectFacts>) -> Vec<FuncId> {
 }
 
 /// Whether a call could be meant for `callee`. Passing more than it takes is common, and works.
-pub(super) fn signatures_agree(program: &Program, site: crate::InstId, callee: FuncId) -> bool {
+pub(super) fn signatures_agree(program: &Program, site: InstId, callee: FuncId) -> bool {
     let (call, callee) = (&program[site], &program[callee]);
-    let is_float = |ty: &crate::Type| matches!(ty.kind, crate::TypeKind::Float { .. });
-    let alike = |given: &crate::Type, taken: &crate::Type| is_float(given) == is_float(taken);
     let mut pairs = call.arguments().iter().zip(callee.params);
     callee.params.len() <= call.arguments().len()
-        && pairs.all(|(&argument, param)| alike(program.type_of(argument), &program[program[param].ty]))
+        && pairs.all(|(&argument, param)| {
+            program.type_of(argument).is_float() == program[program[param].ty].is_float()
+        })
 }

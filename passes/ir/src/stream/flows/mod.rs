@@ -16,7 +16,7 @@ pub use parts::Part;
 
 /// So many of the latest blocks from one chain of calls are told apart.
 pub const MOST_AGES: u32 = 8;
-/// How the place of such a call begins.
+/// How the place of a call that names no function begins.
 pub const INDIRECT_CALL: &str = "call through a pointer";
 
 /// Why the library call at `place` cannot be given a version of a buffer.

@@ -5,7 +5,7 @@
 
 use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, FunctionMemory};
-use kerf_ir::{ConstantKind, FuncId, InstId, Op, Program};
+use kerf_ir::{FuncId, InstId, Op, Program};
 use rustc_hash::FxHashSet;
 
 use super::audit::persistent_writes;
@@ -25,10 +25,7 @@ pub fn machine_instruction(program: &Program, inst: InstId) -> Option<&str> {
 
 /// Whether an intrinsic or inline assembly holds an instruction whose name begins with one of these.
 pub fn holds(program: &Program, inst: InstId, names: &[&str]) -> bool {
-    let text = match program[inst].called().and_then(|called| program.constant(called)) {
-        Some(ConstantKind::InlineAsm { text, .. }) => Some(text.as_str()),
-        _ => machine_instruction(program, inst),
-    };
+    let text = program.assembly(inst).or_else(|| machine_instruction(program, inst));
     let mut words = text.into_iter().flat_map(|text| text.split([' ', '\t', '\n', ';', ':']));
     words.any(|word| {
         names.iter().any(|name| word.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name)))
@@ -51,9 +48,8 @@ fn is_of_saved_memory(memory: &FunctionMemory, inst: InstId) -> bool {
 /// Whether this is one exclusive load or store, which a restart undoes.
 pub fn is_saved_exclusive(memory: &FunctionMemory, inst: InstId) -> bool {
     let program = memory.program;
-    let is_several = |called| matches!(program.constant(called), Some(ConstantKind::InlineAsm { text, .. }) if text.trim().contains(['\n', ';']));
     holds(program, inst, &LOADS) != holds(program, inst, &STORES)
-        && !program[inst].called().is_some_and(is_several)
+        && !program.assembly(inst).is_some_and(|text| text.trim().contains(['\n', ';']))
         && is_of_saved_memory(memory, inst)
 }
 

@@ -10,7 +10,7 @@
 
 use kerf_ir::gate::GATE;
 use kerf_ir::llvm::{Builder, Handles, Linkage, Module, Opcode, Value};
-use kerf_ir::{ConstantKind, Definition, FuncId, InstId, Op, Predicate, Program, TypeKind};
+use kerf_ir::{Definition, FuncId, InstId, Op, Predicate, Program};
 
 use super::Firmware;
 use super::atomics::holds;
@@ -74,17 +74,13 @@ pub fn add<'c>(
 fn leaving_calls(program: &Program, function: FuncId) -> impl Iterator<Item = InstId> {
     program[function].insts.iter().filter(|&inst| match program.callee(inst).map(|callee| &program[callee]) {
         // The code generator may call libm for it.
-        Some(callee) if callee.intrinsic().is_some() => {
-            matches!(program[program[inst].ty].kind, TypeKind::Float { .. })
-        }
+        Some(callee) if callee.intrinsic().is_some() => program[program[inst].ty].is_float(),
         Some(callee) => {
             let is_plain = callee.attributes.uncut && !callee.attributes.naked && !callee.is_hook();
             !is_plain || callee.definition != Definition::Exact
         }
-        None => match program[inst].called().map(|called| program.constant(called)) {
-            Some(Some(ConstantKind::InlineAsm { .. })) => holds(program, inst, &CALLS),
-            called => called.is_some(),
-        },
+        None if program.assembly(inst).is_some() => holds(program, inst, &CALLS),
+        None => program[inst].call().is_some(),
     })
 }
 

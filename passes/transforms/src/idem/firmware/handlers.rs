@@ -119,13 +119,9 @@ fn is_vector_table(global: &Global) -> bool {
 fn functions_in(program: &Program, mut constants: Vec<Operand>) -> Vec<FuncId> {
     let mut functions = Vec::new();
     while let Some(operand) = constants.pop() {
-        match (operand, program.constant(operand)) {
-            (Operand::Function(function), _) => functions.push(function),
-            (_, Some(&ConstantKind::Offset { base, .. })) => constants.push(base),
-            (_, Some(ConstantKind::Expression(parts) | ConstantKind::Symbol(parts))) => {
-                constants.extend(parts)
-            }
-            _ => constants.extend(program.members(operand).iter().map(|member| member.1)),
+        match operand {
+            Operand::Function(function) => functions.push(function),
+            _ => constants.extend(program.constant(operand).into_iter().flat_map(ConstantKind::parts)),
         }
     }
     functions.sort_unstable();

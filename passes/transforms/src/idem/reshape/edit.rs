@@ -48,7 +48,7 @@ impl<'c> Editor<'_, 'c> {
     /// Somewhere for a store to go that was never reached.
     pub fn nowhere(&self, store: kerf_ir::InstId) -> Value<'c> {
         let local = self.local(self.handles.value(self.program[store].operands[0]).ty());
-        local.set_alignment(1 << self.program[store].flags.alignment_log2.min(31));
+        local.aligned(1 << self.program[store].flags.alignment_log2.min(31));
         local
     }
 

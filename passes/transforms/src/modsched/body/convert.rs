@@ -168,8 +168,7 @@ impl Converter<'_> {
     }
 
     pub fn operands(&self, id: InstId) -> Vec<Operand> {
-        let inst = &self.program[id];
-        if inst.call().is_some() { inst.arguments() } else { &inst.operands }.to_vec()
+        self.program[id].inputs().to_vec()
     }
 
     /// An instruction on the given operands, unless it may fault or store. Integers lose their flags.

@@ -9,7 +9,7 @@ use kerf_ir::{BinaryOp, FuncId, InstId, Op, Operand};
 
 use super::effects::{is_private, only_computes, runs_unseen_code};
 use crate::reduce::survey::{Code, Dealing, Overlap, Regions, Survey};
-use crate::walks::{bodies, callees_first};
+use crate::walks::callees_first;
 
 /// The parameters through which a caller lends memory of its own thread to a function that several threads run.
 pub fn lent_parameters(
@@ -22,7 +22,7 @@ pub fn lent_parameters(
     for (caller, _) in callees_first(analysis).rev().filter(|(id, _)| parallel.contains(id)) {
         let (code, memory) = (Code::new(program, handles, caller), analysis.function(caller));
         for call in code.insts().filter(|&call| !regions.is_fork(call)) {
-            for body in bodies(analysis, call) {
+            for body in analysis.bodies(call) {
                 for (param, &argument) in program[body].params.iter().zip(program[call].arguments()) {
                     let is_given = |access: &&Access| {
                         access.place.as_ref().is_some_and(|place| place.pointer == argument)

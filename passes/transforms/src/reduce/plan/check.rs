@@ -21,7 +21,7 @@ use crate::reduce::operations::{is_addition, rounds};
 use crate::reduce::remarks::{Finding, Outcome, Refusal};
 use crate::reduce::survey::{Code, Overlap, Regions, Survey, Turn};
 use crate::reduce::{Reduce, Scope};
-use crate::walks::{bodies, called_from};
+use crate::walks::called_from;
 
 pub struct Check<'a, 'c> {
     pub options: &'a Reduce,
@@ -61,7 +61,7 @@ impl Check<'_, '_> {
             || turn.inside.iter().copied().filter(|&inst| !self.gone.contains(&inst) && !is_told(inst));
         let is_read = |inst: InstId| {
             turn.inside.contains(&inst)
-                && (matches!(program[inst].op, Op::Load(_)) || !bodies(analysis, inst).is_empty())
+                && (matches!(program[inst].op, Op::Load(_)) || !analysis.bodies(inst).is_empty())
         };
         let hands_on_rounded = |inst: InstId| {
             code.may_write(inst)
@@ -154,7 +154,7 @@ impl Check<'_, '_> {
     /// The instructions of all that a call may run.
     fn run_by(&self, site: InstId) -> impl Iterator<Item = InstId> {
         let analysis = self.facts.analysis;
-        let functions = called_from(analysis, bodies(analysis, site));
+        let functions = called_from(analysis, analysis.bodies(site));
         functions.into_iter().flat_map(move |function| analysis.program[function].insts)
     }
 

@@ -9,7 +9,7 @@ use kerf_ir::{FuncId, InstId, Op};
 use super::effects::runs_unseen_code;
 use super::variation::Variation;
 use crate::reduce::survey::{Code, Regions, Survey, Turn};
-use crate::walks::{bodies, called_from};
+use crate::walks::called_from;
 
 pub struct Facts<'a> {
     pub analysis: &'a Analysis<'a>,
@@ -84,7 +84,7 @@ impl<'a> Facts<'a> {
                     || program.callee_name(inst).contains("longjmp")
                     || FAMILIES.iter().any(|family| program.callee_name(inst).starts_with(family))
                     || runs_unseen_code(self.analysis, inst)
-                    || bodies(self.analysis, inst).iter().any(|body| self.synchronising.contains(body))
+                    || self.analysis.bodies(inst).iter().any(|body| self.synchronising.contains(body))
             }
             _ => program[inst].flags.volatile || handles.insts[inst].orders_memory(),
         }

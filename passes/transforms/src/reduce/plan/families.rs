@@ -9,7 +9,7 @@ use kerf_ir::{ConstantKind, FuncId, InstId, Op, Operand, Program, TypeKind};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
-use crate::walks::{bodies, callees_first};
+use crate::walks::callees_first;
 
 pub type Family = usize;
 
@@ -40,7 +40,7 @@ impl Families {
         let mut returned = FxHashMap::<FuncId, Family>::default();
         for (function, _) in callees_first(analysis) {
             for id in program[function].insts {
-                let (inst, called) = (&program[id], bodies(analysis, id));
+                let (inst, called) = (&program[id], analysis.bodies(id));
                 let own = families.enter(program, Operand::Inst(id));
                 let operands: Vec<_> =
                     inst.operands.iter().map(|&value| families.enter(program, value)).collect();

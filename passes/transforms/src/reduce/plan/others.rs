@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kerf_ir::{BinaryOp, InstId, Op, Operand, Program, TypeKind};
+use kerf_ir::{BinaryOp, InstId, Op, Operand, Program};
 
 use super::marks::Marks;
 use super::{Planner, Scope};
@@ -24,7 +24,7 @@ fn is_library_sum(program: &Program, call: InstId) -> bool {
     let (name, caller) = (program.callee_name(call), &program[program.function_of(call)].name);
     let is_standard = |name: &str| STANDARD.iter().any(|family| name.starts_with(family));
     let is_tbb = |name: &str| name.contains("3tbb") && name.contains("15parallel_reduce");
-    let is_real = matches!(program[program[call].ty].kind, TypeKind::Float { .. });
+    let is_real = program[program[call].ty].is_float();
     // Open MPI names its types and operations; another implementation's numbers say nothing.
     let is_exact = |&argument: &Operand| match argument {
         Operand::Global(global) => ["_int", "_long", "_unsigned", "_op_max", "_op_min"].iter().any(|word| {

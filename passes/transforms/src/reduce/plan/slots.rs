@@ -12,7 +12,7 @@ use super::facts::Facts;
 use super::families::Family;
 use super::variation::Kind;
 use crate::reduce::survey::{Code, Overlap};
-use crate::walks::{bodies, callees_first};
+use crate::walks::callees_first;
 
 /// The families of a thread's places that an instruction or a function adds to, and those that it clears.
 #[derive(Default)]
@@ -70,7 +70,7 @@ fn uses_of(facts: &Facts, code: &Code, known: &BTreeMap<FuncId, Uses>, inst: Ins
         (_, &[pointer, ..]) if code.callee(inst).starts_with("llvm.mem") => uses.clears.extend(slot(pointer)),
         _ => {}
     }
-    for body in bodies(facts.analysis, inst) {
+    for body in facts.analysis.bodies(inst) {
         let Some(inner) = known.get(&body) else { continue };
         let passed = variation.stores.families.passed(program, inst, body);
         let outer =

@@ -5,7 +5,7 @@ use kerf_ir::llvm::{Linkage, Module, Position, Value};
 use rustc_hash::FxHashSet;
 
 use super::forbid_inlining;
-use crate::reduce::operations::{instructions, is_order_sensitive, may_loop, uses_threads};
+use crate::reduce::operations::{is_order_sensitive, may_loop, uses_threads};
 
 pub fn is_borrowed(function: Value) -> bool {
     function.linkage() == Linkage::LLVMAvailableExternallyLinkage
@@ -30,7 +30,7 @@ fn may_become_sum(function: Value) -> bool {
     let (mut repeats, mut has_reals) = (false, false);
     while let Some(function) = pending.pop() {
         repeats |= may_loop(function);
-        for inst in instructions(function) {
+        for inst in function.instructions() {
             repeats |= uses_threads(inst);
             has_reals |= is_order_sensitive(inst)
                 || inst.is_call() && inst.operands().iter().any(|operand| operand.ty().is_real());

@@ -10,9 +10,7 @@ use super::{run_on, summing_functions};
 use crate::Error;
 use crate::edit::run_passes;
 use crate::reduce::linkage::is_inline;
-use crate::reduce::operations::{
-    callee_name, instructions, is_addition, is_order_sensitive, may_loop, uses_threads,
-};
+use crate::reduce::operations::{callee_name, is_addition, is_order_sensitive, may_loop, uses_threads};
 use crate::reduce::survey::is_combiner;
 
 /// The most calls and floating-point operations that one call may bring in.
@@ -60,7 +58,7 @@ impl Bulks {
         // A call back to it, from what it calls, stays a call.
         self.0.insert(name.clone(), Bulk::default());
         let (mut bulk, mut is_construct, mut is_recursive) = (Bulk::default(), false, false);
-        for inst in instructions(function) {
+        for inst in function.instructions() {
             let called = callee_name(inst);
             bulk.adds |= is_addition(inst);
             bulk.shares |= uses_threads(inst);
@@ -95,7 +93,7 @@ impl Bulks {
 /// Whether the function has an atomic update, whose loop only tries again.
 fn is_retry_loop(function: Value) -> bool {
     let retries = |inst: Value| inst.opcode() == kerf_ir::llvm::Opcode::LLVMAtomicCmpXchg;
-    function.blocks().len() <= 3 && instructions(function).any(retries)
+    function.blocks().len() <= 3 && function.instructions().any(retries)
 }
 
 fn is_wanted(callee: Value, bulk: Bulk) -> bool {
@@ -117,7 +115,7 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
     let mut hosts = Vec::new();
     for function in module.functions() {
         let bulk = bulks.of(function, 0);
-        let wraps = || instructions(function).filter_map(Value::named_callee).any(is_region_body);
+        let wraps = || function.instructions().filter_map(Value::named_callee).any(is_region_body);
         if !function.is_declaration()
             && !is_region_body(function)
             && (bulk.adds && may_loop(function) || bulk.shares && has_reals(function, bulk) || wraps())
@@ -129,7 +127,7 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
     for _ in 0..=MOST_DEPTH {
         let mut marked = false;
         for host in hosts.iter().filter_map(|name| module.function(name)) {
-            for (site, callee) in instructions(host).filter_map(|inst| Some((inst, inst.named_callee()?))) {
+            for (site, callee) in host.instructions().filter_map(|inst| Some((inst, inst.named_callee()?))) {
                 let agree = |name: &&str| setting(host, name) == setting(callee, name);
                 let wanted = is_region_body(callee)
                     || is_wanted(callee, bulks.of(callee, 0)) && SETTINGS.iter().all(agree);
@@ -151,7 +149,7 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
     }
     let names = summing_functions(module);
     // With `-Og` these keep variables alive, which would look like reading a sum.
-    for inst in names.iter().filter_map(|name| module.function(name)).flat_map(instructions) {
+    for inst in names.iter().filter_map(|name| module.function(name)).flat_map(Value::instructions) {
         if callee_name(inst) == "llvm.fake.use" {
             inst.erase();
         }
@@ -160,7 +158,7 @@ pub fn expose(module: &mut Module) -> Result<(), Error> {
 }
 
 fn has_reals(function: Value, bulk: Bulk) -> bool {
-    bulk.adds || instructions(function).any(|inst| is_combiner(&callee_name(inst)))
+    bulk.adds || function.instructions().any(|inst| is_combiner(&callee_name(inst)))
 }
 
 fn setting(function: Value, name: &str) -> (bool, Option<String>) {

@@ -6,7 +6,7 @@ use kerf_ir::{BinaryOp, InstId, Op, Operand};
 
 use super::Names;
 use crate::edit::merge_edges;
-use crate::reduce::operations::{instructions, is_order_sensitive};
+use crate::reduce::operations::is_order_sensitive;
 use crate::reduce::survey::{Code, Overlap};
 
 /// Gives each loop one back edge, so that LLVM does not split it in two, and each exit a block of its own.
@@ -56,7 +56,7 @@ fn licenses_reordering(hint: &str) -> bool {
 /// from its original. Says whether any did.
 pub fn pin_order(module: &Module, names: &Names) -> bool {
     let is_licensed = |branch: Value| branch.loop_hints().iter().any(|hint| licenses_reordering(hint));
-    if !names.iter().filter_map(|name| module.function(name)).flat_map(instructions).any(is_licensed) {
+    if !names.iter().filter_map(|name| module.function(name)).flat_map(Value::instructions).any(is_licensed) {
         return false;
     }
     let ((program, handles), builder) = (module.read(), module.context().builder());

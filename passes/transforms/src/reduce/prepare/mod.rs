@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use kerf_ir::llvm::{Handles, Module, Position, Value};
 use kerf_ir::{Program, annotation};
 
-use super::operations::{callee_name, instructions, is_addition, is_order_sensitive, may_loop, uses_threads};
+use super::operations::{callee_name, is_addition, is_order_sensitive, may_loop, uses_threads};
 use super::survey::is_mark;
 use crate::Error;
 use crate::edit::{calls_of, run_passes_on};
@@ -38,7 +38,7 @@ impl Input {
         let optimised = functions.iter().any(|function| function.has_local_unnamed_address());
         let reassociates = |inst: Value| is_addition(inst) && inst.may_reassociate();
         let loose =
-            functions.into_iter().filter(|&function| optimised && instructions(function).any(reassociates));
+            functions.into_iter().filter(|&function| optimised && function.instructions().any(reassociates));
         Self { optimised, reassociated: loose.map(Value::name).collect(), supported }
     }
 }
@@ -52,7 +52,7 @@ pub fn forbid_inlining(function: Value) {
 
 /// Whether a function is worth a survey.
 pub fn may_hold_sum(function: Value) -> bool {
-    let any = |test: fn(Value) -> bool| instructions(function).any(test);
+    let any = |test: fn(Value) -> bool| function.instructions().any(test);
     !function.is_declaration()
         && !function.has_attribute(Position::Function, annotation::SUMS)
         && !borrowed::is_borrowed(function)

@@ -2,7 +2,7 @@
 
 use kerf_ir::llvm::{Module, Opcode, Position};
 
-use crate::reduce::operations::{callee_name, instructions};
+use crate::reduce::operations::callee_name;
 
 const LIBERTIES: [&str; 6] = [
     "unsafe-fp-math",
@@ -19,7 +19,7 @@ pub fn pin(module: &Module) -> Vec<String> {
     for function in module.functions() {
         LIBERTIES.iter().for_each(|name| function.remove_attribute(Position::Function, name));
         let mut had_liberty = false;
-        for inst in instructions(function) {
+        for inst in function.instructions() {
             had_liberty |= inst.clear_fast_math_flags();
             // The code generator fuses this or not, as the processor allows.
             if callee_name(inst).starts_with("llvm.fmuladd.") {

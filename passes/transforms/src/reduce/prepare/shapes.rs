@@ -2,7 +2,7 @@
 
 use kerf_ir::llvm::{Builder, Module, Opcode, Value};
 
-use crate::reduce::operations::{callee_name, instructions, is_addition};
+use crate::reduce::operations::{callee_name, is_addition};
 
 /// A conditional may skip so many additions.
 const MOST_SKIPPED: usize = 8;
@@ -10,8 +10,8 @@ const MOST_SKIPPED: usize = 8;
 pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>, is_optimised: bool) {
     let builder = module.context().builder();
     // Only LLVM's packing of two separate sums is undone. Lanes that are parts of one sum are its author's order.
-    let adds_vectors = instructions(function).any(|inst| is_addition(inst) && inst.ty().lanes().is_some())
-        && (!is_optimised || instructions(function).any(joins_lanes));
+    let adds_vectors = function.instructions().any(|inst| is_addition(inst) && inst.ty().lanes().is_some())
+        && (!is_optimised || function.instructions().any(joins_lanes));
     let is_pair =
         |value: Value| value.ty().is_pair_of_reals() && !(adds_vectors && value.ty().lanes().is_some());
     let word = module.context().int_type(64);
@@ -19,7 +19,7 @@ pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>, is_optimised: bool
         let bytes = if part.ty() == module.context().real_type(true) { 4 } else { 8 };
         (builder.element(part.ty(), pointer, word.int(at.into())), access.alignment().min(bytes))
     };
-    for inst in instructions(function).collect::<Vec<_>>() {
+    for inst in function.instructions().collect::<Vec<_>>() {
         let operands = inst.operands();
         builder.position_before(inst);
         let simpler = match inst.opcode() {
@@ -73,7 +73,7 @@ pub fn simplify<'c>(module: &Module<'c>, function: Value<'c>, is_optimised: bool
         }
     }
     // A pair that is put together in a loop and used after it would seem to read the running sums.
-    for user in instructions(function).filter(|user| user.opcode() != Opcode::LLVMPHI).collect::<Vec<_>>() {
+    for user in function.instructions().filter(|user| user.opcode() != Opcode::LLVMPHI).collect::<Vec<_>>() {
         for (position, whole) in user.operands().into_iter().enumerate() {
             if is_pair(whole) && whole.is_instruction() && whole.block() != user.block() {
                 builder.position_before(user);

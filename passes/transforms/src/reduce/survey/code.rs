@@ -103,8 +103,7 @@ impl<'a, 'c> Code<'a, 'c> {
 
     /// Whether every path to `second` passes `first`, or they are the same.
     pub fn precedes(&self, first: InstId, second: InstId) -> bool {
-        let (upper, lower) = (self.program[first].block, self.program[second].block);
-        if upper == lower { first <= second } else { self.control.dominators.dominates(upper, lower) }
+        first == second || self.control.precedes(self.program, first, second)
     }
 
     fn preceding(&self, inst: InstId) -> Vec<InstId> {

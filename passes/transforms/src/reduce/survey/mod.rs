@@ -8,7 +8,7 @@ mod updates;
 mod webs;
 
 use kerf_ir::control::LoopId;
-use kerf_ir::{ConstantKind, InstId, Operand, Program};
+use kerf_ir::{InstId, Program};
 
 pub use addresses::Overlap;
 pub use code::Code;
@@ -38,10 +38,6 @@ impl Survey {
 
 /// Whether this is what `KERF_PRECISE_REDUCTION` becomes.
 pub fn is_mark(program: &Program, inst: InstId) -> bool {
-    let text = |value| match value {
-        Operand::Global(global) => program.constant(program[global].initializer?),
-        _ => None,
-    };
     program.callee_name(inst).starts_with("llvm.annotation.")
-        && matches!(text(program[inst].operands[1]), Some(ConstantKind::Bytes(text)) if text == b"kerf.precise_reduction\0")
+        && program.string(program[inst].operands[1]) == Some(b"kerf.precise_reduction\0")
 }

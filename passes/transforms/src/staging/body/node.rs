@@ -3,7 +3,7 @@
 use kerf_ir::control::LoopId;
 use kerf_ir::memory::Conduct;
 use kerf_ir::stream::Marker;
-use kerf_ir::{BinaryOp, CastOp, InstId, Op, TypeKind};
+use kerf_ir::{CastOp, InstId, Op, TypeKind};
 use smallvec::SmallVec;
 
 use super::Body;
@@ -66,9 +66,7 @@ impl Body<'_> {
         let is_simple = is_integer
             && conduct.is_empty()
             && match inst.op {
-                Op::Binary(op) => {
-                    !matches!(op, BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem)
-                }
+                Op::Binary(op) => !op.divides(),
                 Op::Cast(op) => matches!(op, CastOp::Trunc | CastOp::ZExt | CastOp::SExt),
                 Op::ICmp(_) | Op::Select | Op::Gep(_) => true,
                 _ => false,

@@ -134,8 +134,9 @@ impl<'c> Watcher<'_, 'c> {
             let index = builder.call(least, &[function.params()[1], self.word(layout::FILTERED_BELOW)]);
             let place = builder.binary(Opcode::LLVMAdd, index, self.word(layout::FILTER.start));
             let ty = context.int_type(8 * bytes as u32);
-            let notes =
-                builder.load_unaligned(ty, builder.cast(Opcode::LLVMIntToPtr, place, context.pointer_type()));
+            let notes = builder
+                .load(ty, builder.cast(Opcode::LLVMIntToPtr, place, context.pointer_type()))
+                .aligned(1);
             let wanted = i128::from_le_bytes([if writes { WRITTEN } else { READ }; 16]);
             let wanted = ty.wide_int(wanted & (u128::MAX >> (128 - 8 * bytes)) as i128);
             let is_known =

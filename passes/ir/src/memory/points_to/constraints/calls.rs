@@ -236,9 +236,7 @@ impl Builder<'_> {
         // It can only pass on what it was given, or what that points to. Arithmetic makes no pointers.
         let given = self.solver.node();
         for &argument in program[site].arguments().iter().filter(|&&argument| !is_narrow(program, argument)) {
-            let same = program
-                .callee(site)
-                .is_some_and(|callee| program[callee].is_intrinsic("threadlocal.address"));
+            let same = program.calls_intrinsic(site, &["threadlocal.address"]);
             self.shift(argument, if same { Span::at(0) } else { Span::ANYWHERE }, given);
             if licence.arguments.read {
                 self.edge(argument, Edge::Load(given, Span::EVERYTHING));

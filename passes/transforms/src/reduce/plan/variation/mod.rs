@@ -7,7 +7,6 @@ mod stores;
 
 use std::collections::BTreeSet;
 
-use kerf_ir::control::ControlDependence;
 use kerf_ir::llvm::Handles;
 use kerf_ir::memory::{Analysis, Behaviour, FunctionMemory, Mode};
 use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, Table};
@@ -17,7 +16,6 @@ use super::carried::lent_parameters;
 use super::families::Families;
 use crate::reduce::remarks::Refusal;
 use crate::reduce::survey::{Code, Regions, Survey, Turn, is_task_body};
-use crate::walks::bodies;
 use origins::GENERATORS;
 pub use origins::has_threads;
 use stores::Stores;
@@ -124,7 +122,7 @@ impl Variation {
         if name.starts_with("__kmpc_") && !GENERATORS.contains(&name) {
             return;
         }
-        let called = bodies(analysis, id);
+        let called = analysis.bodies(id);
         let mut cause = self.of(Operand::Inst(id));
         for &body in &called {
             for (param, &argument) in program[body].params.iter().zip(inst.arguments()) {
@@ -213,7 +211,7 @@ impl Variation {
     }
 
     fn spread_control(&mut self, memory: &FunctionMemory, branch: BlockId) {
-        let (cfg, loops) = (&memory.control.cfg, &memory.control.loops);
+        let cfg = &memory.control.cfg;
         // A branch to a failure decides nothing about a run that has a result.
         let fails = |&&block: &&BlockId| {
             matches!(memory.program[memory.program.terminator(block)].op, Op::Unreachable)
@@ -223,7 +221,7 @@ impl Variation {
         }
         let dependents = self.dependents.entry(memory.function).or_insert_with(|| {
             let mut dependents = Table::filled(cfg.blocks, Vec::new());
-            for (block, controllers) in ControlDependence::new(cfg, loops).controllers.iter() {
+            for (block, controllers) in memory.control.dependence().controllers.iter() {
                 controllers.iter().for_each(|above| dependents[above.branch].push(block));
             }
             dependents

@@ -10,7 +10,7 @@ use super::{Cause, Kind, Variation};
 use crate::reduce::plan::carried::{carried, taken_in_turn};
 use crate::reduce::plan::effects::runs_unseen_code;
 use crate::reduce::survey::{Code, Regions, Survey, Turn};
-use crate::walks::{bodies, called_from};
+use crate::walks::called_from;
 
 const QUESTIONS: [&str; 13] = [
     "omp_get_thread_num",
@@ -111,7 +111,7 @@ impl Variation {
         let mut locked = BTreeMap::<_, BTreeSet<_>>::new();
         let turns = || turns.iter().filter(|turn| !turn.is_clause);
         turns().for_each(|turn| locked.entry(turn.function).or_default().extend(&turn.inside));
-        let callees = turns().flat_map(|turn| &turn.inside).flat_map(|&inst| bodies(analysis, inst));
+        let callees = turns().flat_map(|turn| &turn.inside).flat_map(|&inst| analysis.bodies(inst));
         for function in called_from(analysis, callees) {
             locked.entry(function).or_default().extend(program[function].insts);
         }

@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Cause, Kind};
 use crate::reduce::plan::families::{Families, Family};
-use crate::walks::bodies;
 
 /// A value is taken to be read back as the type that it was written as. `None` is any.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,7 +103,7 @@ impl Stores {
                 cause.kind == Kind::Thread
                     || memory.program.function_of(local) == memory.function
                     || memory.program[access.inst].call().is_some()
-                        && bodies(memory.analysis, access.inst).is_empty()
+                        && memory.analysis.bodies(access.inst).is_empty()
             }
             Object::Heap(site) => {
                 cause.kind == Kind::Thread || memory.program.function_of(site) == memory.function

@@ -1,4 +1,6 @@
-//! The values of an innermost loop that are linear in its induction variables. Only costs rest on this.
+//! The values of an innermost loop that are linear in its induction variables.
+//!
+//! Only costs rest on this, so it takes what a back end would, where the analysis of addresses needs a proof.
 
 use kerf_ir::control::Loop;
 use kerf_ir::{BinaryOp, CastOp, Inst, InstId, Op, Operand, Program};
@@ -52,7 +54,7 @@ impl Linear {
 }
 
 #[derive(Default)]
-pub struct Evolution {
+pub struct LinearValues {
     /// `None` for an instruction of the loop that is not linear.
     forms: FxHashMap<InstId, Option<Linear>>,
     /// The induction variables, each with what an iteration adds to it.
@@ -60,29 +62,29 @@ pub struct Evolution {
     phis: FxHashSet<InstId>,
 }
 
-impl Evolution {
+impl LinearValues {
     pub fn new(program: &Program, body: &Loop) -> Self {
-        let mut evolution = Self::default();
-        let insts = || body.blocks.iter().flat_map(|&block| program[block].insts);
-        evolution.forms = insts().map(|id| (id, None)).collect();
+        let mut linear = Self::default();
+        let insts = || program.insts_of(&body.blocks);
+        linear.forms = insts().map(|id| (id, None)).collect();
         for id in insts() {
             let form = if program[id].is_phi() && program[id].block == body.header {
-                evolution.phis.insert(id);
+                linear.phis.insert(id);
                 Some(Linear::of(Operand::Inst(id)))
             } else {
-                evolution.derive(program, &program[id])
+                linear.derive(program, &program[id])
             };
             let ty = &program[program[id].ty];
             let scalar = ty.is_pointer()
                 || ty.int_bits().is_some_and(|bits| u64::from(bits) <= 8 * program.pointer_bytes);
-            evolution.forms.insert(id, form.filter(|_| scalar));
+            linear.forms.insert(id, form.filter(|_| scalar));
         }
-        for id in program[body.header].insts.iter().take_while(|&id| program[id].is_phi()) {
-            if let Some(step) = evolution.step(program, id) {
-                evolution.steps.insert(id, step);
+        for id in program.phis(body.header) {
+            if let Some(step) = linear.step(program, id) {
+                linear.steps.insert(id, step);
             }
         }
-        evolution
+        linear
     }
 
     fn step(&self, program: &Program, phi: InstId) -> Option<Linear> {

@@ -1,12 +1,11 @@
-//! The edits that keep a module's memory laid out as it is now, whatever data layout it is given later.
+//! Edits of where a module's data lies: padding it, and keeping it as it is under a later data layout.
 
+use llvm_sys::LLVMTypeKind;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::*;
-use llvm_sys::{LLVMCallConv, LLVMTypeKind};
 
-use super::attributes::builtin_kind;
-use super::{Module, Opcode, Position, Type, Value};
+use super::{Linkage, Module, Opcode, Value, c_string};
 
 impl<'c> Module<'c> {
     fn stride(&self, ty: LLVMTypeRef) -> u64 {
@@ -98,7 +97,7 @@ impl<'c> Module<'c> {
         packed.set_linkage(global.linkage());
         unsafe {
             LLVMSetGlobalConstant(packed.raw, LLVMIsGlobalConstant(old));
-            LLVMSetSection(packed.raw, super::c_string(&global.section()).as_ptr());
+            LLVMSetSection(packed.raw, c_string(&global.section()).as_ptr());
             LLVMSetAlignment(
                 packed.raw,
                 LLVMPreferredAlignmentOfGlobal(LLVMGetModuleDataLayout(self.raw), old),
@@ -108,21 +107,27 @@ impl<'c> Module<'c> {
         global.erase_global();
         packed.set_name(&name);
     }
-}
 
-/// Functions and calls.
-impl Value<'_> {
-    pub fn use_c_convention(self) {
-        let set = if self.is(LLVMIsAFunction) { LLVMSetFunctionCallConv } else { LLVMSetInstructionCallConv };
-        assert!(self.is(LLVMIsAFunction) || self.is_call());
-        unsafe { set(self.raw, LLVMCallConv::LLVMCCallConv as u32) }
-    }
-
-    /// Makes the argument at `position` a copy of a `ty`.
-    pub fn pass_by_value(self, position: usize, ty: Type) {
-        let kind = builtin_kind("byval").expect("LLVM knows the attribute");
-        self.attach(Position::Param(position), unsafe {
-            LLVMCreateTypeAttribute(self.raw_context(), kind, ty.raw)
-        });
+    /// Puts unused bytes on both sides of a global that is defined here. Returns the alias that takes its place.
+    pub fn pad_global(&self, global: Value<'c>) -> Value<'c> {
+        let (raw, name, byte) =
+            (global.checked(LLVMIsAGlobalVariable), global.name(), self.context.int_type(8));
+        unsafe {
+            let alignment = u64::from(LLVMPreferredAlignmentOfGlobal(LLVMGetModuleDataLayout(self.raw), raw));
+            let mut fields = [byte.array(alignment).zero().raw, LLVMGetInitializer(raw), byte.zero().raw];
+            let contents = Value::of(LLVMConstStructInContext(self.context.raw, fields.as_mut_ptr(), 3, 1));
+            let padded = self.add_global(&format!("{name}.padded"), contents.ty()).aligned(alignment);
+            padded.set_initializer(contents);
+            padded.set_linkage(Linkage::LLVMInternalLinkage);
+            let mut offset = self.context.int_type(64).int(alignment).raw;
+            let start = LLVMConstInBoundsGEP2(byte.raw, padded.raw, &mut offset, 1);
+            global.set_name("");
+            let alias = LLVMAddAlias2(self.raw, global.symbol_type().raw, 0, start, c_string(&name).as_ptr());
+            LLVMSetLinkage(alias, LLVMGetLinkage(raw));
+            LLVMSetVisibility(alias, LLVMGetVisibility(raw));
+            LLVMReplaceAllUsesWith(raw, alias);
+            LLVMDeleteGlobal(raw);
+            Value::of(alias)
+        }
     }
 }
