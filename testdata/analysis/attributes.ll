@@ -86,6 +86,20 @@ define void @atomics(ptr %p) {
   ret void
 }
 
+@count = internal global i32 0
+
+define internal void @reset() {
+  store i32 0, ptr @count
+  ret void
+}
+
+;= local_equivalent memory: flow call>load same
+define i32 @local_equivalent() {
+  call void dso_local_equivalent @reset() ; call
+  %value = load i32, ptr @count ; load
+  ret i32 %value
+}
+
 !0 = distinct !{!0}
 !1 = distinct !{!1, !0}
 !2 = !{!1}

@@ -76,6 +76,25 @@ void through_a_tag(uintptr_t tagged) {
   first[0] = 3;                         // c
 }
 
+// An address is rounded as a number, and memory hands it back as a pointer.
+union word {
+  uintptr_t number;
+  int *pointer;
+} divided, shifted;
+
+//= through_rounding memory: output a>c same; output b>d same
+void through_rounding(int *quotient, int *aligned) {
+  *quotient = 1; // a
+  *aligned = 2;  // b
+  third[0] = 3;  // c
+  second[0] = 4; // d
+}
+
+void round_down(int *p, int *q, uintptr_t n) {
+  divided.number = (uintptr_t)p / n * n;
+  shifted.number = (uintptr_t)q >> n << n;
+}
+
 void *checked(size_t size) {
   void *memory = malloc(size);
   if (!memory)
@@ -168,6 +187,8 @@ int main(int n, char **argv) {
   through_realloc(realloc(small, 64));
   through_varargs(1, second);
   through_a_tag((uintptr_t)third | 1);
+  round_down(third, second + 1, n);
+  through_rounding(divided.pointer, shifted.pointer);
 
   from_wrappers(cleared(4), cleared(4));
   from_a_chosen_wrapper(allocator(4), allocator(4));

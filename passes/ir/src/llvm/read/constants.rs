@@ -152,6 +152,8 @@ impl Reader {
             (LLVMGlobalAliasValueKind | LLVMGlobalIFuncValueKind | LLVMConstantPtrAuthValueKind, _) => {
                 ConstantKind::Symbol(self.parts(value))
             }
+            // The C API has no kind for `dso_local_equivalent` and `no_cfi`, and answers this.
+            (LLVMInstructionValueKind, _) => ConstantKind::Symbol(self.parts(value)),
             (LLVMInlineAsmValueKind, _) => ConstantKind::InlineAsm {
                 text: unsafe { counted_text(|length| LLVMGetInlineAsmAsmString(raw, length)) },
                 constraints: unsafe { counted_text(|length| LLVMGetInlineAsmConstraintString(raw, length)) },

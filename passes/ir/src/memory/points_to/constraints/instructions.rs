@@ -1,10 +1,11 @@
 //! The constraints of instructions other than calls.
 
 use super::Builder;
+use crate::BinaryOp::*;
 use crate::address::{Evolution, Interval, Span};
 use crate::memory::Object;
 use crate::memory::points_to::solver::{Edge, OUTSIDE};
-use crate::{AliasTags, BinaryOp, CastOp, ConstantKind, Inst, InstId, Member, Op, Operand, Program};
+use crate::{AliasTags, CastOp, ConstantKind, Inst, InstId, Member, Op, Operand, Program};
 
 impl Builder<'_> {
     pub(super) fn instruction(&mut self, evolution: &Evolution, id: InstId) {
@@ -79,19 +80,13 @@ impl Builder<'_> {
                 }
             }
             // The distance between two pointers points nowhere, until a cast from an integer.
-            (Op::Binary(BinaryOp::Sub), &[left, right], Some(to)) if wide => {
-                let cast = matches!(right, Operand::Inst(right) if matches!(program[right].op, Op::Cast(CastOp::PtrToInt)));
-                [left].into_iter().filter(|_| !cast).for_each(|left| self.shift(left, Span::ANYWHERE, to));
-            }
-            (
-                Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or | BinaryOp::Xor),
-                operands,
-                Some(to),
-            ) if wide => {
+            (Op::Binary(Sub), &[_, Operand::Inst(right)], _)
+                if matches!(program[right].op, Op::Cast(CastOp::PtrToInt)) => {}
+            (Op::Binary(Add | Sub | Mul | And | Or | Xor), operands, Some(to)) if wide => {
                 operands.iter().for_each(|&value| self.shift(value, Span::ANYWHERE, to));
             }
             // Pieces are put together by shifting them into place.
-            (Op::Binary(BinaryOp::Shl), &[Operand::Inst(piece), by], Some(to))
+            (Op::Binary(Shl), &[Operand::Inst(piece), by], Some(to))
                 if wide
                     && matches!(program[piece].op, Op::Cast(CastOp::ZExt))
                     && program.int(by).is_none_or(|by| by % 8 == 0) =>
@@ -99,9 +94,9 @@ impl Builder<'_> {
                 self.flow(Operand::Inst(piece), to);
                 self.solver.copy(self.pieces, to);
             }
-            (Op::Binary(BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr), &[value, _], Some(to)) if wide => {
-                self.flow(value, to)
-            }
+            // Rounding an address takes a step down and one up, so it is enough that the second loses the offset.
+            (Op::Binary(LShr | AShr | UDiv | SDiv), &[value, _], Some(to)) if wide => self.flow(value, to),
+            (Op::Binary(Shl), &[value, _], Some(to)) if wide => self.shift(value, Span::ANYWHERE, to),
             (Op::Cast(CastOp::Trunc) | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], _)
                 if !wide =>
             {
@@ -149,8 +144,7 @@ impl Builder<'_> {
     /// characters and unions with room for it may move a pointer in such pieces, and both are tagged as `char`.
     fn is_number(&self, value: Operand, pointer: Operand, tags: &AliasTags) -> bool {
         let (program, types) = (self.program, &self.program.metadata.tbaa_types);
-        let unfit =
-            matches!(program.type_of(value).kind, crate::TypeKind::Float { .. }) || is_narrow(program, value);
+        let unfit = program.type_of(value).is_float() || is_narrow(program, value);
         let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
         let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
         let is_scalar = |ty| below_char(ty) && !types[ty].name.contains("pointer");
@@ -176,7 +170,7 @@ fn is_adjusted_address(program: &Program, value: Operand) -> bool {
     let source = |value| {
         let Operand::Inst(inst) = value else { return None };
         let small = |by: i64| by.unsigned_abs() <= 1 << 16;
-        let adjusts = matches!(program[inst].op, Op::Binary(BinaryOp::Add | BinaryOp::And | BinaryOp::Or));
+        let adjusts = matches!(program[inst].op, Op::Binary(Add | And | Or));
         (adjusts && program.int(program[inst].operands[1]).is_some_and(small))
             .then(|| program[inst].operands[0])
     };
