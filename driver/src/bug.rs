@@ -5,12 +5,15 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
 use kerf_transforms::{PassContext, Pipeline};
 use rustix::process::geteuid;
+
+use crate::children::WORKER_OPTION;
+use crate::toolchain::llvm_version;
 
 const INPUT: &str = "input.bc";
 const OUTPUT: &str = "output.bc";
@@ -29,6 +32,14 @@ struct Evidence {
 }
 
 static EVIDENCE: Mutex<Option<Evidence>> = Mutex::new(None);
+
+/// `kerf check` leaves it for its file's.
+static STARTING_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or(".".into()));
+
+/// Call it when kerf starts.
+pub fn note_working_folder() {
+    LazyLock::force(&STARTING_FOLDER);
+}
 
 /// A crash may come while the lock is held.
 fn with_evidence<T>(action: impl FnOnce(&mut Option<Evidence>) -> T) -> Option<T> {
@@ -74,7 +85,7 @@ pub fn admit(message: &str) -> String {
 
 fn write_reproducer(message: &str) -> io::Result<PathBuf> {
     let evidence = with_evidence(|latest| latest.as_ref().map(Evidence::files)).flatten();
-    let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
+    let llvm = llvm_version();
     let versions = format!("kerf {} on {}, LLVM {llvm}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let mut files = vec![("failure.txt".to_owned(), format!("{versions}\n{message}\n").into_bytes())];
     files.push(("command.sh".to_owned(), command_script().into_bytes()));
@@ -98,10 +109,10 @@ fn write_reproducer(message: &str) -> io::Result<PathBuf> {
 /// The command as the user gave it.
 fn command_script() -> String {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    if words.get(2).is_some_and(|word| word == crate::sweep::worker::OPTION) {
+    if words.get(2).is_some_and(|word| word == WORKER_OPTION) {
         words.drain(2..words.len().min(4));
     }
-    let folder = crate::STARTING_FOLDER.as_deref().unwrap_or(".".as_ref()).to_string_lossy();
+    let folder = STARTING_FOLDER.to_string_lossy();
     let command = shell_words::join(words.iter().map(|word| word.to_string_lossy()));
     format!("#!/bin/sh\ncd {} &&\n{command}\n", shell_words::quote(&folder))
 }

@@ -4,24 +4,25 @@
 //! group, waits for a pipe from kerf to close. It then ends its group, in which the programs run, and removes the
 //! temporary folder.
 
-use std::ffi::OsStr;
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rustix::termios::{LocalModes, tcgetattr};
 use tempfile::{NamedTempFile, TempDir};
+
+use crate::toolchain::not_installed;
 
 /// A program that is still ending may add a file during the first removal.
 const KEEPER: &str = "trap '' HUP INT TERM; read -r _; kill -TERM 0; kill -CONT 0; \
                       command -p rm -rf -- \"$1\" || { command -p sleep 1; command -p rm -rf -- \"$1\"; }";
 
-/// The Debian package of each program that kerf runs, by the start of its name.
-const PACKAGES: [(&str, &str); 4] =
-    [("clang", "clang-22"), ("flang", "flang-22"), ("ld.lld", "lld-22"), ("llvm-", "llvm-22")];
+/// With the folder that a sweep hands over, it makes the sweep's command line a worker's.
+pub const WORKER_OPTION: &str = "--worker";
 
 struct Keeper {
     process: Child,
@@ -77,6 +78,13 @@ pub fn temporary_file() -> io::Result<NamedTempFile> {
     in_kept_folder(|folder| NamedTempFile::new_in(folder))
 }
 
+/// A file with no name, for a program to read `bytes` from.
+pub fn input_file(bytes: &[u8]) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(bytes).and_then(|()| file.rewind())?;
+    Ok(file)
+}
+
 /// Starts a program that does not read the terminal.
 pub fn spawn(command: &mut Command) -> Result<Child> {
     // Such a terminal stops any other process group that writes to it.
@@ -103,16 +111,4 @@ pub fn output(command: &mut Command) -> Result<Output> {
 pub fn answer(program: &str, question: &[&str]) -> Result<String> {
     let answer = output(Command::new(program).args(question).stdin(Stdio::null()).stderr(Stdio::null()))?;
     Ok(String::from_utf8_lossy(&answer.stdout).trim_end().to_owned())
-}
-
-/// What to install for one of LLVM's programs.
-pub fn not_installed(program: &OsStr) -> Option<Error> {
-    let name = Path::new(program).file_name()?.to_str()?;
-    let (_, package) = PACKAGES.iter().find(|(start, _)| name.starts_with(start))?;
-    Some(missing(format_args!("{name} is not on the PATH"), package))
-}
-
-/// The one sentence for a part of LLVM that is absent or of another release.
-pub fn missing(fault: impl std::fmt::Display, package: &str) -> Error {
-    anyhow!("{fault}: install {package} (or your system's equivalent)")
 }

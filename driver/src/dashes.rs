@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, Command};
 
-use crate::input::SOURCE_LEVELS;
+use crate::toolchain::SOURCE_LEVELS;
+use crate::words::{glued, with_two_dashes};
 
 /// The short options that take their value with no space, as in `-O2`.
 const GLUED: &str = "DILOjl";
@@ -47,7 +48,7 @@ pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
             normal.extend(words.by_ref().take(usize::from(takes_value(option) && text.len() == 2)));
         } else if long_option(command, "--cflag").is_some() && is_compiler_flag(&text) {
             let value = words.by_ref().take(usize::from(COMPILER_FLAGS_WITH_VALUE.contains(&text.as_str())));
-            normal.extend([word].into_iter().chain(value).map(|word| prefixed("--cflag=", &word)));
+            normal.extend([word].into_iter().chain(value).map(|word| glued("--cflag=", word)));
         } else {
             // As an unknown long option it is reported whole, with the nearest known one.
             normal.push(if text.len() == 2 { word } else { with_two_dashes(&word) });
@@ -93,12 +94,4 @@ fn is_compiler_flag(word: &str) -> bool {
 
 fn takes_value(option: &Arg) -> bool {
     option.get_num_args().is_some_and(|range| range.min_values() > 0)
-}
-
-fn with_two_dashes(word: &OsStr) -> OsString {
-    prefixed(if word.as_encoded_bytes().starts_with(b"--") { "" } else { "-" }, word)
-}
-
-fn prefixed(prefix: &str, word: &OsStr) -> OsString {
-    OsString::from_iter([prefix.as_ref(), word])
 }

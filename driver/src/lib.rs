@@ -2,55 +2,52 @@
 
 mod audit;
 mod bug;
+mod cases;
 mod cc;
 mod check_file;
 mod children;
-mod cluster_summary;
 mod commands;
 mod comparison;
 mod dashes;
 mod exit;
+mod file_names;
 #[cfg(test)]
 mod fuzz;
 mod grid;
 mod html;
 mod input;
 mod installation;
+mod json;
 mod options;
 mod output;
-mod progress;
+mod parallel;
+mod reading;
 mod records;
 mod remarks;
 mod report;
+mod running;
 mod runtime;
-mod simulate;
 mod summary;
 mod sweep;
 mod table;
-mod task_summary;
 mod text;
 mod timeline;
-mod tracing;
-mod training;
+mod toolchain;
 mod transform;
 mod views;
+mod words;
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use commands::Command;
 
-/// The release of LLVM whose C API kerf is written against.
-const LLVM_MAJOR: u32 = 22;
-
-/// `kerf check` leaves it for its file's.
-static STARTING_FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());
+use crate::toolchain::check_llvm_version;
 
 /// Transform LLVM IR and measure the result on a simulator.
 ///
@@ -65,7 +62,7 @@ struct Cli {
 /// Runs the command on the command line, or `fixed_command` with the command line as its arguments.
 pub fn main(fixed_command: Option<&str>) -> ! {
     sigpipe::reset();
-    LazyLock::force(&STARTING_FOLDER);
+    bug::note_working_folder();
     installation::add_cxx_name();
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if let Some(command) = fixed_command.or_else(|| command_named(words.first()?)) {
@@ -114,11 +111,4 @@ fn advise(error: clap::Error) -> anyhow::Error {
         }
         _ => error.into(),
     }
-}
-
-fn check_llvm_version() -> Result<()> {
-    let [major, minor, patch] = kerf_ir::llvm::version();
-    let fault = format!("kerf needs LLVM {LLVM_MAJOR}, but the library it loaded is {major}.{minor}.{patch}");
-    ensure!(major == LLVM_MAJOR, children::missing(fault, "libllvm22"));
-    Ok(())
 }

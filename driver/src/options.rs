@@ -6,11 +6,10 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use kerf_machine::{FaultKind, Machine};
 use kerf_sim::Recovery;
+use kerf_transforms::Pipeline;
 use serde::Serialize;
 
 use crate::exit::warn;
-use crate::remarks::RemarkArgs;
-use crate::report::ReportArgs;
 
 /// The default machine of the commands that run a program.
 pub const SIMULATED_MACHINE: &str = "cluster16";
@@ -93,24 +92,11 @@ pub fn load_machine(name: &str, settings: &[String]) -> Result<Machine> {
     Ok(Machine::load_checked(name, settings, check)?)
 }
 
-/// What the commands that transform a module without running it have in common.
-#[derive(clap::Args)]
-pub struct TransformArgs {
-    #[command(flatten)]
-    pub machine: MachineArgs,
-
-    #[command(flatten)]
-    pub report: ReportArgs,
-
-    #[command(flatten)]
-    pub remarks: RemarkArgs,
-}
-
 /// The `-passes` that counts where a command takes one pipeline.
-pub fn last_pipeline(given: &[String]) -> Option<&str> {
-    let (last, earlier) = given.split_last()?;
+pub fn last_pipeline(given: &[String]) -> Result<Pipeline> {
+    let Some((last, earlier)) = given.split_last() else { return Ok(Pipeline::default()) };
     for dropped in earlier {
         warn(format_args!("-passes='{dropped}' is dropped for the last -passes; join passes with commas"));
     }
-    Some(last)
+    Ok(Pipeline::parse(last)?)
 }

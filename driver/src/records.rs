@@ -9,9 +9,23 @@ use kerf_transforms::{Error, PassContext, Pipeline};
 use serde_json::json;
 
 use crate::exit::warn;
+use crate::options::MachineArgs;
 use crate::output::Output;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs, ReportFiles};
+
+/// What the commands that transform a module without running it have in common.
+#[derive(clap::Args)]
+pub struct TransformArgs {
+    #[command(flatten)]
+    pub machine: MachineArgs,
+
+    #[command(flatten)]
+    pub report: ReportArgs,
+
+    #[command(flatten)]
+    pub remarks: RemarkArgs,
+}
 
 pub struct Records<'a> {
     pub report: Report,

@@ -10,8 +10,10 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::html::{self, Exhibits};
+use crate::json::{fields, pretty};
 use crate::options::MachineArgs;
 use crate::output::{Kind, Output};
+use crate::toolchain::llvm_version;
 
 /// Rises when a field changes its meaning or goes away.
 const SCHEMA: u32 = 1;
@@ -70,23 +72,6 @@ fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S
     serializer.serialize_f64(duration.as_secs_f64())
 }
 
-/// Serialises paths, which need not be UTF-8, as well as JSON can hold them.
-pub fn lossy<S: serde::Serializer>(
-    words: &[impl AsRef<std::ffi::OsStr>],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(words.iter().map(|word| word.as_ref().to_string_lossy()))
-}
-
-pub fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
-}
-
-pub fn fields(structure: impl Serialize) -> Map<String, Value> {
-    let Value::Object(fields) = json!(structure) else { panic!("the structure has named fields") };
-    fields
-}
-
 impl Report {
     pub fn new(command: &'static str, machine_args: &MachineArgs, machine: &Machine) -> Self {
         let mut report = Self::without_machine(command);
@@ -97,7 +82,7 @@ impl Report {
 
     /// For a command that may use several machines.
     pub fn without_machine(command: &'static str) -> Self {
-        let llvm = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
+        let llvm = llvm_version();
         let configuration = fields(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm }));
         let (remarks, sections, timing, exhibits) = Default::default();
         Self { schema: SCHEMA, command, configuration, remarks, sections, timing, exhibits }
@@ -120,10 +105,15 @@ impl Report {
 
     pub fn write(&self, files: &ReportFiles) -> Result<()> {
         files.json.iter().try_for_each(|output| output.write(&self.to_json()?))?;
-        files.html.iter().try_for_each(|output| output.write(html::page(self)?.as_bytes()))
+        files.html.iter().try_for_each(|output| output.write(self.to_html()?.as_bytes()))
+    }
+
+    pub fn to_html(&self) -> Result<String> {
+        let Self { command, configuration, sections, remarks, exhibits, .. } = self;
+        html::page(html::Contents { command, configuration, sections, remarks, exhibits })
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>> {
-        Ok((serde_json::to_string_pretty(self)? + "\n").into())
+        Ok(pretty(self)?.into())
     }
 }

@@ -34,3 +34,12 @@ pub fn grouped(number: u64) -> String {
         thousands => format!("{},{:03}", grouped(thousands), number % 1000),
     }
 }
+
+/// `value` to the place of the fourth digit of `scale`, or to the unit.
+pub fn four_digits(value: f64, scale: f64) -> String {
+    let places = if scale == 0.0 { 0.0 } else { (3.0 - scale.abs().log10().floor()).min(12.0) };
+    match places > 0.0 || value < 0.0 {
+        true => format!("{value:.*}", places as usize),
+        false => grouped(value.round() as u64),
+    }
+}

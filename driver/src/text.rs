@@ -1,4 +1,6 @@
-//! Users' text, made fit to show.
+//! Text for people: users' own, made fit to show, and the phrases that messages share.
+
+use crate::table::grouped;
 
 /// XML cannot hold control characters, even escaped, and a terminal would obey them.
 pub fn printable(text: &str) -> String {
@@ -8,6 +10,13 @@ pub fn printable(text: &str) -> String {
 /// As [`printable`], but with line breaks and tabs kept.
 pub fn printable_lines(text: &str) -> String {
     text.replace(|c| is_unprintable(c) && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}
+
+/// For a program's output, where it matters which control character is there.
+pub fn escape_controls(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 fn is_unprintable(c: char) -> bool {
@@ -26,7 +35,29 @@ pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// A JSON value, with no quotes if it is a string.
-pub fn unquoted(value: &serde_json::Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+/// Such as `1 loop` and `1,200 loops`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// The first `most` items, and then what `rest` makes of the number of any others.
+pub fn first_few(
+    items: impl IntoIterator<Item = String>,
+    most: usize,
+    rest: fn(usize) -> String,
+) -> Vec<String> {
+    let mut items = items.into_iter();
+    let mut few: Vec<_> = items.by_ref().take(most).collect();
+    few.extend(Some(items.count()).filter(|&more| more > 0).map(rest));
+    few
+}
+
+/// For an unknown `name`: the nearest of the `known` ones, or else `lead` and a list of them.
+pub fn advice(name: &str, known: &[&str], lead: &str) -> String {
+    const MOST_LISTED: usize = 40;
+    if let Some(nearest) = kerf_machine::nearest(name, known.iter().copied()) {
+        return format!("the nearest is '{nearest}'");
+    }
+    let listed = first_few(known.iter().map(ToString::to_string), MOST_LISTED, |_| "...".into());
+    format!("{lead} {}", if known.is_empty() { "none".to_owned() } else { listed.join(", ") })
 }

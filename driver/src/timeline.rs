@@ -7,7 +7,7 @@ use kerf_machine::Machine;
 use kerf_sim::{Occupation, Run, Slice};
 use serde_json::{Value, json};
 
-use crate::task_summary::task_name;
+use crate::summary::task_name;
 
 /// Each thread has a track. A task that waits or moves has a slice for each part, so slices nest.
 pub fn trace_events(run: &Run, machine: &Machine) -> String {

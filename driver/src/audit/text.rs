@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+use kerf_ir::demangled;
+
 use super::{Audit, AuditedObject, Finding};
 use crate::remarks::readable;
-use crate::summary::demangled;
 use crate::table::table;
+use crate::text::first_few;
 
 /// The JSON has the rest.
 const MOST_NAMES: usize = 40;
@@ -23,10 +26,7 @@ impl fmt::Display for Audit {
             "What the passes warned of:",
             self.limits().map(|remark| readable(remark).to_string()).collect(),
         )?;
-        let mut lacked: Vec<_> = self.without.iter().map(|finding| &finding.lacks).collect();
-        lacked.sort();
-        lacked.dedup();
-        for passes in lacked {
+        for passes in self.without.iter().map(|finding| &finding.lacks).sorted().dedup() {
             let name = if passes.is_empty() { "a pipeline".to_owned() } else { passes.join(" and ") };
             let findings = self.without.iter().filter(|finding| finding.lacks == *passes);
             section(f, &format!("Built without {name}:"), names(findings))?;
@@ -62,9 +62,7 @@ impl fmt::Display for Finding {
     }
 }
 
-fn names<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
-    let mut lines: Vec<_> = findings.by_ref().take(MOST_NAMES).map(Finding::to_string).collect();
-    let more = findings.count();
-    lines.extend((more > 0).then(|| format!("and {more} more; --format json lists them all")));
-    lines
+fn names<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
+    let rest = |more| format!("and {more} more; --format json lists them all");
+    first_few(findings.map(Finding::to_string), MOST_NAMES, rest)
 }

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::words::{split, starts_with_any};
-use crate::input::BYTE_ORDER_MARK;
+use crate::reading::without_byte_order_mark;
+use crate::words::{split, starts_with_any, with_two_dashes};
 
 const MAX_NESTING: usize = 32;
 /// Of all the response files of a command together, each counted as often as it is named.
@@ -44,10 +44,8 @@ pub fn partition(
         if let Some(option) =
             name.and_then(|name| command.get_arguments().find(|o| o.get_long() == Some(name)))
         {
-            let bytes = word.as_encoded_bytes();
-            let has_next = option.get_action().takes_values() && !bytes.contains(&b'=');
-            let dashes = if bytes.starts_with(b"--") { "" } else { "-" };
-            ours.push(OsString::from_iter([dashes.as_ref(), word.as_os_str()]));
+            let has_next = option.get_action().takes_values() && !word.as_encoded_bytes().contains(&b'=');
+            ours.push(with_two_dashes(&word));
             ours.extend(words.by_ref().take(usize::from(has_next)));
         } else {
             let following = match word.to_str() {
@@ -95,7 +93,7 @@ fn expand(words: Vec<OsString>, folder: &Path, depth: usize, so_far: &mut Expand
         );
         if is_read && !text.contains(&0) {
             ensure!(depth < MAX_NESTING, "the response file {} includes itself", word.display());
-            let words = split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text));
+            let words = split(without_byte_order_mark(&text));
             expanded.extend(expand(words, folder, depth + 1, so_far)?);
         } else {
             expanded.push(word);

@@ -13,7 +13,6 @@ use super::kept::keep;
 use super::{Build, record};
 use crate::bug;
 use crate::exit::SUCCESS;
-use crate::input::ensure_entry;
 use crate::report::Report;
 
 /// The stages of one job.
@@ -46,7 +45,7 @@ impl Build<'_> {
             closing_round: Cell::new(None),
         };
         let opening = match self.pipeline.starts_at_front_end() {
-            true if self.pipeline.kerf_passes().any(|pass| pass == "reduce") => {
+            true if self.pipeline.needs_full_complex_range() => {
                 job.front_end(&stages.to_kerf).with_full_complex_range()
             }
             true => job.front_end(&stages.to_kerf),
@@ -62,9 +61,6 @@ impl Build<'_> {
         let llvm = Context::default();
         let mut module = stages.read(&llvm)?;
         let Self { args, machine, pipeline, .. } = self;
-        if args.whole_program {
-            ensure_entry(&module, &args.entry)?;
-        }
         let mut context = PassContext {
             whole_program: args.whole_program,
             entry: &args.entry,

@@ -10,10 +10,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::words::{self, starts_with_any, take_line};
+use crate::children;
 use crate::exit::{SUCCESS, say};
-use crate::input::{CLANG, FLANG};
-use crate::{LLVM_MAJOR, children};
+use crate::toolchain::{CLANG, FLANG, LLVM_MAJOR, missing, not_installed};
+use crate::words::{self, starts_with_any, take_line};
 
 /// The lines with which `-###` and `-v` begin.
 const BANNER: [&str; 8] = [
@@ -84,7 +84,7 @@ impl Plan {
         let is_refused =
             String::from_utf8_lossy(&self.messages).contains("linker name in argument '-fuse-ld=lld");
         let is_absent = is_refused || self.jobs.iter().any(|job| job.program == LLD);
-        children::not_installed(LLD.as_ref()).filter(|_| is_absent).map_or(Ok(()), Err)
+        not_installed(LLD.as_ref()).filter(|_| is_absent).map_or(Ok(()), Err)
     }
 
     pub fn print_messages(&self) {
@@ -99,7 +99,7 @@ fn check_release(driver: &OsStr, banner: &str) -> Result<()> {
         Some(version) => {
             let fault =
                 format!("the {} on the PATH is of LLVM {version}, not {LLVM_MAJOR}", driver.display());
-            Err(children::missing(fault, if driver == FLANG { FLANG } else { CLANG }))
+            Err(missing(fault, if driver == FLANG { FLANG } else { CLANG }))
         }
         None => Ok(()),
     }

@@ -1,21 +1,20 @@
 //! `--keep-ir`: a file for each source, however many commands and folders a build has.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kerf_ir::llvm::Module;
-use rustix::fs::{FlockOperation, flock};
 
-use crate::output::Output;
+use crate::output::{Output, lock_folder, make_folder};
 
 /// Begins the first line, which says whose file it is.
 const OWNER: &str = "; kept by kerf for ";
 
 pub fn keep(module: &Module, folder: &Path, source: &Path) -> Result<()> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    make_folder(folder)?;
     let owner = format!("{OWNER}{:?}\n", seen_from(&folder.canonicalize()?, source)?);
     let parts = source.components().filter(|part| matches!(part, Component::Normal(_)));
     let mut name = parts.map(Component::as_os_str).collect::<Vec<_>>().join(OsStr::new("-"));
@@ -24,9 +23,7 @@ pub fn keep(module: &Module, folder: &Path, source: &Path) -> Result<()> {
     let distinct = plain.with_extension(format!("{}.ll", &blake3::hash(owner.as_bytes()).to_hex()[..8]));
 
     // Commands of a parallel build may want one name at once.
-    let turn = File::open(folder)?;
-    flock(&turn, FlockOperation::LockExclusive)
-        .with_context(|| format!("cannot lock {}", folder.display()))?;
+    let _turn = lock_folder(folder)?;
     let is_taken = owner_of(&plain).is_some_and(|line| line != owner);
     let path = if is_taken || distinct.exists() { distinct } else { plain };
     Output::new(&path)?.write(&[owner.into_bytes(), module.to_text()].concat())

@@ -14,8 +14,9 @@ use anyhow::Result;
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::jobs::Job;
-use super::words;
 use crate::children::spawn;
+use crate::words;
+use crate::words::glued;
 
 pub struct Launcher {
     /// Print each job, as the driver does for `-v`.
@@ -76,8 +77,7 @@ impl Standby {
         let file = format!("/proc/self/fd/{}", reader.as_raw_fd());
         std::fs::metadata(&file)?;
         // Should kerf die first, it checks an empty input and ends quietly.
-        let process =
-            spawn(Command::new(&program).arg("-cc1").arg(words::glued("@", file)).stdin(Stdio::piped()))?;
+        let process = spawn(Command::new(&program).arg("-cc1").arg(glued("@", file)).stdin(Stdio::piped()))?;
         Ok(Self { program, process, arguments: Some(writer) })
     }
 

@@ -11,7 +11,6 @@ mod launcher;
 pub mod record;
 mod sections;
 mod stages;
-pub mod words;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -23,15 +22,15 @@ use serde_json::json;
 
 use crate::children::temporary_folder;
 use crate::exit::{SUCCESS, explain, warn};
-use crate::input::{CLANG, CLANG_CXX, FLANG, KERF_MACRO, flags_for};
-use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, TransformArgs, last_pipeline};
-use crate::records::Records;
+use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, last_pipeline};
+use crate::records::{Records, TransformArgs};
 use crate::report::Report;
 use crate::runtime::{self, Folder, Lifetime, Sanitizer};
+use crate::toolchain::{CLANG, CLANG_CXX, FLANG, KERF_MACRO, flags_for};
+use crate::words::glued;
 pub use arguments::{partition, separate};
 use jobs::{Job, Plan};
 use launcher::Launcher;
-use words::glued;
 
 /// With one of these the driver does not link.
 const NO_LINK: [&str; 8] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r", "--precompile"];
@@ -96,7 +95,7 @@ struct Build<'a> {
 }
 
 pub fn run(language: Language, args: Args) -> Result<u8> {
-    let pipeline = Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?;
+    let pipeline = last_pipeline(&args.passes)?;
     let machine = args.shared.machine.load(machine_for(&args.words))?;
     let machine_file =
         args.shared.machine.machine.iter().filter(|name| PRESETS.iter().all(|preset| preset.0 != *name));
@@ -210,8 +209,7 @@ fn added_flags(
     flags.extend(["-idirafter".into(), headers.path().into()]);
     if !pipeline.is_empty() {
         flags.push(KERF_MACRO.into());
-        // Inlined into start-up code, it would get no cuts.
-        if pipeline.kerf_passes().any(|pass| pass == "idem") {
+        if pipeline.needs_main_apart() {
             flags.extend(["-mllvm".into(), "-force-attribute=main:noinline".into()]);
         }
         flags.extend(read.iter().flat_map(|file| ["-Xclang".into(), glued("-fdepfile-entry=", file)]));

@@ -9,8 +9,8 @@ use kerf_ir::llvm::Module;
 use kerf_transforms::Round;
 
 use super::jobs::{ACTIONS, Job};
-use super::words::starts_with_any;
-use crate::input::{CLANG, MARK_LIFETIMES, NO_FORTRAN_PASSES};
+use crate::toolchain::{CLANG, MARK_LIFETIMES, NO_FORTRAN_PASSES};
+use crate::words::starts_with_any;
 
 const PROFILING: [&str; 10] = [
     "-coverage-",

@@ -1,12 +1,12 @@
 //! The file that `kerf check` reads and updates: comparisons with their stored figures, modules and builds,
 //! and rules on the remarks of each.
 
-mod cases;
 mod figures;
 mod rules;
 mod selector;
 mod settings;
 mod subjects;
+mod update;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -14,13 +14,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::Command;
 use itertools::Itertools;
-use toml_edit::{Document, InlineTable, Item, Key, Table, TableLike, Value};
+use toml_edit::{Document, Item, Key, Table, TableLike, Value};
 
-use crate::comparison::{Comparison, Outcome, parse_tolerance};
-use crate::input::read_text;
-pub use cases::{Case, junit, markdown};
-pub use figures::Standing;
-use figures::{FIGURES, PerFigure, StoredFigures, measured};
+use crate::comparison::{Comparison, parse_tolerance};
+use crate::reading::{BYTE_ORDER_MARK, read_text};
+use crate::text::advice;
+use figures::{FIGURES, PerFigure, StoredFigures};
 use rules::{EXPECT, FORBID, Rule, pass_named};
 use selector::Pattern;
 use settings::{Settings, command, text_of};
@@ -41,7 +40,6 @@ pub const KINDS: [&str; 3] = [COMPARISON, MODULE, BUILD];
 const COMMON: [&str; 3] = ["name", EXPECT, FORBID];
 const STORED: &str = "figures";
 const TOLERANCE: &str = "figure-tolerance";
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct CheckFile {
     name: PathBuf,
@@ -252,10 +250,7 @@ impl CheckFile {
     /// The keys and values of `table`, provided that every key is `known`.
     fn fields<'t>(&self, table: &'t dyn TableLike, known: &[&str]) -> Result<Vec<(&'t Key, &'t Item)>> {
         if let Some((key, _)) = pairs(table).find(|(key, _)| !known.contains(&key.get())) {
-            let advice = match kerf_machine::nearest(key, known.iter().copied()) {
-                Some(nearest) => format!("the nearest is '{nearest}'"),
-                None => format!("the keys are {}", known.join(", ")),
-            };
+            let advice = advice(key, known, "the keys are");
             return Err(anyhow!("{}: unknown key '{}'; {advice}", self.place(key.span()), key.get()));
         }
         Ok(pairs(table).collect())
@@ -274,26 +269,6 @@ impl CheckFile {
         let before = &self.document.raw()[..span.map_or(0, |span| span.start)];
         format!("{}:{}", self.name.display(), before.matches('\n').count() + 1)
     }
-
-    /// The file's text with the figures of these outcomes, and everything else as it was.
-    pub fn with_figures<'a>(&self, outcomes: impl IntoIterator<Item = (&'a Entry, &'a Outcome)>) -> String {
-        let mut document = self.document.clone().into_mut();
-        for (entry, outcome) in outcomes {
-            let Subject::Comparison(_, StoredFigures { position, .. }) = entry.subject else { continue };
-            let stored = document[COMPARISON][position][STORED].or_insert(toml_edit::table());
-            let stored = stored.as_table_like_mut().expect("checked when read");
-            for passes in entry.stale_pipelines() {
-                stored.remove(passes);
-            }
-            for (passes, measurement) in outcome.measurements() {
-                let figures = stored.entry(&passes).or_insert(toml_edit::value(InlineTable::new()));
-                store(figures, measured(measurement));
-            }
-        }
-        let mark = if self.text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-        let line_break = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-        format!("{mark}{document}").replace('\n', line_break)
-    }
 }
 
 impl Entry {
@@ -307,19 +282,4 @@ impl Entry {
 
 fn pairs(table: &dyn TableLike) -> impl Iterator<Item = (&Key, &Item)> {
     table.iter().filter_map(|(name, _)| table.get_key_value(name))
-}
-
-fn store(figures: &mut Item, counts: PerFigure<u64>) {
-    let is_incomplete = FIGURES.iter().any(|figure| figures.get(figure).is_none());
-    for (figure, count) in FIGURES.into_iter().zip(counts) {
-        let (old, mut new) = (&mut figures[figure], Value::from(i64::try_from(count).unwrap_or(i64::MAX)));
-        if old.as_integer() != new.as_integer() {
-            // The decoration is the spacing and the comment around a value.
-            *new.decor_mut() = old.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-            *old = Item::Value(new);
-        }
-    }
-    if is_incomplete && let Some(line) = figures.as_inline_table_mut() {
-        line.fmt();
-    }
 }

@@ -1,14 +1,15 @@
 //! `expect` and `forbid`: what the remarks of a pass must say, and must not.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use kerf_transforms::{PASSES, PassInfo, Remark};
 use toml_edit::{Item, Key, TableLike};
 
+use super::CheckFile;
 use super::selector::{self, Condition, Pattern, Selector};
-use super::{Case, CheckFile, Standing};
+use crate::cases::{Case, Standing};
 use crate::remarks::readable;
-use crate::views::counted;
+use crate::text::{advice, counted, first_few};
 
 pub const EXPECT: &str = "expect";
 pub const FORBID: &str = "forbid";
@@ -47,16 +48,12 @@ pub fn pass_named(name: &str) -> Result<&'static str> {
 /// A `forbid` would always hold for a name that no remark has.
 fn ensure_remark(pass: &str, name: &str) -> Result<()> {
     let names = PASSES.iter().filter(|info| info.name == pass).flat_map(PassInfo::remark_names).collect_vec();
-    if names.contains(&name) {
-        return Ok(());
-    }
-    let lower = names.iter().map(|name| name.to_lowercase()).collect_vec();
-    let nearest = kerf_machine::nearest(name, lower.iter().map(String::as_str));
-    let advice = match names.iter().find(|known| nearest.is_some_and(|it| known.eq_ignore_ascii_case(it))) {
-        Some(nearest) => format!("the nearest is '{nearest}'"),
-        None => format!("its remarks are {}", names.join(", ")),
-    };
-    bail!("{pass} has no remark '{name}'; {advice}")
+    ensure!(
+        names.contains(&name),
+        "{pass} has no remark '{name}'; {}",
+        advice(name, &names, "its remarks are")
+    );
+    Ok(())
 }
 
 /// A pass as pipelines and the records of objects list it.
@@ -232,9 +229,6 @@ pub fn first_line(remark: &Remark) -> String {
 }
 
 /// The first few, and how many more there are.
-pub fn listed(mut lines: impl Iterator<Item = String>) -> Vec<String> {
-    let mut listed = lines.by_ref().take(MOST_LISTED).collect_vec();
-    let more = lines.count();
-    listed.extend((more > 0).then(|| format!("and {more} more")));
-    listed
+pub fn listed(lines: impl Iterator<Item = String>) -> Vec<String> {
+    first_few(lines, MOST_LISTED, |more| format!("and {more} more"))
 }

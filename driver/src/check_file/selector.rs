@@ -7,13 +7,13 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use globset::{Glob, GlobMatcher};
+use kerf_ir::demangled;
 use kerf_transforms::{Remark, RemarkKind, SourceLocation};
 use serde_json::Value;
 use toml_edit::Item;
 
 use super::settings::text_of;
-use crate::summary::demangled;
-use crate::text::unquoted;
+use crate::json::unquoted;
 
 pub const KEYS: [&str; 6] = ["name", "kind", "warning", "function", "at", "args"];
 

@@ -10,16 +10,18 @@ use kerf_transforms::{Error, PassContext, Pipeline};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Entry;
 use super::figures::{Finding, StoredFigures};
 use super::rules::{Version, first_line, listed};
 use super::selector::Pattern;
-use super::{Case, Entry, Standing};
 use crate::audit::Audit;
+use crate::cases::{Case, Standing};
 use crate::comparison::{Comparison, Outcome};
-use crate::input::{ProgramArgs, ensure_entry};
+use crate::input::ProgramArgs;
+use crate::json::fields;
 use crate::options::{MachineArgs, NATIVE_MACHINE};
-use crate::report::{Report, fields};
-use crate::views::counted;
+use crate::report::Report;
+use crate::text::counted;
 
 pub enum Subject {
     Comparison(Box<Comparison>, StoredFigures),
@@ -146,9 +148,6 @@ impl Entry {
         for passes in &module.passes {
             let (pipeline, llvm) = (Pipeline::parse(passes)?, Context::default());
             let mut code = compiled.link_part(&llvm, &pipeline)?;
-            if module.whole_program {
-                ensure_entry(&code, &module.program.entry)?;
-            }
             let mut context =
                 PassContext { whole_program: module.whole_program, ..compiled.context(machine) };
             let result = report.exhibits.transform(&mut code, &pipeline, &mut context);

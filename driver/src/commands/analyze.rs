@@ -10,15 +10,15 @@ use kerf_transforms::{Error, PassContext, Pipeline};
 
 use crate::audit::Audit;
 use crate::exit::SUCCESS;
-use crate::input::{DATABASE, PLAIN_LOOPS, ProgramArgs, ensure_entry, is_json_name};
-use crate::options::{NATIVE_MACHINE, TransformArgs, last_pipeline};
+use crate::file_names::{DATABASE, is_json_name};
+use crate::input::ProgramArgs;
+use crate::json::pretty;
+use crate::options::{NATIVE_MACHINE, last_pipeline};
 use crate::output::Output;
-use crate::records::Records;
+use crate::records::{Records, TransformArgs};
 use crate::report::Report;
-use crate::views::{
-    Figure, Format, Selection, What, analyse, read_graphs, render_pipelines, render_schedules,
-    render_streams, to_svg,
-};
+use crate::toolchain::PLAIN_LOOPS;
+use crate::views::{Figure, Format, Selection, What, analyse, explain, read_graphs, to_svg};
 
 const VLIW_MACHINE: &str = "vliw4";
 
@@ -59,18 +59,12 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<u8> {
     let schedules = matches!(args.what, What::Schedule | What::Graph);
-    let (mut pipeline, machine) = (
-        Pipeline::parse(last_pipeline(&args.passes).unwrap_or_default())?,
-        args.shared.machine.load(if schedules { VLIW_MACHINE } else { NATIVE_MACHINE })?,
-    );
+    let mut pipeline = last_pipeline(&args.passes)?;
+    let machine = args.shared.machine.load(if schedules { VLIW_MACHINE } else { NATIVE_MACHINE })?;
     if schedules {
         ensure!(machine.is_vliw(), "'{}' is not a VLIW; give a machine such as {VLIW_MACHINE}", machine.name);
     }
-    let explaining = match args.what {
-        What::Pipeline => Some("dswp"),
-        What::Stream => Some("stages"),
-        _ => schedules.then_some("modsched"),
-    };
+    let explaining = args.what.pass();
     let needed = explaining.filter(|&needed| !pipeline.kerf_passes().any(|pass| pass == needed));
     if let Some(flows) = &args.flows {
         ensure!(
@@ -105,28 +99,21 @@ pub fn run(mut args: Args) -> Result<u8> {
         let graphs: Result<Vec<_>> = args.program.inputs.iter().map(|input| read_graphs(input)).collect();
         records.report.remarks = Settings::of(&pipeline)?.schedule_graphs(&machine, graphs?.concat())?;
         records.mark_compiled();
-        let text = render_schedules(&records.report.remarks, args.what, &args.selection, format)?;
+        let text = explain(args.what, &records.report.remarks, &args.selection, format)?;
         return finish(&records, &output, text, format);
     }
 
     let llvm = Context::default();
     let compiled = args.program.compile(&machine)?;
     let mut module = compiled.link_part(&llvm, &pipeline)?;
-    let (whole_program, entry) = (args.whole_program, &args.program.entry);
-    if whole_program {
-        ensure_entry(&module, entry)?;
-    }
+    let whole_program = args.whole_program;
     records.transform(
         &mut module,
         &pipeline,
         PassContext { whole_program, explains: explaining.is_some(), ..compiled.context(&machine) },
     )?;
     if explaining.is_some() {
-        let text = match args.what {
-            What::Pipeline => render_pipelines(&records.report.remarks, &args.selection, format)?,
-            What::Stream => render_streams(&records.report.remarks, &args.selection, format)?,
-            _ => render_schedules(&records.report.remarks, args.what, &args.selection, format)?,
-        };
+        let text = explain(args.what, &records.report.remarks, &args.selection, format)?;
         return finish(&records, &output, text, format);
     }
     kerf_ir::gate::remove(&module);
@@ -156,7 +143,7 @@ fn audit(
     let audit = Audit::new(files, required.kerf_passes().map(str::to_owned).collect())?;
     let text = match format {
         Format::Text => audit.to_string(),
-        Format::Json => serde_json::to_string_pretty(&audit)? + "\n",
+        Format::Json => pretty(&audit)?,
         Format::Dot | Format::Svg => bail!("an audit cannot be drawn; use --format text or json"),
     };
     let (failure, exhibits) =

@@ -7,7 +7,8 @@ use globset::Glob;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::check_file::{Case, CheckFile, Checked, Entry, KINDS, Standing, junit, markdown};
+use crate::cases::{Case, Standing, junit, markdown};
+use crate::check_file::{CheckFile, Checked, Entry, KINDS};
 use crate::exit::{CHECK_FAILED, SUCCESS, explain, say, warn};
 use crate::output::{Kind, Output};
 use crate::report::{Report, ReportArgs};

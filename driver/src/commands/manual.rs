@@ -1,9 +1,8 @@
 //! `kerf completions` and `kerf man`, both made from the definition of the command line.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
@@ -12,7 +11,7 @@ use kerf_transforms::PASSES;
 
 use crate::Cli;
 use crate::exit::SUCCESS;
-use crate::output::{Output, print};
+use crate::output::{Output, make_folder, print};
 
 /// What the first page says after the list of commands.
 const OVERVIEW: &str = include_str!("overview.roff");
@@ -46,7 +45,7 @@ pub fn man(ManArgs { output }: ManArgs) -> Result<u8> {
     root.build();
     let first = [page(&root)?, OVERVIEW.into()].concat();
     let Some(folder) = output else { return print(first).map(|()| SUCCESS) };
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    make_folder(&folder)?;
     Output::new(&folder.join("kerf.1"))?.write(&first)?;
     for command in root.get_subcommands() {
         Output::new(&folder.join(format!("kerf-{}.1", command.get_name())))?.write(&page(command)?)?;

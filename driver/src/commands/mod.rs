@@ -8,6 +8,7 @@ mod opt;
 mod profile;
 mod runtime;
 mod sim;
+mod simulation;
 mod sweep;
 
 use anyhow::Result;

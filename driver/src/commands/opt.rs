@@ -8,12 +8,13 @@ use kerf_transforms::{PASSES, PassContext, Pipeline};
 use serde_json::json;
 
 use crate::exit::{SUCCESS, warn};
-use crate::input::{LEVELS, ensure_entry, read_ir};
-use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, TransformArgs, last_pipeline};
+use crate::input::read_ir;
+use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, last_pipeline};
 use crate::output::{Output, print};
-use crate::records::Records;
+use crate::records::{Records, TransformArgs};
 use crate::report::Report;
 use crate::table::table;
+use crate::toolchain::{LEVELS, LLVM_MAJOR};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -81,9 +82,10 @@ pub fn run(args: Args) -> Result<u8> {
     if args.print_passes {
         return print(list_passes()).map(|()| SUCCESS);
     }
-    let default_pipeline = args.level.as_ref().map(|level| format!("default<O{level}>"));
-    let pipeline =
-        Pipeline::parse(last_pipeline(&args.passes).or(default_pipeline.as_deref()).unwrap_or_default())?;
+    let pipeline = match &args.level {
+        Some(level) => Pipeline::parse(&format!("default<O{level}>"))?,
+        None => last_pipeline(&args.passes)?,
+    };
     let machine = args.shared.machine.load(NATIVE_MACHINE)?;
     let triple = args.mtriple.as_deref().filter(|triple| !triple.is_empty());
     triple.map(check_triple).transpose()?;
@@ -100,9 +102,6 @@ pub fn run(args: Args) -> Result<u8> {
     let mut module = read_ir(&llvm, &args.input, triple)?;
     if args.strip_debug {
         module.strip_debug_info();
-    }
-    if args.whole_program {
-        ensure_entry(&module, &args.entry)?;
     }
     let context = PassContext {
         whole_program: args.whole_program,
@@ -157,6 +156,6 @@ fn list_passes() -> String {
         "{}\n\nOptions are written PASS<a;b=1> or PASS:a:b=1.\n\
          LLVM's passes can be mixed in; `opt-{} --print-passes` lists them.\n",
         table(rows, 2),
-        crate::LLVM_MAJOR
+        LLVM_MAJOR
     )
 }

@@ -11,11 +11,10 @@ use kerf_ir::stream::flows::Flows;
 use kerf_sim::{Ending, Run};
 use kerf_transforms::Pipeline;
 use kerf_transforms::stages::read_flows;
-use rustix::fs::{FlockOperation, flock};
 
-use super::sim::{Simulation, SimulationArgs};
+use super::simulation::{Simulation, SimulationArgs};
 use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
-use crate::output::Output;
+use crate::output::{Output, lock_folder};
 use crate::remarks::RemarkArgs;
 use crate::summary::describe_failure;
 
@@ -111,7 +110,7 @@ fn write_weights(
     let diverted = (path == "-").then(|| std::io::stderr().as_fd().try_clone_to_owned());
     let llvm = Context::default();
     // A copy is closed and run, so that the IR written still exports what it did.
-    let module = simulation.link_before(&llvm, later)?;
+    let module = simulation.program.link_before(&llvm, later)?;
     let (run, _) = simulation.run(
         module.clone(),
         &Pipeline::default(),
@@ -134,8 +133,7 @@ fn earlier_flows(path: &Path) -> Result<Option<Flows>> {
 
 fn add_flows(seen: Flows, path: &Path, file: &Output) -> Result<()> {
     // Runs that finish together take turns. The file is replaced, so the lock is on its folder.
-    let folder = std::path::absolute(path)?.parent().and_then(|folder| File::open(folder).ok());
-    let _turn = folder.filter(|folder| flock(folder, FlockOperation::LockExclusive).is_ok());
+    let _turn = std::path::absolute(path)?.parent().and_then(|folder| lock_folder(folder).ok());
     let mut flows = earlier_flows(path)?.unwrap_or_default();
     flows.merge(seen);
     for each in &flows.loops {

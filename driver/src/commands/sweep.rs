@@ -4,11 +4,12 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::exit::{CHECK_FAILED, SUCCESS, say};
-use crate::output::{Kind, Output};
+use crate::output::{Kind, Output, make_folder};
+use crate::parallel::host_cores;
 use crate::report::{Report, ReportArgs};
 use crate::sweep::{self, Plan, Shard, Sweep, worker};
 
@@ -60,9 +61,9 @@ pub fn run(args: Args) -> Result<u8> {
         return worker::serve(&sweep, &folder, &handover).and(Ok(SUCCESS));
     }
     let plan = Plan::new(&sweep)?;
-    let jobs = jobs.map_or_else(std::thread::available_parallelism, Ok)?;
+    let jobs = jobs.unwrap_or_else(host_cores);
     let inputs = sweep.files(&plan);
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    make_folder(&folder)?;
     if let Some(shard) = shard {
         let (account, passed) = sweep.run_shard(&plan, shard, &folder, jobs)?;
         say(format_args!("{account}; shard {shard} is in {}", folder.display()));

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -14,15 +12,10 @@ use kerf_sim::{Ending, FailureKind};
 use regex_lite::Regex;
 use serde::{Serialize, Serializer};
 
-use super::contents::{Difference, Leniency, printable};
+use super::contents::{Difference, Leniency};
 use super::numbers::{Tolerance, parse_amount, parse_tolerance};
 use super::outcome::Extent;
-use super::runner::{Observation, STDERR, STDOUT};
-use crate::summary::describe_failure;
-
-/// How much of its standard error a failed original shows.
-const LAST_BYTES: u64 = 1000;
-const LAST_LINES: usize = 5;
+use crate::running::{Observation, STDERR, STDOUT, describe_ending};
 
 const CLOCK_HINT: &str =
     "\n  the program can read the clock, which follows its cycles; --ignore-lines skips lines with times";
@@ -96,19 +89,6 @@ impl fmt::Display for Status {
     }
 }
 
-pub fn describe_ending(ending: &Ending) -> String {
-    match ending {
-        Ending::Exit(code) => format!("exit status {}", *code as u8),
-        Ending::Failure(failure) => describe_failure(failure),
-    }
-}
-
-/// How a run ended, then `aside`, then the last lines of its standard error.
-pub fn ending_with_last_words(seen: &Observation, aside: &str) -> Result<String> {
-    let lines = last_lines(&seen.stream(STDERR))?.into_iter().map(|line| format!("\n  stderr: {line}"));
-    Ok(describe_ending(&seen.run.ending) + aside + &lines.collect::<String>())
-}
-
 pub struct Judge<'a> {
     expected: Status,
     ignored: GlobSet,
@@ -152,7 +132,7 @@ impl<'a> Judge<'a> {
             expected => format!(", where --expect-status says {expected}"),
         };
         let mut message =
-            format!("the original program failed: {}", ending_with_last_words(original, &expectation)?);
+            format!("the original program failed: {}", original.ending_with_last_words(&expectation)?);
         if let Some(status) = status {
             message += &format!("\n  if that ending is intended, declare it with --expect-status={status}");
         }
@@ -237,12 +217,4 @@ fn describe_change(change: Option<&Change>) -> String {
         Some(Change::Special { mode }) => format!("a special file with mode {mode:o}"),
         Some(Change::Link { target }) => format!("a link to {}", target.display()),
     }
-}
-
-fn last_lines(path: &Path) -> Result<Vec<String>> {
-    let (mut file, mut tail) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_BYTES)))?;
-    file.read_to_end(&mut tail)?;
-    let lines: Vec<_> = String::from_utf8_lossy(&tail).lines().map(printable).collect();
-    Ok(lines[lines.len().saturating_sub(LAST_LINES)..].to_vec())
 }

@@ -9,6 +9,7 @@ use regex_lite::Regex;
 
 use super::numbers::Tolerance;
 use crate::table::grouped;
+use crate::text::escape_controls;
 
 /// A file is binary if a zero byte is among this many at its start.
 const SNIFFED_BYTES: u64 = 8192;
@@ -173,16 +174,9 @@ fn excerpts(lines: [&[u8]; 2]) -> [String; 2] {
         format!(
             "{}\"{}\"{after}",
             if start > 0 { "..." } else { "" },
-            printable(shown.trim_end_matches('\n'))
+            escape_controls(shown.trim_end_matches('\n'))
         )
     })
-}
-
-/// Escapes what a terminal would act on.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::runner::Observation;
+use crate::running::Observation;
 
 /// Each limit is a multiple of what the original took, and an allowance for originals that do little.
 const CYCLES: (u64, u64) = (100, 1_000_000_000);

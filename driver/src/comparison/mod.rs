@@ -13,8 +13,6 @@ mod limits;
 mod numbers;
 mod outcome;
 mod runner;
-mod stdin;
-mod workspace;
 
 use std::path::{Path, PathBuf};
 
@@ -28,19 +26,16 @@ use serde::Serialize;
 use crate::exit::warn;
 use crate::grid::GridArgs;
 use crate::input::ProgramArgs;
+use crate::json::lossy_path;
 use crate::options::MachineArgs;
 use crate::remarks::Sources;
-use crate::report::{Report, lossy_path};
-use crate::simulate::RunArgs;
-pub use behaviour::ending_with_last_words;
+use crate::report::Report;
+use crate::running::RunArgs;
 use behaviour::{Judge, JudgeArgs};
 pub use numbers::parse_tolerance;
 pub use outcome::{Measurement, Outcome, totals};
 use outcome::{Variant, Verdict, name};
-pub use runner::{Observation, STDOUT, observe};
 use runner::{Runner, Version};
-pub use stdin::SharedInput;
-pub use workspace::Workspace;
 
 /// Everything that decides the outcome of a comparison.
 #[derive(clap::Args, Serialize)]

@@ -6,9 +6,10 @@ use kerf_sim::Run;
 use kerf_transforms::Remark;
 use serde::Serialize;
 
-use super::behaviour::describe_ending;
 use crate::html::Exhibits;
+use crate::running::describe_ending;
 use crate::table::{grouped, table};
+use crate::text::counted;
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -182,16 +183,12 @@ impl Outcome {
     }
 
     fn agreement(&self) -> String {
-        let count = |number: u64, noun: &str| {
-            format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-        };
         let mut parts = vec![
             describe_ending(&self.original.ending),
-            count(self.compared.output_bytes, "byte") + " of output",
+            counted(self.compared.output_bytes as usize, "byte") + " of output",
         ];
         for (paths, verb) in [(&self.compared.written, "written"), (&self.compared.deleted, "deleted")] {
-            parts
-                .extend((!paths.is_empty()).then(|| format!("{} {verb}", count(paths.len() as u64, "file"))));
+            parts.extend((!paths.is_empty()).then(|| format!("{} {verb}", counted(paths.len(), "file"))));
         }
         format!("same behaviour as the original: {}", parts.join(", "))
     }

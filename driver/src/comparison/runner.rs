@@ -1,58 +1,27 @@
 //! Builds and runs the versions of one program, each with the same input and files of its own.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
-use crate::training::{Follower, describe_missed};
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use itertools::Itertools;
 use kerf_ir::llvm::{Context, Module};
 use kerf_machine::Machine;
-use kerf_sim::{Ending, FailureKind, Launch, Prepared, Run};
+use kerf_sim::{FailureKind, Launch, Prepared};
 use kerf_transforms::stages::read_flows;
 use kerf_transforms::{Pipeline, Remark};
-use tempfile::TempDir;
 
 use super::Comparison;
 use super::limits::Limits;
-use super::stdin::SharedInput;
-use super::workspace::Workspace;
 use crate::html::Exhibits;
-use crate::input::{Compiled, flags_for};
+use crate::input::Compiled;
 use crate::options::MachineArgs;
 use crate::report::{Report, Timing};
-
-/// A finished run. What it wrote stays on disk for as long as this lives.
-pub struct Observation {
-    pub run: Rc<Run>,
-    pub reads_clock: bool,
-    folder: TempDir,
-}
-
-pub const STDOUT: &str = "stdout";
-pub const STDERR: &str = "stderr";
-
-impl Observation {
-    /// The file that holds [`STDOUT`] or [`STDERR`].
-    pub fn stream(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn longest_stream(&self) -> Result<u64> {
-        Ok(self.stream(STDOUT).metadata()?.len().max(self.stream(STDERR).metadata()?.len()))
-    }
-
-    fn failure(&self) -> Option<FailureKind> {
-        match &self.run.ending {
-            Ending::Exit(_) => None,
-            Ending::Failure(failure) => Some(failure.kind),
-        }
-    }
-}
+use crate::running::training::{Follower, describe_missed};
+use crate::running::{Observation, SharedInput, Workspace, observe};
+use crate::toolchain::flags_for;
 
 /// A version of the program that has run.
 #[derive(Clone)]
@@ -88,7 +57,7 @@ impl<'a> Runner<'a> {
         let programs = programs.collect::<Result<_>>()?;
         timing.compile += start.elapsed();
         let input = SharedInput::open(comparison.stdin.as_deref())?;
-        let workspace = Workspace::new().context("cannot make a folder for the program's files")?;
+        let workspace = Workspace::new()?;
         let (versions, compilations, missed) = Default::default();
         Ok(Self {
             comparison,
@@ -189,8 +158,12 @@ impl<'a> Runner<'a> {
     }
 
     fn observe(&self, prepared: &Prepared, machine: &Machine, launch: Launch) -> Result<Observation> {
-        let folder = self.workspace.new_folder().context("cannot make a folder for the program's files")?;
-        observe(folder, prepared, machine, Launch { records_timeline: self.exhibits.wanted, ..launch })
+        observe(
+            self.workspace.new_folder()?,
+            prepared,
+            machine,
+            Launch { records_timeline: self.exhibits.wanted, ..launch },
+        )
     }
 
     /// `spare` is the module again, unless the user has limited the cycles. The host's clock decides only
@@ -227,27 +200,4 @@ impl<'a> Runner<'a> {
         }
         Ok(counted)
     }
-}
-
-/// Runs a program with its output and its changes to files kept in `folder`.
-pub fn observe(
-    folder: TempDir,
-    prepared: &Prepared,
-    machine: &Machine,
-    launch: Launch,
-) -> Result<Observation> {
-    let private_files = folder.path().join("files");
-    fs::create_dir(&private_files)?;
-    // Appending keeps the order of what the program writes through /dev/stdout as well.
-    let capture = |name| File::options().create_new(true).append(true).open(folder.path().join(name));
-    let run = prepared.run_on(
-        machine,
-        &Launch {
-            stdout: Some(capture(STDOUT)?),
-            stderr: Some(capture(STDERR)?),
-            private_files: Some(private_files),
-            ..launch
-        },
-    )?;
-    Ok(Observation { run: Rc::new(run), reads_clock: prepared.reads_clock(), folder })
 }

@@ -18,9 +18,11 @@ use kerf_transforms::stages::read_flows;
 use kerf_transforms::{Error, PASSES, PassContext, Pipeline};
 
 use crate::check_file::CheckFile;
+use crate::file_names::DATABASE;
 use crate::grid::{Axis, GridArgs};
-use crate::input::{CLANG, PLAIN_LOOPS, database, producer};
+use crate::input::{database, producer};
 use crate::options::{MachineArgs, load_machine};
+use crate::toolchain::{CLANG, PLAIN_LOOPS};
 use crate::views::read_graphs;
 
 fn sample_path(name: &str) -> PathBuf {
@@ -134,7 +136,7 @@ fn compilation_databases() {
         { "directory": folder, "file": "loops.c", "command": "env -u B A=1 ccache cc -passes idem -DA='\"b c\"' -MF d -o t.dir/a.o -c loops.c" },
         { "directory": folder, "file": "loops.c", "arguments": ["c++", "-Xclang", "-x", "loops.c"], "output": "a.o" },
     ]);
-    fuzz_file(500, database::DATABASE, &[&entries.to_string()], |path| database::read(path).is_ok());
+    fuzz_file(500, DATABASE, &[&entries.to_string()], |path| database::read(path).is_ok());
 }
 
 /// What is accepted is also merged, as a further training would.

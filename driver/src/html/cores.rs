@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use askama::Template;
 use itertools::Itertools;
-use kerf_sim::{CoreFigures, Occupation, Run, Stay};
+use kerf_sim::{Occupation, Run, Stay};
 
+use crate::summary::cycles_by_kind;
 use crate::table::grouped;
 use crate::timeline::occupation_name;
 
@@ -128,31 +129,21 @@ fn sample(run: &Run, end: u64) -> BTreeMap<usize, Vec<Doing>> {
 
 /// Nothing if every cycle went the same way.
 pub fn breakdown(run: &Run) -> Option<Lanes> {
-    let parts = |core: &CoreFigures| {
-        [
-            ("c0", "busy", core.busy_cycles),
-            ("c3", "replay", core.replay_cycles),
-            ("c1", "bank stall", core.bank_stall_cycles),
-            ("c4", "L3 stall", core.memory_stall_cycles),
-            ("c5", "fetch stall", core.fetch_stall_cycles),
-            ("c2", "runtime", core.runtime_cycles),
-            (WAITING, "idle", core.idle_cycles),
-        ]
-    };
+    const CLASSES: [&str; 8] = ["c0", "c3", "c1", "c4", "c5", "c2", WAITING, "c6"];
     let used = run.activity.cores.iter().enumerate().filter(|(_, core)| core.instructions > 0);
-    let total = |core| parts(core).iter().map(|part| part.2).sum::<u64>();
+    let total = |core| cycles_by_kind(core).iter().map(|kind| kind.1).sum::<u64>();
     let end = used.clone().map(|(_, core)| total(core)).fold(1, u64::max);
     let place = |cycle: u64| (cycle as f64 / end as f64 * INSTANTS as f64).round() as usize;
     let strokes = |core| {
         let mut start = 0;
-        let stroke = |(class, name, cycles): (&str, &str, u64)| {
+        let stroke = |(class, (name, cycles)): (&str, (&str, u64))| {
             start += cycles;
             Stroke {
                 paint: Paint { class: class.into(), name: name.into() },
                 path: path(place(start - cycles)..place(start)),
             }
         };
-        parts(core).into_iter().filter(|part| part.2 > 0).map(stroke).collect()
+        CLASSES.into_iter().zip(cycles_by_kind(core)).filter(|(_, kind)| kind.1 > 0).map(stroke).collect()
     };
     let lanes = used.map(|(number, core)| (number, strokes(core))).collect();
     Some(Lanes::new("Each core's cycles".into(), lanes, end)).filter(|chart| chart.legend.len() > 1)

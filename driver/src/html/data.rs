@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use kerf_ir::demangled;
 use serde_json::{Map, Value};
 
 use super::blocks::{Block, Cell, Fold, NUMBER, Table};
 use super::source::Marks;
+use crate::json::unquoted;
 use crate::remarks::read_location;
-use crate::summary::demangled;
-use crate::table::grouped;
-use crate::text::{base_name, shortened, unquoted};
+use crate::table::{four_digits, grouped};
+use crate::text::{base_name, shortened};
 
 const MOST_ROWS: usize = 100;
 const LONGEST_TEXT: usize = 300;
@@ -144,10 +145,7 @@ pub fn show(value: &Value) -> String {
     match value.as_f64() {
         _ if value.is_null() => String::new(),
         _ if value.is_u64() => grouped(value.as_u64().unwrap_or_default()),
-        Some(number) if number >= 1000.0 => grouped(number.round() as u64),
-        Some(number) if number.fract() != 0.0 => {
-            format!("{number:.*}", (3.0 - number.abs().log10().floor()).clamp(0.0, 12.0) as usize)
-        }
+        Some(number) if number >= 1000.0 || number.fract() != 0.0 => four_digits(number, number),
         Some(number) => number.to_string(),
         None => unquoted(value),
     }

@@ -7,10 +7,10 @@ use kerf_sim::Run;
 use kerf_transforms::{PassContext, Pipeline, Remark};
 
 use super::runs::RunExhibit;
-use crate::check_file::Case;
+use crate::cases::Case;
 use crate::remarks::Sources;
 use crate::transform::transform;
-use crate::views::{Figure, hide_explanation, loop_dependences};
+use crate::views::{Figure, loop_dependences};
 
 /// Unless a page is `wanted`, it keeps only the `sources`, which remarks in the terminal need too.
 #[derive(Default)]
@@ -45,11 +45,8 @@ impl Exhibits {
         if self.wanted || pipeline.has_kerf_pass() {
             self.sources.add_module(module);
         }
-        let is_for_page_alone = self.wanted && !context.explains;
         context.explains |= self.wanted;
-        let result = transform(module, pipeline, context);
-        context.remarks.iter_mut().filter(|_| is_for_page_alone).for_each(hide_explanation);
-        result
+        transform(module, pipeline, context)
     }
 
     pub fn add_version(&mut self, name: &str, remarks: &[Remark]) {

@@ -15,14 +15,16 @@ mod source;
 use anyhow::Result;
 use askama::Template;
 use itertools::Itertools;
+use kerf_transforms::Remark;
 use serde_json::{Map, Value};
 
-use crate::report::Report;
-use crate::text::{printable_lines, shortened, unquoted};
 use blocks::{Block, Cell, Fold, Section, Table};
 pub use exhibits::Exhibits;
 use graphs::Graph;
 use source::Marks;
+
+use crate::json::unquoted;
+use crate::text::{printable_lines, shortened};
 
 /// The fields of a report that the page shows in a form of its own.
 const SHOWN: [&str; 13] = [
@@ -41,6 +43,16 @@ const SHOWN: [&str; 13] = [
     "plots",
 ];
 
+/// The parts of a report that a page is made from.
+#[derive(Clone, Copy)]
+pub struct Contents<'a> {
+    pub command: &'a str,
+    pub configuration: &'a Map<String, Value>,
+    pub sections: &'a Map<String, Value>,
+    pub remarks: &'a [Remark],
+    pub exhibits: &'a Exhibits,
+}
+
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
@@ -53,12 +65,12 @@ struct Page<'a> {
     sections: Vec<Section>,
 }
 
-pub fn page(report: &Report) -> Result<String> {
-    let Report { command, configuration, sections: fields, exhibits, .. } = report;
+pub fn page(contents: Contents) -> Result<String> {
+    let Contents { command, configuration, sections: fields, exhibits, .. } = contents;
     let mut marks = Marks::new(&exhibits.sources);
-    let results = results(report, &mut marks);
+    let results = results(contents, &mut marks);
     let runs = exhibits.runs.iter().flat_map(|run| run.blocks(&mut marks)).collect();
-    let graphs = graphs(report, &mut marks);
+    let graphs = graphs(contents, &mut marks);
     let listing = Vec::from_iter(marks.listing().map(Block::Listing));
     let sections = [
         ("results", "Results", results),
@@ -88,7 +100,7 @@ pub fn page(report: &Report) -> Result<String> {
     Ok(printable_lines(&page.render()?) + "\n")
 }
 
-fn results(Report { sections, exhibits, .. }: &Report, marks: &mut Marks) -> Vec<Block> {
+fn results(Contents { sections, exhibits, .. }: Contents, marks: &mut Marks) -> Vec<Block> {
     let mut blocks = Vec::from_iter(results::cases(&exhibits.cases, marks));
     for (title, rows, notes) in &exhibits.tables {
         let notes = notes.lines().map(|note| Block::Note(note.to_owned()));
@@ -103,7 +115,7 @@ fn results(Report { sections, exhibits, .. }: &Report, marks: &mut Marks) -> Vec
 }
 
 /// Marks the remarks on the way, since they link to their graphs.
-fn graphs(Report { remarks, exhibits, .. }: &Report, marks: &mut Marks) -> Vec<Block> {
+fn graphs(Contents { remarks, exhibits, .. }: Contents, marks: &mut Marks) -> Vec<Block> {
     let mut versions: Vec<_> =
         exhibits.versions.iter().map(|(name, remarks)| (&name[..], &remarks[..])).collect();
     match versions[..] {
@@ -150,7 +162,7 @@ mod tests {
             "mishaps",
             json!({ "lost_cycles": 12345, "sites": [{ "name": "_Z1gv", "rate": 0.012345 }] }),
         );
-        let page = super::page(&report).unwrap();
+        let page = report.to_html().unwrap();
         let parts = [
             ">stage 0<",
             ">stage 2<",

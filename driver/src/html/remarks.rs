@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use kerf_ir::demangled;
 use kerf_transforms::{Remark, RemarkKind, SourceLocation};
 
 use super::blocks::Cell;
@@ -10,9 +11,9 @@ use super::cores::COLOURS;
 use super::graphs::Graph;
 use super::kernel::Kernel;
 use super::source::{Mark, Marks};
+use crate::json::unquoted;
 use crate::remarks::read_location;
-use crate::summary::demangled;
-use crate::text::{base_name, shortened, unquoted};
+use crate::text::{base_name, shortened};
 use crate::views::{Figure, lines_of_stages};
 
 /// Details past these are left to `kerf analyze`.

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::blocks::{Block, Cell, Fold, NUMBER, Table};
 use super::data::show;
 use super::source::Marks;
-use crate::check_file::Case;
+use crate::cases::Case;
 
 const MOST_ROWS: usize = 2000;
 const MOST_FAILURES: usize = 100;

@@ -1,5 +1,6 @@
 //! The figures of a run, and the marks that it leaves on the source.
 
+use kerf_ir::demangled;
 use kerf_sim::{Ending, Run};
 use serde_json::{Map, Value};
 
@@ -7,9 +8,9 @@ use super::blocks::{Block, Cell, Fold, NUMBER};
 use super::cores::{self, Lanes};
 use super::data;
 use super::source::{Mark, Marks};
+use crate::json::fields;
 use crate::remarks::read_location;
-use crate::report::fields;
-use crate::summary::{demangled, describe_failure};
+use crate::summary::describe_failure;
 use crate::table::grouped;
 
 /// A loop or function with less of the cycles is not marked.

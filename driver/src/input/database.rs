@@ -9,14 +9,15 @@ use clap::Args;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::read_text;
-use super::source::{CLANG, CLANG_CXX, CompilerArgs, FLANG, Translation, compiler_for};
-use crate::cc::words::starts_with_any;
+use super::source::{CompilerArgs, Translation};
 use crate::exit::warn;
+use crate::file_names::{DATABASE, compiler_for, is_json_name};
+use crate::reading::read_json;
 use crate::text::base_name;
+use crate::toolchain::{CLANG, CLANG_CXX, FLANG};
+use crate::words::starts_with_any;
 use crate::{cc, children};
 
-pub const DATABASE: &str = "compile_commands.json";
 const MOST_BYTES: u64 = 64 << 20;
 
 /// Programs that stand before the compiler, and their options that take the next word.
@@ -89,7 +90,7 @@ pub struct Entry {
 
 /// The database that `input` is, or that a build folder holds.
 pub fn at(input: &Path) -> Option<PathBuf> {
-    if super::is_json_name(input) {
+    if is_json_name(input) {
         Some(input.to_owned())
     } else {
         Some(input.join(DATABASE)).filter(|file| file.exists())
@@ -98,9 +99,7 @@ pub fn at(input: &Path) -> Option<PathBuf> {
 
 /// The compilations of C, C++ and Fortran.
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
-    let text = read_text(path, MOST_BYTES)?;
-    let written: Vec<Written> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .context("it is not a compilation database")?;
+    let written: Vec<Written> = read_json(path, MOST_BYTES)?.context("it is not a compilation database")?;
     let home = std::path::absolute(path)?.with_file_name("");
     let mut entries = Vec::new();
     let own_options = cc::Args::augment_args(clap::Command::new("cc"));

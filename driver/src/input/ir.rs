@@ -6,20 +6,21 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 use kerf_ir::llvm::{Context, Module};
 
-use super::limits::read_rest;
-use super::{is_source_name, producer};
-use crate::LLVM_MAJOR;
+use super::producer;
 use crate::exit::{guard_llvm, warn};
+use crate::file_names::is_source_name;
+use crate::reading::{read_rest, without_byte_order_mark};
+use crate::text::{printable_lines, shortened};
+use crate::toolchain::{LLVM_MAJOR, llvm_version};
 
 const MAX_BYTES: u64 = 2 << 30;
 /// LLVM's parser recurses, and so does all that walks its types and constants.
 const MAX_NESTING: usize = 1000;
 /// Enough to tell what kind of file it is, so that a foreign one is refused unread.
 const HEAD_BYTES: u64 = 4096;
-
-pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 const FOREIGN: [(&[u8], &str); 8] = [
     (b"\x7FELF", "an ELF file of machine code; compile with -emit-llvm"),
@@ -73,7 +74,7 @@ pub(super) fn parse<'c>(
     path: &Path,
     triple: Option<&str>,
 ) -> Result<Module<'c>> {
-    let (name, bytes) = (path.to_string_lossy(), bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes));
+    let (name, bytes) = (path.to_string_lossy(), without_byte_order_mark(bytes));
     let failure = if Context::is_bitcode(bytes) {
         refuse_newer(producer::of_bitcode(bytes), &name)?;
         format!("cannot read {name}: the bitcode is truncated or damaged")
@@ -108,7 +109,7 @@ fn refuse_newer(producer: Option<String>, name: &str) -> Result<()> {
             .is_some_and(|major: u32| major > LLVM_MAJOR)
     };
     let Some(version) = producer.filter(is_newer) else { return Ok(()) };
-    let own = kerf_ir::llvm::version().map(|part| part.to_string()).join(".");
+    let own = llvm_version();
     bail!(
         "cannot read {name}: it was written by LLVM {version}, which is newer than kerf's LLVM {own}; \
          compile it with LLVM {LLVM_MAJOR} or earlier"
@@ -156,7 +157,6 @@ fn mistaken_kind(bytes: &[u8], path: &Path) -> Option<&'static str> {
 fn excerpt(message: &str) -> String {
     const LINES: usize = 12;
     const COLUMNS: usize = 400;
-    let printable = |c: char| if c.is_control() && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
-    let lines = message.lines().take(LINES).map(|line| line.chars().take(COLUMNS).map(printable).collect());
-    lines.collect::<Vec<String>>().join("\n").trim_end().to_owned()
+    let mut lines = message.lines().take(LINES).map(|line| shortened(line, COLUMNS));
+    printable_lines(lines.join("\n").trim_end())
 }

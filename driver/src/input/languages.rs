@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use kerf_ir::llvm::Module;
 
-use super::CLANG;
-use crate::children::{answer, missing};
+use crate::children::answer;
+use crate::toolchain::{CLANG, missing};
 
 const FORTRAN_RUNTIME: &str = "flang_rt.runtime";
 const FORTRAN_SYMBOLS: [&str; 4] = ["_FortranA", "_QM__fortran", "_QMiso_fortran_env", "CFI_"];

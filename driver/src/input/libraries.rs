@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{CLANG, CompilerArgs, archive};
+use super::{CompilerArgs, archive};
 use crate::children::answer;
+use crate::toolchain::CLANG;
 
 /// Where `-l name` looks, in order. As for a linker, `:FILE` is a whole file name.
 pub fn places_of_library(name: &str, folders: &[PathBuf]) -> Vec<PathBuf> {

@@ -5,7 +5,6 @@ pub mod database;
 mod ir;
 mod languages;
 mod libraries;
-mod limits;
 mod openmp;
 pub mod producer;
 mod selection;
@@ -24,41 +23,25 @@ use kerf_transforms::{Compiler, Error, PassContext, Pipeline, Round};
 use serde::Serialize;
 
 use crate::exit::{guard_llvm, warn};
+use crate::file_names::compiler_for;
+use crate::json::lossy;
 use crate::options::DEFAULT_ENTRY;
-pub use database::DATABASE;
-pub use ir::{BYTE_ORDER_MARK, read_ir};
+use crate::transform::ensure_entry;
+pub use ir::read_ir;
 pub use languages::language_libraries;
 pub use libraries::places_of_library;
-pub use limits::read_text;
-pub use source::{
-    CLANG, CLANG_CXX, CompilerArgs, FLANG, KERF_MACRO, LEVELS, MARK_LIFETIMES, NO_FORTRAN_PASSES,
-    PLAIN_LOOPS, SOURCE_LEVELS, flags_for, is_source_name,
-};
+pub use source::CompilerArgs;
 use units::Units;
 
 /// In a saved program, the list of its parts.
 const NAMES: &str = "names.json";
-
-pub fn is_ir_name(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")
-}
-
-pub fn is_json_name(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-}
-
-/// A database or an archive, which stands for many inputs.
-pub fn is_project_name(path: &Path) -> bool {
-    path.ends_with(DATABASE)
-        || path.extension().is_some_and(|extension| extension == "a" || extension == "rlib")
-}
 
 /// The files of a whole program.
 #[derive(clap::Args, Clone, Serialize)]
 pub struct ProgramArgs {
     /// IR (.ll, .bc, or - for standard input), archives of bitcode, C, C++ or Fortran sources, compile_commands.json
     #[arg(required = true, value_name = "INPUT")]
-    #[serde(serialize_with = "crate::report::lossy")]
+    #[serde(serialize_with = "lossy")]
     pub inputs: Vec<PathBuf>,
 
     /// The function where execution starts
@@ -67,7 +50,7 @@ pub struct ProgramArgs {
 
     /// Link a database's entries of this target, or its entry with this output; may be repeated
     #[arg(long, value_name = "TARGET|OBJECT")]
-    #[serde(serialize_with = "crate::report::lossy", skip_serializing_if = "Vec::is_empty")]
+    #[serde(serialize_with = "lossy", skip_serializing_if = "Vec::is_empty")]
     with: Vec<PathBuf>,
 
     /// Take a database's other sources for static libraries, which give only what the program lacks
@@ -81,7 +64,7 @@ pub struct ProgramArgs {
 
 impl ProgramArgs {
     pub fn has_source(&self) -> bool {
-        self.inputs.iter().any(|input| source::compiler_for(input).is_some() || database::at(input).is_some())
+        self.inputs.iter().any(|input| compiler_for(input).is_some() || database::at(input).is_some())
     }
 
     /// Reads the inputs. Sources are compiled when they are first linked.
@@ -135,6 +118,15 @@ impl Compiled<'_> {
         Ok(program)
     }
 
+    /// The inputs as the first of `pipeline`'s passes would be given them, but open.
+    pub fn link_before<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
+        let mut module = self.link_part(llvm, pipeline)?;
+        if let Some(round) = pipeline.opening_round().filter(|_| self.args.has_source()) {
+            self.optimise(&mut module, round)?;
+        }
+        Ok(module)
+    }
+
     /// Links inputs that need not hold the entry.
     pub fn link_part<'c>(&self, llvm: &'c Context, pipeline: &Pipeline) -> Result<Module<'c>> {
         let files = self.files(pipeline)?;
@@ -181,12 +173,5 @@ fn ensure_same_architecture(program: &Module, addition: &Module) -> Result<()> {
     let (first, second) = (program.triple(), addition.triple());
     let agree = first.is_empty() || second.is_empty() || first.split('-').next() == second.split('-').next();
     ensure!(agree, "it is for {second}, but the inputs before it are for {first}");
-    Ok(())
-}
-
-/// A whole program with no entry would be all dead code.
-pub fn ensure_entry(module: &Module, entry: &str) -> Result<()> {
-    let defined = module.function(entry).is_some_and(|function| !function.is_declaration());
-    ensure!(defined, "the program does not define '{entry}'; name the function where it starts with --entry");
     Ok(())
 }

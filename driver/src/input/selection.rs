@@ -12,10 +12,11 @@ use std::path::Path;
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use kerf_ir::annotation::DEFAULT_HOOK;
+use kerf_ir::demangled;
 
 use super::database::Entry;
 use super::symbols::Symbols;
-use crate::summary::demangled;
+use crate::text::first_few;
 
 const MOST_NAMED: usize = 8;
 
@@ -162,9 +163,8 @@ fn built_twice(parts: &[Part], entries: &[usize]) -> Error {
 }
 
 /// The first few, each on a line of its own.
-fn lines(choices: impl ExactSizeIterator<Item = String>) -> String {
-    let more = choices.len().checked_sub(MOST_NAMED + 1).map(|rest| format!("and {} more", rest + 1));
-    choices.take(MOST_NAMED).chain(more).map(|line| format!("\n  {line}")).join("")
+fn lines(choices: impl Iterator<Item = String>) -> String {
+    format!("\n  {}", first_few(choices, MOST_NAMED, |more| format!("and {more} more")).join("\n  "))
 }
 
 struct Program<'a> {

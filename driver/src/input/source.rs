@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,55 +14,18 @@ use tempfile::TempDir;
 
 use super::openmp;
 use crate::exit::warn;
-use crate::report::lossy;
+use crate::json::lossy;
 use crate::runtime::{self, Folder, Lifetime};
+use crate::toolchain::{
+    CLANG, FLANG, KERF_MACRO, MARK_LIFETIMES, NO_FORTRAN_PASSES, PLAIN_LOOPS, SOURCE_LEVELS, flags_for,
+};
+use crate::words::starts_with_any;
 use crate::{bug, children};
-
-pub const CLANG: &str = "clang-22";
-pub const CLANG_CXX: &str = "clang++-22";
-pub const FLANG: &str = "flang-22";
-
-/// Tells `kerf.h` that its marks will be read.
-pub const KERF_MACRO: &str = "-D__KERF__";
-
-/// With no sanitizer, all that this does is have the front end mark lifetimes at `-O0` too.
-pub const MARK_LIFETIMES: &str = "-fsanitize-address-use-after-scope";
-
-/// With these an iteration in the IR is one in the source.
-pub const PLAIN_LOOPS: [&str; 3] = ["-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
-
-/// flang has no option for it, but can be told to stop before its first pass.
-pub const NO_FORTRAN_PASSES: [&str; 4] =
-    ["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"];
 
 const TO_BITCODE: [&str; 3] = ["-c", "-emit-llvm", "-gline-tables-only"];
 const KEEP_NAMES: &str = "-fno-discard-value-names";
 
-const C: [&str; 2] = ["c", "i"];
-const CXX: [&str; 6] = ["C", "c++", "cc", "cpp", "cxx", "ii"];
-const FORTRAN: [&str; 12] = ["F", "F03", "F08", "F90", "F95", "f", "f03", "f08", "f77", "f90", "f95", "for"];
-/// Sources that kerf protects but does not compile.
-const OTHER: [&str; 7] = ["S", "h", "hh", "hpp", "hxx", "rs", "s"];
-
 const DEFAULT_LEVEL: &str = "2";
-pub const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
-pub const SOURCE_LEVELS: [&str; 8] = ["0", "1", "2", "3", "s", "z", "g", "fast"];
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|&extension| found == extension))
-}
-
-pub fn is_source_name(path: &Path) -> bool {
-    compiler_for(path).is_some() || has_extension(path, &OTHER)
-}
-
-pub(super) fn compiler_for(path: &Path) -> Option<&'static str> {
-    let compilers = [(&C[..], CLANG), (&CXX[..], CLANG_CXX), (&FORTRAN[..], FLANG)];
-    compilers
-        .into_iter()
-        .find(|(extensions, _)| has_extension(path, extensions))
-        .map(|(_, compiler)| compiler)
-}
 
 #[derive(clap::Args, Clone, Default, Serialize)]
 #[command(next_help_heading = "Compiling and linking")]
@@ -159,7 +121,7 @@ impl CompilerArgs {
         };
         command.args(["-Xclang", MARK_LIFETIMES].iter().filter(|_| lifetimes && compiler != FLANG));
         command.args((!warnings).then_some("-w")).args(&self.flags).args(["-o", "-"]);
-        let is_like_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
+        let is_like_option = starts_with_any(source.as_os_str(), &["-"]);
         command.arg(if is_like_option { Path::new(".").join(source) } else { source.to_owned() });
         command.stdin(Stdio::null());
         folder.map(|folder| command.current_dir(folder));
@@ -168,8 +130,7 @@ impl CompilerArgs {
 
     /// Runs clang's own optimisation on a module that came from its front end.
     pub(super) fn optimise(&self, module: &mut Module, machine: &Machine, round: Round) -> Result<()> {
-        let mut input = tempfile::tempfile()?;
-        input.write_all(&module.to_bitcode()).and_then(|()| input.rewind())?;
+        let input = children::input_file(&module.to_bitcode())?;
         let mut command = Command::new(CLANG);
         command.args(TO_BITCODE).arg(KEEP_NAMES);
         command.arg(format!("-O{}", self.level.as_deref().unwrap_or(DEFAULT_LEVEL))).args(flags_for(machine));
@@ -210,21 +171,6 @@ impl SharedFiles {
     pub fn new() -> Result<Self> {
         Ok(Self { headers: runtime::headers(Lifetime::ThisCommand)?, modules: children::temporary_folder()? })
     }
-}
-
-/// The compiler's flags that suit its optimisation to `machine`.
-pub fn flags_for(machine: &Machine) -> &'static [&'static str] {
-    // Partial unrolling is tuning for the host's out-of-order core, which an in-order one does not get.
-    // `PassOptions::scalar` does the same for LLVM's passes in a pipeline.
-    const SCALAR: [&str; 6] = [
-        "-fno-vectorize",
-        "-fno-slp-vectorize",
-        "-mllvm",
-        "-unroll-runtime=false",
-        "-mllvm",
-        "-unroll-allow-partial=false",
-    ];
-    if machine.isa.vectorize { &[] } else { &SCALAR }
 }
 
 fn bitcode_from(command: &mut Command, input: impl Display) -> Result<Vec<u8>> {

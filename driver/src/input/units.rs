@@ -1,6 +1,5 @@
 //! The inputs of a command as units of IR: files, members of archives, and sources, which are compiled on demand.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -8,14 +7,16 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use itertools::Itertools;
 use kerf_ir::llvm::Context;
 use kerf_machine::Machine;
-use rayon::prelude::*;
 
 use super::database::{self, Entry};
 use super::selection::{Part, Role, choose};
-use super::source::{SharedFiles, Translation, compiler_for};
+use super::source::{SharedFiles, Translation};
 use super::symbols::Symbols;
-use super::{ProgramArgs, archive, ir, read_text};
+use super::{ProgramArgs, archive, ir};
 use crate::exit::warn;
+use crate::file_names::compiler_for;
+use crate::parallel::{host_cores, in_parallel};
+use crate::reading::read_text;
 
 /// Of a source that does not compile, and is searched for what it defines.
 const MOST_SOURCE_BYTES: u64 = 64 << 20;
@@ -159,7 +160,8 @@ impl Units {
         let entries = self.units.iter().filter_map(|unit| Some((unit, unit.entry()?)));
         let mut waiting = entries.collect_vec();
         while !waiting.is_empty() {
-            let results = in_parallel(&waiting, |(_, entry)| entry.compile(&args.compiler, how))?;
+            let results =
+                in_parallel(&waiting, host_cores(), |(_, entry)| entry.compile(&args.compiler, how))?;
             let is_stuck = results.iter().all(Result::is_err);
             for (&(unit, entry), result) in waiting.iter().zip(results) {
                 if result.is_ok() || is_stuck || !entry.may_wait() {
@@ -225,12 +227,4 @@ impl Unit {
                 .map_err(String::as_str),
         }
     }
-}
-
-/// No thread is left by the end, since a run forks.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Result<Vec<R>> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(cores.min(items.len()));
-    Ok(threads
-        .build_scoped(|thread| thread.run(), |pool| pool.install(|| items.par_iter().map(&work).collect()))?)
 }

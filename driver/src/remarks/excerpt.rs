@@ -4,7 +4,7 @@ use kerf_transforms::SourceLocation;
 use unicode_width::UnicodeWidthStr;
 
 use super::Sources;
-use crate::text::printable;
+use crate::text::{printable, shortened};
 
 /// The most characters that are shown on each side of the caret.
 const REACH: usize = 80;
@@ -22,8 +22,8 @@ fn mark(line: &str, number: u32, column: u32) -> String {
         Some((start, _)) => format!("...{}", &before[start..]),
         None => before.to_owned(),
     };
-    let [before, after] = [before, crate::text::shortened(after.trim_end(), 2 * REACH)]
-        .map(|half| printable(&half.replace('\t', "    ")));
+    let [before, after] =
+        [before, shortened(after.trim_end(), 2 * REACH)].map(|half| printable(&half.replace('\t', "    ")));
     let number = format!("{number:5}");
     let caret = halves.map(|_| format!("\n{} | {}^", " ".repeat(number.len()), " ".repeat(before.width())));
     format!("{number} | {before}{after}{}", caret.unwrap_or_default())

@@ -8,12 +8,12 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kerf_ir::demangled;
 use kerf_transforms::{Remark, RemarkKind};
 use regex_lite::Regex;
 
 use crate::exit::say;
 use crate::output::{Kind, Output};
-use crate::summary::demangled;
 use crate::text::printable_lines;
 pub use sources::{SourceFile, Sources};
 pub use stored::{kind_named, read_location, read_remark};

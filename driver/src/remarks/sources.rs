@@ -9,6 +9,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 use kerf_ir::llvm::Module;
 
+use crate::reading::BYTE_ORDER_MARK;
+
 const LARGEST_FILE: u64 = 64 << 20;
 
 pub struct SourceFile {
@@ -26,7 +28,7 @@ impl SourceFile {
     fn read(path: &Path) -> Option<Self> {
         path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
         let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect();
+        let lines = text.trim_start_matches(BYTE_ORDER_MARK).lines().map(str::to_owned).collect();
         Some(Self { path: path.to_owned(), lines })
     }
 }

@@ -2,7 +2,8 @@
 
 use kerf_transforms::{Remark, RemarkKind, SourceLocation};
 
-use crate::text::{printable, unquoted};
+use crate::json::unquoted;
+use crate::text::printable;
 
 pub fn document(remark: &Remark) -> String {
     let tag = match remark.kind {

@@ -10,7 +10,7 @@ use kerf_ir::llvm::{Context, Position, TargetMachine};
 use kerf_transforms::runtime::{NativePart, native_parts, native_sources};
 
 use crate::children;
-use crate::input::CLANG;
+use crate::toolchain::CLANG;
 pub use cache::{Folder, Lifetime};
 
 pub const LIBRARY: &str = "libkerf.a";

@@ -5,6 +5,7 @@
 //! whole state of a sweep: to resume one is to run it again, and stores can be merged by copying. `shards`
 //! splits the runs between hosts.
 
+mod account;
 mod csv_files;
 mod fingerprint;
 mod plan;
@@ -27,15 +28,15 @@ use anyhow::{Context as _, Result};
 use kerf_ir::llvm::Context;
 use kerf_sim::Launch;
 use kerf_transforms::Pipeline;
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::comparison::{SharedInput, Workspace, observe};
 use crate::grid::GridArgs;
 use crate::input::ProgramArgs;
+use crate::json::lossy_path;
 use crate::options::MachineArgs;
-use crate::report::{Timing, lossy_path};
-use crate::simulate::RunArgs;
+use crate::parallel::in_parallel;
+use crate::report::Timing;
+use crate::running::{RunArgs, SharedInput, Workspace, observe};
 use crate::transform::transform;
 pub use csv_files::{runs_csv, summary_csv};
 use fingerprint::{digest_of, digest_of_file};
@@ -153,7 +154,7 @@ impl Sweep {
         shards::start(folder, shard)?;
         let (outcomes, given) = self.run_part(plan, shard, folder, jobs, &mut Timing::default())?;
         shards::finish(self, plan, folder, shard, given, &outcomes)?;
-        Ok((results::account_of_part(plan, &outcomes), outcomes.values().all(Result::is_ok)))
+        Ok((account::of_part(plan, &outcomes), outcomes.values().all(Result::is_ok)))
     }
 
     /// Also returns what the runs were given.
@@ -166,7 +167,7 @@ impl Sweep {
         timing: &mut Timing,
     ) -> Result<(BTreeMap<usize, Outcome>, Given)> {
         let start = Instant::now();
-        let workspace = Workspace::new().context("cannot make a folder for the programs' files")?;
+        let workspace = Workspace::new()?;
         workspace.start("the sweep; the same command resumes it");
         let handover = workspace.new_folder()?;
         let given = self.hand_over(plan, jobs, &workspace, &Handover(handover.path()))?;
@@ -217,8 +218,7 @@ impl Sweep {
             let compiled = plan.programs[job.program].code.compile(&job.machine)?;
             compiled.save(&to.source(job.source), &Pipeline::parse(&job.passes)?)
         };
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(sources.len())).build()?;
-        let compiled: Vec<_> = threads.install(|| sources.par_iter().map(compile).collect());
+        let compiled = in_parallel(&sources, jobs, compile)?;
         let mut digests =
             compiled.into_iter().map(|hash| Ok(hash?.to_string())).collect::<Result<String>>()?;
         let named = worker::library_candidates(self).into_iter().chain(self.stdin.clone());

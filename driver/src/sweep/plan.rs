@@ -13,7 +13,7 @@ use super::programs::Program;
 use super::results::{CYCLES, SPEEDUP};
 use super::worker::Job;
 use crate::grid::Axis;
-use crate::input::flags_for;
+use crate::toolchain::flags_for;
 
 const MOST_RUNS: usize = 1_000_000;
 

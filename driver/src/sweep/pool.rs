@@ -22,7 +22,8 @@ use tempfile::NamedTempFile;
 use super::plan::Plan;
 use super::results::{Measured, Outcome};
 use super::shards::Shard;
-use super::worker::{Job, KERF, OPTION, Reply};
+use super::worker::{Job, KERF, Reply};
+use crate::children::WORKER_OPTION;
 use crate::exit::say;
 
 const PROGRESS: &str = "{wide_bar} {pos}/{len} runs, {eta} left";
@@ -138,7 +139,7 @@ impl Worker {
         let process = Command::new(KERF)
             .arg0(words.next().unwrap_or_default())
             .args(words.next())
-            .arg(OPTION)
+            .arg(WORKER_OPTION)
             .arg(handover)
             .args(words)
             .stdin(OwnedFd::from(other_end))

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Sweep;
 use crate::input::ProgramArgs;
-use crate::simulate::RunArgs;
+use crate::running::RunArgs;
 
 #[derive(clap::Args, Serialize)]
 #[command(next_help_heading = "Several programs")]

@@ -1,7 +1,5 @@
 //! The rows of a finished sweep, and their means.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -11,15 +9,9 @@ use super::fingerprint::{Fingerprint, Fingerprinter};
 use super::plan::{PASSES, PROGRAM, Plan};
 use super::statistics::Estimate;
 use super::store::{Record, path_of};
-use crate::table::{grouped, table};
 
 pub const CYCLES: &str = "cycles";
 pub const SPEEDUP: &str = "speedup";
-
-/// How many failures and missing rows are printed, and how many lines of the table.
-const MOST_FAILURES: usize = 5;
-const MOST_MISSING: usize = 20;
-const MOST_LINES: usize = 200;
 
 /// A good run, or why it failed.
 pub type Outcome = Result<Measured, String>;
@@ -30,8 +22,8 @@ pub struct Measured {
     pub name: String,
     read: Vec<Fingerprint>,
     pub output: String,
-    figures: Map<String, Value>,
-    reused: bool,
+    pub(super) figures: Map<String, Value>,
+    pub(super) reused: bool,
 }
 
 impl Measured {
@@ -84,16 +76,16 @@ pub struct Summary {
     pub place: Vec<usize>,
     pub good: usize,
     /// Of the seeds that are not good, those that a merge lacks.
-    missing: usize,
+    pub(super) missing: usize,
     /// By the position of the figure's name.
     pub estimates: Vec<Option<Estimate>>,
 }
 
 pub struct Results<'a> {
     pub plan: &'a Plan,
-    outcomes: Vec<Outcome>,
+    pub(super) outcomes: Vec<Outcome>,
     /// If the results were merged, the runs that no shard had, in order.
-    missing: Option<Vec<usize>>,
+    pub(super) missing: Option<Vec<usize>>,
     /// The figures that some run has.
     pub names: Vec<String>,
     pub summaries: Vec<Summary>,
@@ -119,7 +111,7 @@ impl<'a> Results<'a> {
         results
     }
 
-    fn row(&self, cell: usize, seed: usize) -> Row<'_> {
+    pub(super) fn row(&self, cell: usize, seed: usize) -> Row<'_> {
         let plan = self.plan;
         let run = |cell: usize| plan.cells[cell].configuration * plan.seeds.len() + seed;
         let outcome = |cell: usize| &self.outcomes[run(cell)];
@@ -136,7 +128,7 @@ impl<'a> Results<'a> {
         self.indices().map(|(cell, seed)| self.row(cell, seed))
     }
 
-    fn indices(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub(super) fn indices(&self) -> impl Iterator<Item = (usize, usize)> {
         (0..self.plan.cells.len()).cartesian_product(0..self.plan.seeds.len())
     }
 
@@ -192,11 +184,6 @@ impl<'a> Results<'a> {
         self.outcomes.iter().filter(|outcome| outcome.is_err()).count()
     }
 
-    /// The runs that are not good, in words.
-    pub fn shortfall(&self) -> Option<String> {
-        shortfall(self.failed(), self.missing.as_ref().map_or(0, Vec::len))
-    }
-
     /// The `rows` and the `summary` of the report.
     pub fn sections(&self) -> Value {
         let settings = |place: &[usize]| {
@@ -234,127 +221,5 @@ impl<'a> Results<'a> {
             fields
         });
         json!({ "rows": rows.collect_vec(), "summary": summary.collect_vec() })
-    }
-
-    /// The axes that tell the cells apart, and the program in any case.
-    fn shown_axes(&self) -> impl Iterator<Item = usize> {
-        [PROGRAM].into_iter().chain(self.plan.varied_axes()).dedup()
-    }
-
-    fn labels(&self, place: &[usize]) -> Vec<String> {
-        self.shown_axes().map(|axis| self.plan.label(axis, place[axis]).to_owned()).collect()
-    }
-
-    /// The means of the chosen figures.
-    pub fn table(&self) -> String {
-        let (plan, axes) = (self.plan, self.shown_axes().collect_vec());
-        let mut header: Vec<_> = axes.iter().map(|&axis| plan.axes[axis].key.clone()).collect();
-        header.extend(plan.figures.iter().flat_map(|name| [name.clone(), String::new()]));
-        let lines = self.summaries.iter().take(MOST_LINES).map(|summary| {
-            let mut line = self.labels(&summary.place);
-            for name in &plan.figures {
-                let estimate = self.estimate(summary, name);
-                let mean = estimate.map_or(0.0, |estimate| estimate.mean);
-                line.push(estimate.map(|_| number(mean, mean)).unwrap_or_default());
-                line.push(
-                    estimate
-                        .and_then(|found| found.ci95)
-                        .map(|half| format!("±{}", number(half, mean)))
-                        .unwrap_or_default(),
-                );
-            }
-            line.extend(shortfall(plan.seeds.len() - summary.good, summary.missing));
-            line
-        });
-        let mut parts = vec![table([header].into_iter().chain(lines), axes.len())];
-        parts.extend(
-            self.summaries.len().checked_sub(MOST_LINES + 1).map(|rest| format!("({} more)", rest + 1)),
-        );
-        parts.join("\n")
-    }
-
-    /// What went wrong, and the counts of runs.
-    pub fn account(&self) -> String {
-        let mut parts = Vec::new();
-        let bad = |is_missing| {
-            let rows = self.rows().filter(move |row| row.is_missing == is_missing);
-            rows.filter_map(|row| Some((row.outcome.as_ref().err()?, row.place, row.seed)))
-        };
-        let line = |kind, (reason, place, seed)| {
-            format!("{kind}: {}, seed {seed}: {reason}", self.labels(place).join(" "))
-        };
-        parts.extend(
-            bad(false).unique_by(|(reason, ..)| *reason).take(MOST_FAILURES).map(|row| line("failed", row)),
-        );
-        parts.extend(bad(true).take(MOST_MISSING).map(|row| line("missing", row)));
-        let unlisted = bad(true).skip(MOST_MISSING).count();
-        parts.extend((unlisted > 0).then(|| format!("missing: {unlisted} more rows, which runs.csv names")));
-        for program in self.programs_that_differ() {
-            let name = &self.plan.programs[program].name;
-            parts.push(format!(
-                "note: the output of {name} depends on the configuration; kerf compare shows how"
-            ));
-        }
-        for axis in self.plan.varied_axes().filter(|&axis| axis != PROGRAM && self.changes_nothing(axis)) {
-            parts.push(format!("note: `{}` changed no figure", self.plan.axes[axis].key));
-        }
-        parts.push(match self.missing.as_ref().map(Vec::len) {
-            Some(missing) => {
-                let (good, failed) = (self.outcomes.len() - self.failed(), self.failed() - missing);
-                format!("runs: {good} merged, {failed} failed, {missing} missing")
-            }
-            None => counts(self.outcomes.iter()),
-        });
-        parts.join("\n")
-    }
-
-    /// Whether every run is good, and has the figures of the run with the first value on `axis`.
-    fn changes_nothing(&self, axis: usize) -> bool {
-        self.indices().all(|(cell, seed)| {
-            let first = self.plan.moved(cell, axis, 0);
-            matches!([cell, first].map(|cell| self.row(cell, seed).outcome), [Ok(a), Ok(b)] if a.figures == b.figures)
-        })
-    }
-
-    /// The programs that gave two outputs with one seed.
-    fn programs_that_differ(&self) -> BTreeSet<usize> {
-        let mut first = HashMap::new();
-        let outputs = self
-            .rows()
-            .filter_map(|row| Some((row.place[PROGRAM], row.seed, &row.outcome.as_ref().ok()?.output)));
-        let differing = outputs
-            .filter(|&(program, seed, output)| *first.entry((program, seed)).or_insert(output) != output);
-        differing.map(|(program, ..)| program).collect()
-    }
-}
-
-/// Counts `bad` runs, of which some are `missing`.
-fn shortfall(bad: usize, missing: usize) -> Option<String> {
-    let counts =
-        [(bad - missing, "failed"), (missing, "missing")].into_iter().filter(|(count, _)| *count > 0);
-    (bad > 0).then(|| counts.map(|(count, word)| format!("{count} {word}")).join(", "))
-}
-
-fn counts<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> String {
-    let counts = outcomes.counts_by(|outcome| outcome.as_ref().ok().map(|run| run.reused));
-    let [new, reused, failed] = [Some(false), Some(true), None].map(|kind| counts.get(&kind).unwrap_or(&0));
-    format!("runs: {new} new, {reused} reused, {failed} failed")
-}
-
-/// What went wrong in some of a plan's runs, and their counts.
-pub(super) fn account_of_part(plan: &Plan, outcomes: &BTreeMap<usize, Outcome>) -> String {
-    let failures = outcomes.iter().filter_map(|(run, outcome)| Some((run, outcome.as_ref().err()?)));
-    let lines = failures.unique_by(|(_, reason)| *reason).take(MOST_FAILURES);
-    let lines =
-        lines.map(|(run, reason)| format!("failed: seed {}: {reason}", plan.seeds[run % plan.seeds.len()]));
-    lines.chain([counts(outcomes.values())]).join("\n")
-}
-
-/// `value` to the place of the fourth digit of `scale`, or to the unit.
-fn number(value: f64, scale: f64) -> String {
-    let places = if scale == 0.0 { 0.0 } else { 3.0 - scale.abs().log10().floor() };
-    match places > 0.0 || value < 0.0 {
-        true => format!("{value:.*}", places as usize),
-        false => grouped(value.round() as u64),
     }
 }

@@ -24,7 +24,7 @@ use super::store::{self, Record};
 use super::worker::KERF;
 use super::{Given, Handover, Results, Sweep};
 use crate::children::temporary_folder;
-use crate::output::Output;
+use crate::output::{Output, make_folder};
 
 const LEDGERS: &str = "shards";
 
@@ -120,7 +120,7 @@ pub(super) fn finish(
     let code = digest_of(stdin + &digest_of_file(KERF.as_ref())?);
     let ledger = Ledger { shard, grid: grid_digest(sweep, plan), programs, code, runs };
     let ledgers = folder.join(LEDGERS);
-    fs::create_dir_all(&ledgers).with_context(|| format!("cannot make the folder {}", ledgers.display()))?;
+    make_folder(&ledgers)?;
     Output::new(&shard.ledger_in(folder))?.write(&serde_json::to_vec(&ledger)?)
 }
 

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::fingerprint::{Fingerprint, digest_of};
-use crate::output::Output;
+use crate::output::{Output, make_folder};
 
 const RECORDS: &str = "records";
 
@@ -53,5 +53,5 @@ pub fn path_of(name: &str) -> PathBuf {
 }
 
 pub fn create(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder.join(RECORDS)).with_context(|| format!("cannot write in {}", folder.display()))
+    make_folder(&folder.join(RECORDS))
 }

@@ -23,17 +23,14 @@ use super::fingerprint::{Fingerprinter, digest, digest_of, digest_of_file};
 use super::programs::Program;
 use super::store::Record;
 use super::{Handover, Sweep};
-use crate::comparison::{Observation, STDOUT, ending_with_last_words, observe};
 use crate::exit::describe;
 use crate::input::places_of_library;
 use crate::remarks::RemarkArgs;
+use crate::running::{Observation, STDOUT, observe};
 use crate::transform::transform;
 
 /// The binary that is running, even if its file has been replaced since.
 pub const KERF: &str = "/proc/self/exe";
-
-/// With the folder of the handover, it makes a sweep's command line a worker's.
-pub const OPTION: &str = "--worker";
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -143,7 +140,7 @@ impl Worker<'_> {
         let launch = Launch { stdin: Some(File::open(self.handover.stdin())?), ..launch };
         let seen = observe(TempDir::new_in(self.handover.0)?, prepared, &job.machine, launch)?;
         if !matches!(seen.run.ending, Ending::Exit(status) if status as u8 == self.sweep.expect_status) {
-            bail!(ending_with_last_words(&seen, "")?);
+            bail!(seen.ending_with_last_words("")?);
         }
         let read = self.fingerprinter.take(&seen.run.files.consulted)?;
         let record = Record { name, read, output: output_digest(&seen)?, run: json!(seen.run) };

@@ -1,11 +1,13 @@
 //! `alias`: what each instruction touches.
 
+use itertools::Itertools;
 use kerf_ir::memory::{Access, Mode, Precision};
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
-use super::places::{Instruction, distinct, stretch};
+use super::places::{Instruction, stretch};
 use super::{Subject, View};
+use crate::text::first_few;
 
 /// With more accesses than this, they are not compared in pairs.
 const MOST_ACCESSES: usize = 2000;
@@ -46,8 +48,9 @@ impl Accesses {
                 let rivals = all.iter().filter(|other| {
                     other.inst != access.inst && [access.mode, other.mode].contains(&Mode::Write)
                 });
-                let insts = (all.len() <= MOST_ACCESSES)
-                    .then(|| distinct(rivals.filter(|other| meets(other)).map(|other| other.inst)))?;
+                let insts = (all.len() <= MOST_ACCESSES).then(|| {
+                    rivals.filter(|other| meets(other)).map(|other| other.inst).unique().collect_vec()
+                })?;
                 let positions = insts.iter().map(|&inst| subject.position(inst)).collect();
                 Some(Others { positions, source: stretch(program, insts) })
             };
@@ -77,10 +80,7 @@ impl Described {
     }
 
     fn shown_targets(&self) -> Vec<String> {
-        let mut shown: Vec<_> = self.targets.iter().take(MOST_TARGETS_SHOWN).cloned().collect();
-        let rest = self.targets.len() - shown.len();
-        shown.extend((rest > 0).then(|| format!("{rest} more")));
-        shown
+        first_few(self.targets.iter().cloned(), MOST_TARGETS_SHOWN, |more| format!("{more} more"))
     }
 }
 

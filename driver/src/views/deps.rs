@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use kerf_ir::address::{Interval, Level};
 use kerf_ir::graph::{Edge, Graph, Kind};
 use kerf_ir::memory::Reason;
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
-use super::places::{Instruction, LoopName, distinct, show_lines};
+use super::places::{Instruction, LoopName, show_lines};
 use super::{Subject, View};
 
 #[derive(Serialize)]
@@ -131,7 +132,7 @@ impl Dependences {
         let mut lines = Vec::new();
         for (reason, edges) in explained {
             lines.push(format!("  because {reason}:"));
-            lines.extend(distinct(edges));
+            lines.extend(edges.into_iter().unique());
         }
         for kind in [Kind::Data, Kind::Control] {
             let mut targets = BTreeMap::<_, Vec<_>>::new();

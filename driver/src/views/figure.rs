@@ -9,8 +9,8 @@ use kerf_sim::Run;
 use kerf_transforms::{Remark, SourceLocation};
 
 use super::picture::escaped;
+use super::verdicts::loop_title;
 use super::{Document, What, deps, pipeline, schedule, stream};
-use crate::summary::demangled;
 use crate::text::base_name;
 
 /// How many loops of a program get their dependence graph, and the most instructions that one may have.
@@ -51,13 +51,6 @@ impl Figure {
         let [text, title] = [&self.text, &self.title].map(|text| text.replace(file, base_name(file)));
         Self { text, title, dot: self.dot.replace(&escaped(file), &escaped(base_name(file))), ..self }
     }
-}
-
-pub(super) fn loop_title(remark: &Remark) -> String {
-    let place = remark.location.as_ref().map(ToString::to_string);
-    let place = place.or_else(|| Some(format!("%{}", remark.args.get("header")?.as_str()?)));
-    let function = demangled(&remark.function);
-    place.map_or(function.clone(), |place| format!("loop at {place} in {function}"))
 }
 
 /// The dependence graphs of the loops that took most of `run`, or with none are expected to run the most

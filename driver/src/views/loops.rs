@@ -5,8 +5,9 @@ use kerf_ir::control::LoopId;
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
-use super::places::{LoopName, counted, rounded, stretch};
+use super::places::{LoopName, rounded, stretch};
 use super::{PerLoop, Subject, View};
+use crate::text::counted;
 
 /// A larger bound comes from the width of a counter, and is not worth a line of text.
 const MOST_TRIPS_SHOWN: u64 = 1 << 24;

@@ -14,26 +14,28 @@ mod sccs;
 mod schedule;
 mod selection;
 mod stream;
+mod verdicts;
 
 use std::path::Path;
 
 use anyhow::Result;
 use kerf_ir::control::LoopId;
 use kerf_ir::memory::{Analysis, FunctionMemory};
-use kerf_ir::{FuncId, Program};
+use kerf_ir::{FuncId, Program, demangled};
 use kerf_transforms::SourceLocation;
 use serde::Serialize;
 
-use crate::summary::demangled;
 pub use figure::{Figure, loop_dependences};
 use picture::Picture;
 pub use picture::to_svg;
-pub use pipeline::{hide_explanation, lines_of_stages, render_pipelines};
+pub use pipeline::lines_of_stages;
 use places::LoopName;
-pub use places::counted;
-pub use schedule::{read_graphs, render_schedules};
+pub use schedule::read_graphs;
 pub use selection::Selection;
-pub use stream::render_streams;
+pub use verdicts::explain;
+
+use crate::json::pretty;
+use crate::text::counted;
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -61,6 +63,18 @@ pub enum What {
     Stream,
     /// How a linked program, a library or an object was built, and its code that lacks one of -passes
     Audit,
+}
+
+impl What {
+    /// The pass whose remarks the view is made from, by [`explain`].
+    pub fn pass(self) -> Option<&'static str> {
+        match self {
+            Self::Pipeline => Some("dswp"),
+            Self::Stream => Some("stages"),
+            Self::Schedule | Self::Graph => Some("modsched"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -172,7 +186,7 @@ impl<V: View> Document<V> {
         };
         let coarsened = analysis.points_to.coarsened;
         let note = (coarsened > 0 && matches!(what, What::Alias | What::Deps | What::Sccs)).then(|| {
-            let pointers = places::counted(coarsened, "pointer");
+            let pointers = counted(coarsened, "pointer");
             format!("{pointers} had more targets than the budget allows, and those targets count as escaped")
         });
         let functions = chosen.iter().map(section).collect();
@@ -221,7 +235,7 @@ impl<V: View> Analysed for Document<V> {
     fn print(&self, format: Format) -> Result<String> {
         Ok(match format {
             Format::Text => self.text(),
-            Format::Json => serde_json::to_string_pretty(self)? + "\n",
+            Format::Json => pretty(self)?,
             Format::Dot | Format::Svg => self.dot(),
         })
     }

@@ -1,7 +1,6 @@
 //! Graphviz's language. Labels are quoted and nodes are numbered, so no name is ever read as markup.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -58,8 +57,7 @@ pub fn to_svg(graphs: &[&str]) -> Result<Vec<String>> {
     if graphs.is_empty() {
         return Ok(Vec::new());
     }
-    let mut input = tempfile::tempfile()?;
-    input.write_all(graphs.concat().as_bytes()).and_then(|()| input.rewind())?;
+    let input = children::input_file(graphs.concat().as_bytes())?;
     let mut dot = Command::new("dot");
     dot.args([
         "-Tsvg",

@@ -6,12 +6,13 @@ use anyhow::Result;
 use kerf_transforms::Remark;
 use kerf_transforms::explanation::{Component, Explanation};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::figure::loop_title;
+use super::Selection;
 use super::picture::{Picture, Style};
-use super::places::{Line, counted, show_lines};
-use super::{Format, Selection, What};
+use super::places::{Line, show_lines};
+use super::verdicts::{Verdict, loop_title};
+use crate::text::counted;
 
 /// Text and pictures lump together, for each stage, the components that carry nothing and are less of an
 /// iteration than this.
@@ -19,65 +20,52 @@ const NOTABLE: f64 = 0.02;
 
 /// What the pass made of one loop.
 #[derive(Serialize)]
-struct Loop {
-    verdict: Remark,
+pub(super) struct Loop<'a> {
+    verdict: &'a Remark,
     /// Empty if the loop was refused before its dependences were needed.
     #[serde(flatten)]
     graph: Explanation,
 }
 
-pub fn render_pipelines(remarks: &[Remark], selection: &Selection, format: Format) -> Result<String> {
-    let mut verdicts: Vec<_> =
-        remarks.iter().filter(|remark| remark.pass == "dswp" && remark.args.contains_key("graph")).collect();
+impl<'a> Loop<'a> {
+    fn of(verdict: &'a Remark) -> Option<Self> {
+        let graph = Explanation::deserialize(verdict.details.as_ref()?.get("explanation")?).ok()?;
+        Some(Self { verdict, graph })
+    }
+}
+
+pub(super) fn loops<'a>(remarks: &'a [Remark], selection: &Selection) -> Result<Vec<Loop<'a>>> {
+    let mut verdicts: Vec<_> = remarks.iter().filter(|remark| Loop::of(remark).is_some()).collect();
     selection.keep_remarks(&mut verdicts, "loop")?;
-    let mut loops = Vec::new();
-    for mut verdict in verdicts.into_iter().cloned() {
-        let graph = serde_json::from_value(verdict.args.shift_remove("graph").unwrap_or_default())?;
-        loops.push(Loop { verdict, graph });
-    }
-    Ok(match format {
-        Format::Json => {
-            serde_json::to_string_pretty(&json!({ "schema": 1, "analysis": What::Pipeline, "loops": loops }))?
-                + "\n"
-        }
-        Format::Text if loops.is_empty() => "no loops\n".into(),
-        Format::Text => Vec::from_iter(loops.iter().map(text)).join("\n"),
-        Format::Dot | Format::Svg => {
-            let mut picture = Picture::new("");
-            loops.iter().for_each(|each| picture.group(&title(each), |picture| draw(each, picture)));
-            picture.finish()
-        }
-    })
+    Ok(verdicts.into_iter().filter_map(Loop::of).collect())
 }
 
-/// Moves a loop's components from the arguments of its remark, which reports hold, to its details.
-pub fn hide_explanation(remark: &mut Remark) {
-    if let Some(graph) = remark.args.shift_remove("graph") {
-        remark.details.get_or_insert_default()["explanation"] = graph;
+impl Verdict for Loop<'_> {
+    fn text(&self) -> String {
+        text(self)
     }
-}
 
-fn explanation(remark: &Remark) -> Option<Explanation> {
-    let graph = remark.args.get("graph").or_else(|| remark.details.as_ref()?.get("explanation"))?;
-    Explanation::deserialize(graph).ok().filter(|graph| !graph.components.is_empty())
+    fn json(&self) -> Value {
+        json!(self)
+    }
+
+    fn draw(&self, picture: &mut Picture) {
+        picture.group(&loop_title(self.verdict), |picture| draw(self, picture));
+    }
 }
 
 /// The text and the picture of a loop's components.
 pub(super) fn figure(remark: &Remark) -> Option<(String, String)> {
-    let each = Loop { graph: explanation(remark)?, verdict: remark.clone() };
+    let each = Loop::of(remark).filter(|each| !each.graph.components.is_empty())?;
     Some((text(&each), Picture::alone(|picture| draw_components(&each.graph, picture))))
 }
 
 /// Each stage with each file and line that it has code from.
 pub fn lines_of_stages(remark: &Remark) -> BTreeSet<(usize, (String, u32))> {
-    let components = explanation(remark).into_iter().flat_map(|graph| graph.components);
+    let components = Loop::of(remark).into_iter().flat_map(|each| each.graph.components);
     let lines =
         |Component { stage, lines, .. }| lines.into_iter().filter_map(move |line| Some((stage?, line)));
     components.flat_map(lines).collect()
-}
-
-fn title(each: &Loop) -> String {
-    loop_title(&each.verdict)
 }
 
 /// Components that are shown as one.
@@ -139,7 +127,8 @@ fn stage_title(graph: &Explanation, number: usize) -> String {
 }
 
 fn text(each: &Loop) -> String {
-    let (graph, mut lines) = (&each.graph, vec![title(each), format!("  {}", each.verdict.message)]);
+    let (graph, mut lines) =
+        (&each.graph, vec![loop_title(each.verdict), format!("  {}", each.verdict.message)]);
     let groups = groups(graph);
     let members = |stage, indent: &'static str| {
         groups

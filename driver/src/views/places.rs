@@ -8,7 +8,6 @@ use kerf_ir::{InstId, Location, Operand, Program};
 use serde::Serialize;
 
 use super::Subject;
-use crate::table::grouped;
 
 #[derive(Clone, Serialize)]
 pub struct Instruction {
@@ -130,14 +129,4 @@ pub fn stretch(program: &Program, insts: impl IntoIterator<Item = InstId>) -> St
 /// Three decimals are more than an estimate has.
 pub fn rounded(frequency: f64) -> f64 {
     (frequency * 1000.0).round() / 1000.0
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
-}
-
-/// The first of each, in order.
-pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut seen = BTreeSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }

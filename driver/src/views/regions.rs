@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use kerf_ir::control::LoopId;
 use kerf_ir::memory::{Analysis, Callee};
 use kerf_ir::{BlockId, FuncId, InstId, Op, Program, Table};
 use serde::Serialize;
 
 use super::picture::{Picture, Style};
-use super::places::{Instruction, LoopName, counted, distinct, stretch};
+use super::places::{Instruction, LoopName, stretch};
 use super::{Subject, View};
+use crate::text::counted;
 
 /// For each function, whether every call of it passes a cut before it returns.
 pub(super) type Cutting = Table<FuncId, bool>;
@@ -167,10 +169,10 @@ impl View for Regions {
         for region in &self.regions {
             let start = region.start.as_ref().map_or("the entry".into(), Boundary::name);
             lines.push(format!("from {start}: {}", region.extent()));
-            let ends = distinct(
-                region.ends.iter().map(Boundary::name).chain(region.returns.then(|| "the return".into())),
-            );
-            lines.extend((!ends.is_empty()).then(|| format!("  to {}", ends.join(", "))));
+            let ends =
+                region.ends.iter().map(Boundary::name).chain(region.returns.then(|| "the return".into()));
+            let ends = ends.unique().join(", ");
+            lines.extend((!ends.is_empty()).then(|| format!("  to {ends}")));
         }
         lines.extend(self.uncut_loops.iter().map(|name| format!("{name} can go round with no cut")));
         lines

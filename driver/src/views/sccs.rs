@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use kerf_ir::address::Level;
 use kerf_ir::control::LoopId;
 use kerf_ir::graph::{Graph, Kind};
@@ -9,8 +10,9 @@ use serde::Serialize;
 
 use super::deps::budget_note;
 use super::picture::{Picture, Style};
-use super::places::{LoopName, counted, distinct, stretch};
+use super::places::{LoopName, stretch};
 use super::{PerLoop, Subject, View};
+use crate::text::counted;
 
 pub type Loops = PerLoop<Loop>;
 
@@ -49,7 +51,7 @@ impl Loop {
             numbers.extend(insts.iter().map(|&inst| (inst, components.len())));
             components.push(Component {
                 positions: insts.iter().map(|&inst| subject.position(inst)).collect(),
-                operations: distinct(insts.iter().map(|&inst| subject.program.name_of(inst))),
+                operations: insts.iter().map(|&inst| subject.program.name_of(inst)).unique().collect(),
                 source: stretch(subject.program, insts),
                 carries: BTreeSet::new(),
                 depends_on: BTreeSet::new(),

@@ -6,19 +6,21 @@ use anyhow::{Context, Result, bail};
 use kerf_transforms::Remark;
 use kerf_transforms::modsched::Graph;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::figure::loop_title as title;
 use super::picture::{Picture, Style};
-use super::{Format, Selection, What};
+use super::verdicts::{Verdict, loop_title};
+use super::{Selection, What};
+use crate::json::fields;
+use crate::reading::read_json;
+use crate::table::table;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// The graphs of a file that `kerf analyze graph` wrote, or the one graph that a file is, each with a name.
 pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
     let read = || {
-        let text = crate::input::read_text(path, LARGEST_FILE)?;
-        let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        let file: Value = read_json(path, LARGEST_FILE)??;
         if let Some(schema) = file.get("schema").filter(|&schema| schema != 1) {
             bail!("this kerf reads graphs of schema 1, not {schema}");
         }
@@ -94,7 +96,7 @@ fn graph_text(graph: &Value) -> String {
             sources.collect::<Vec<_>>().join(", "),
         ]
     };
-    crate::table::table(items(&graph["operations"]).enumerate().map(row), 4)
+    table(items(&graph["operations"]).enumerate().map(row), 4)
 }
 
 fn draw_graph(graph: &Value, picture: &mut Picture) {
@@ -147,62 +149,55 @@ pub(super) fn figure(remark: &Remark) -> Option<(String, String)> {
     Some((remark.message.clone(), dot))
 }
 
-pub fn render_schedules(
-    remarks: &[Remark],
+/// A loop's report, shown as its schedule or as its graph.
+pub(super) struct Loop<'a> {
+    remark: &'a Remark,
     what: What,
-    selection: &Selection,
-    format: Format,
-) -> Result<String> {
+}
+
+pub(super) fn loops<'a>(remarks: &'a [Remark], what: What, selection: &Selection) -> Result<Vec<Loop<'a>>> {
     // A loop that got as far as a graph has a report, which repeats its verdict.
-    let mut loops: Vec<_> = remarks
-        .iter()
-        .filter(|remark| remark.pass == "modsched" && !remark.args.contains_key("mii"))
-        .collect();
-    selection.keep_remarks(&mut loops, "innermost loop")?;
-    loops.retain(|remark| what == What::Schedule || remark.details.is_some());
-    let graph =
-        |remark: &Remark| remark.details.as_ref().map_or(Value::Null, |details| details["graph"].clone());
-    Ok(match format {
-        Format::Text if loops.is_empty() => "no loops\n".into(),
-        Format::Text => {
-            let section = |remark: &&Remark| {
-                let body =
-                    if what == What::Schedule { remark.message.clone() } else { graph_text(&graph(remark)) };
-                body.lines().fold(title(remark) + "\n", |text, line| format!("{text}  {line}\n"))
-            };
-            loops.iter().map(section).collect::<Vec<_>>().join("\n")
+    let is_shown = |remark: &&Remark| Some(remark.pass) == what.pass() && !remark.args.contains_key("mii");
+    let mut shown: Vec<_> = remarks.iter().filter(is_shown).collect();
+    selection.keep_remarks(&mut shown, "innermost loop")?;
+    shown.retain(|remark| what == What::Schedule || remark.details.is_some());
+    Ok(shown.into_iter().map(|remark| Loop { remark, what }).collect())
+}
+
+impl Loop<'_> {
+    fn detail(&self, key: &str) -> &Value {
+        self.remark.details.as_ref().map_or(&Value::Null, |details| &details[key])
+    }
+}
+
+impl Verdict for Loop<'_> {
+    fn text(&self) -> String {
+        let body = match self.what {
+            What::Schedule => self.remark.message.clone(),
+            _ => graph_text(self.detail("graph")),
+        };
+        body.lines().fold(loop_title(self.remark) + "\n", |text, line| text + "  " + line + "\n")
+    }
+
+    fn json(&self) -> Value {
+        let Remark { function, location, name, message, details, .. } = self.remark;
+        let refusal = json!({ "refusal": { "name": name, "message": message } });
+        let body = match self.what {
+            What::Schedule => details.as_ref().unwrap_or(&refusal),
+            _ => self.detail("graph"),
+        };
+        let mut entry = fields(json!({ "function": function, "location": location }));
+        entry.extend(fields(body));
+        entry.into()
+    }
+
+    fn draw(&self, picture: &mut Picture) {
+        let (title, kernel) = (loop_title(self.remark), self.detail("kernel"));
+        if self.what == What::Schedule && kernel.is_object() {
+            picture
+                .group(&format!("{title}\nII {}", kernel["ii"]), |picture| draw_partition(kernel, picture));
+        } else {
+            picture.group(&title, |picture| draw_graph(self.detail("graph"), picture));
         }
-        Format::Json => {
-            let entry = |remark: &&Remark| {
-                let refusal = || json!({ "refusal": { "name": remark.name, "message": remark.message } });
-                let body = if what == What::Schedule {
-                    remark.details.clone().unwrap_or_else(refusal)
-                } else {
-                    graph(remark)
-                };
-                let mut entry = Map::from_iter([
-                    ("function".into(), json!(remark.function)),
-                    ("location".into(), json!(remark.location)),
-                ]);
-                entry.extend(body.as_object().cloned().unwrap_or_default());
-                entry
-            };
-            let document = json!({ "schema": 1, "analysis": what, "loops": loops.iter().map(entry).collect::<Vec<_>>() });
-            serde_json::to_string_pretty(&document)? + "\n"
-        }
-        Format::Dot | Format::Svg => {
-            let mut picture = Picture::new("");
-            for remark in loops {
-                let kernel = remark.details.as_ref().map(|details| &details["kernel"]);
-                match kernel.filter(|kernel| what == What::Schedule && kernel.is_object()) {
-                    Some(kernel) => picture
-                        .group(&format!("{}\nII {}", title(remark), kernel["ii"]), |picture| {
-                            draw_partition(kernel, picture)
-                        }),
-                    None => picture.group(&title(remark), |picture| draw_graph(&graph(remark), picture)),
-                }
-            }
-            picture.finish()
-        }
-    })
+    }
 }

@@ -1,12 +1,12 @@
 //! Which functions and loops to show.
 
 use anyhow::{Result, bail, ensure};
-use kerf_ir::FuncId;
 use kerf_ir::control::{LoopId, names_loop};
 use kerf_ir::memory::Analysis;
+use kerf_ir::{FuncId, demangled};
 use kerf_transforms::Remark;
 
-use crate::summary::demangled;
+use crate::text::first_few;
 
 /// An error lists no more choices than this.
 const MOST_CHOICES: usize = 12;
@@ -22,27 +22,30 @@ pub struct Selection {
     wanted_loop: Option<String>,
 }
 
-fn choices(mut names: Vec<String>) -> String {
-    let more = if names.len() > MOST_CHOICES { ", ..." } else { "" };
-    names.truncate(MOST_CHOICES);
-    if names.is_empty() { "there is none".into() } else { format!("there are {}{more}", names.join(", ")) }
+fn choices(names: Vec<String>) -> String {
+    let names = first_few(names, MOST_CHOICES, |_| "...".into());
+    if names.is_empty() { "there is none".into() } else { format!("there are {}", names.join(", ")) }
+}
+
+fn is_named(symbol: &str, name: &str) -> bool {
+    symbol == name || demangled(symbol) == name
 }
 
 impl Selection {
+    fn has_function(&self, symbol: &str) -> bool {
+        self.functions.is_empty() || self.functions.iter().any(|name| is_named(symbol, name))
+    }
+
     /// Keeps the chosen ones of remarks that are one for each loop of some `kind`.
     pub(super) fn keep_remarks(&self, remarks: &mut Vec<&Remark>, kind: &str) -> Result<()> {
-        let is_named =
-            |remark: &Remark, name: &String| remark.function == *name || demangled(&remark.function) == *name;
         if let Some(name) =
-            self.functions.iter().find(|name| !remarks.iter().any(|remark| is_named(remark, name)))
+            self.functions.iter().find(|name| !remarks.iter().any(|remark| is_named(&remark.function, name)))
         {
             let mut known: Vec<_> = remarks.iter().map(|remark| demangled(&remark.function)).collect();
             known.dedup();
             bail!("no function '{name}' has a loop, though it may have been inlined; {}", choices(known));
         }
-        remarks.retain(|remark| {
-            self.functions.is_empty() || self.functions.iter().any(|name| is_named(remark, name))
-        });
+        remarks.retain(|remark| self.has_function(&remark.function));
         let Some(wanted) = &self.wanted_loop else { return Ok(()) };
         let header = |remark: &Remark| {
             remark.args.get("header").and_then(|name| name.as_str()).unwrap_or_default().to_owned()
@@ -61,16 +64,13 @@ impl Selection {
 
     pub(super) fn find(&self, analysis: &Analysis) -> Result<Vec<(FuncId, Option<LoopId>)>> {
         let program = analysis.program;
-        let is_named =
-            |id: FuncId, name: &str| program[id].name == name || demangled(&program[id].name) == name;
-        if let Some(name) = self.functions.iter().find(|name| !program.bodies().any(|id| is_named(id, name)))
+        if let Some(name) =
+            self.functions.iter().find(|name| !program.bodies().any(|id| is_named(&program[id].name, name)))
         {
             let defined = program.bodies().map(|id| demangled(&program[id].name)).collect();
             bail!("no function '{name}' is defined, though it may have been inlined; {}", choices(defined));
         }
-        let chosen =
-            |&id: &FuncId| self.functions.is_empty() || self.functions.iter().any(|name| is_named(id, name));
-        let functions = program.bodies().filter(chosen);
+        let functions = program.bodies().filter(|&id| self.has_function(&program[id].name));
         let Some(wanted) = &self.wanted_loop else { return Ok(functions.map(|id| (id, None)).collect()) };
 
         let (mut found, mut others) = (Vec::new(), Vec::new());

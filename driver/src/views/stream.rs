@@ -4,15 +4,15 @@ use anyhow::Result;
 use kerf_transforms::Remark;
 use kerf_transforms::stages::graph::{Edge, StreamGraph};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::figure::loop_title;
+use super::Selection;
 use super::picture::{Picture, Style};
-use super::{Format, Selection, What};
+use super::verdicts::{Verdict, dot, loop_title};
 use crate::table::grouped;
 
 #[derive(Serialize)]
-struct Loop<'a> {
+pub(super) struct Loop<'a> {
     verdict: &'a Remark,
     /// It has no stages if the loop was refused before its dependences were needed.
     #[serde(flatten)]
@@ -28,19 +28,24 @@ impl<'a> Loop<'a> {
     }
 }
 
-pub fn render_streams(remarks: &[Remark], selection: &Selection, format: Format) -> Result<String> {
+pub(super) fn loops<'a>(remarks: &'a [Remark], selection: &Selection) -> Result<Vec<Loop<'a>>> {
     let mut verdicts: Vec<_> = remarks.iter().filter(|remark| Loop::of(remark).is_some()).collect();
     selection.keep_remarks(&mut verdicts, "marked loop")?;
-    let loops: Vec<_> = verdicts.into_iter().filter_map(Loop::of).collect();
-    Ok(match format {
-        Format::Json => {
-            serde_json::to_string_pretty(&json!({ "schema": 1, "analysis": What::Stream, "loops": loops }))?
-                + "\n"
-        }
-        Format::Text if loops.is_empty() => "no marked loops\n".into(),
-        Format::Text => Vec::from_iter(loops.iter().map(text)).join("\n"),
-        Format::Dot | Format::Svg => dot(&loops),
-    })
+    Ok(verdicts.into_iter().filter_map(Loop::of).collect())
+}
+
+impl Verdict for Loop<'_> {
+    fn text(&self) -> String {
+        text(self)
+    }
+
+    fn json(&self) -> Value {
+        json!(self)
+    }
+
+    fn draw(&self, picture: &mut Picture) {
+        picture.group(&loop_title(self.verdict), |picture| draw(self, picture));
+    }
 }
 
 /// The text and the picture of a remark's stream graph.
@@ -105,12 +110,6 @@ fn text(each: &Loop) -> String {
         graph.assumptions.iter().map(|assumption| format!("  would need to assume that {assumption}")),
     );
     lines.join("\n") + "\n"
-}
-
-fn dot(loops: &[Loop]) -> String {
-    let mut picture = Picture::new("");
-    loops.iter().for_each(|each| picture.group(&loop_title(each.verdict), |picture| draw(each, picture)));
-    picture.finish()
 }
 
 fn draw(each: &Loop, picture: &mut Picture) {

@@ -1,5 +1,6 @@
 //! The passes, their pipeline and their remarks.
 
+mod arguments;
 mod dswp;
 mod edit;
 mod idem;
@@ -17,6 +18,7 @@ mod suggest;
 mod undo_log;
 mod walks;
 
+pub use arguments::{Arguments, Values};
 pub use dswp::explanation;
 pub use options::{OptionInfo, OptionKind, Options};
 pub use pass::{Compiler, Error, Pass, PassContext, PassInfo, Place, Round, Sees};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use kerf_ir::llvm::{Module, PassOptions};
 use kerf_machine::Machine;
 
-use crate::{OptionInfo, Options, Remark};
+use crate::{Arguments, OptionInfo, Options, Remark, Values};
 
 /// The remark that a pipeline makes in place of a pass that the module has had.
 pub const ALREADY_DONE: &str = "AlreadyDone";
@@ -97,6 +97,7 @@ pub struct PassInfo {
     pub options: &'static [OptionInfo],
     /// The names of the remarks that it makes.
     pub remarks: &'static [&'static str],
+    pub arguments: &'static [Arguments],
     pub place: Place,
     /// Makes the pass, or says why the options do not fit together.
     pub build: fn(&Options) -> Result<Rc<dyn Pass>, String>,
@@ -106,6 +107,22 @@ impl PassInfo {
     /// Its own, and the one that a pipeline makes for it.
     pub fn remark_names(&self) -> impl Iterator<Item = &'static str> {
         self.remarks.iter().copied().chain([ALREADY_DONE])
+    }
+
+    /// The arguments that the remark with this name may have, or with `None` any of its remarks.
+    pub fn arguments_of(&self, remark: Option<&str>) -> impl Iterator<Item = (&'static str, Values)> {
+        let fits =
+            move |owners: &[&str]| remark.is_none_or(|name| owners.is_empty() || owners.contains(&name));
+        let rows = self.arguments.iter().filter(move |row| fits(row.0));
+        rows.flat_map(|&(_, names, values)| names.iter().map(move |&name| (name, values)))
+    }
+
+    /// Whether it lists the remark's name, and each argument with its value.
+    pub(crate) fn lists(&self, remark: &Remark) -> bool {
+        let is_listed = |(key, value): (&String, _)| {
+            self.arguments_of(Some(remark.name)).any(|(name, values)| name == key && values.include(value))
+        };
+        self.remark_names().any(|name| name == remark.name) && remark.args.iter().all(is_listed)
     }
 }
 

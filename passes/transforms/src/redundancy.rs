@@ -12,15 +12,18 @@ use kerf_ir::llvm::{Block, Builder, Handles, Linkage, Module, Opcode, Position, 
 use kerf_ir::{ConstantKind, FuncId, InstId, Op, Operand, Predicate, Program, TypeKind};
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
+use crate::{Arguments, Error, Pass, PassContext, PassInfo, Place, Remark, RemarkKind, Values};
 
 const PLACE: Place = Place::Ranked { rank: 50, undone_by_llvm: Some("merge the copies of a computation") };
+
+const ARGUMENTS: &[Arguments] = &[(&["Replicated"], &["instructions", "comparisons"], Values::Number)];
 
 pub const DMR: PassInfo = PassInfo {
     name: "dmr",
     summary: "compute everything twice, and stop where the copies differ",
     options: &[],
     remarks: &["NotReplicated", "Replicated"],
+    arguments: ARGUMENTS,
     place: PLACE,
     build: |_| Ok(Rc::new(Redundancy { name: "dmr", spares: 1 })),
 };
@@ -30,6 +33,7 @@ pub const TMR: PassInfo = PassInfo {
     summary: "compute everything three times, and take the majority",
     options: &[],
     remarks: &["NotReplicated", "Replicated"],
+    arguments: ARGUMENTS,
     place: PLACE,
     build: |_| Ok(Rc::new(Redundancy { name: "tmr", spares: 2 })),
 };

@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use crate::edit::{calls_of, run_passes_on};
 use crate::idem::{BLOCK_WRITES, Hook, drop_stale_promises, exempt_functions, is_volatile};
-use crate::{Error, OptionInfo, OptionKind, Pass, PassContext, PassInfo, Place, Remark, RemarkKind};
+use crate::{Error, OptionInfo, OptionKind, Pass, PassContext, PassInfo, Place, Remark, RemarkKind, Values};
 
 const LOG: &str = "kerf_undo_log";
 /// An entry holds the old bytes at 0, their address at 8 and their number at 16.
@@ -36,6 +36,7 @@ pub const UNDO_LOG: PassInfo = PassInfo {
         summary: "the function that takes a checkpoint",
     }],
     remarks: &["Logged"],
+    arguments: &[(&["Logged"], &["stores", "isolated"], Values::Number)],
     place: Place::Ranked { rank: 40, undone_by_llvm: Some("move a store before its entry in the log") },
     build: |options| Ok(Rc::new(UndoLog { hook: Hook::name_in(options)? })),
 };

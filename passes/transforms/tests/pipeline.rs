@@ -64,7 +64,7 @@ fn echo(options: &Options) -> Result<Rc<dyn Pass>, String> {
 }
 
 const fn entry(name: &'static str, place: Place) -> PassInfo {
-    PassInfo { name, summary: "", options: OPTIONS, remarks: &[], place, build: echo }
+    PassInfo { name, summary: "", options: OPTIONS, remarks: &[], arguments: &[], place, build: echo }
 }
 
 const REGISTRY: &[PassInfo] = &[

@@ -6,6 +6,7 @@
 //!
 //! This module chooses the loops and their partitions. [`crate::staging`] checks them and makes the code.
 
+mod arguments;
 pub mod costs;
 mod cycle;
 mod division;
@@ -29,7 +30,7 @@ use kerf_machine::{Machine, QueueKind};
 
 use crate::edit::run_passes;
 use crate::staging::{Body, Rewriter};
-use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Sees};
+use crate::{Error, OptionInfo, OptionKind, Options, Pass, PassContext, PassInfo, Place, Remark, Sees};
 use plan::{FunctionPlan, Planner};
 
 pub const DSWP: PassInfo = PassInfo {
@@ -76,6 +77,7 @@ pub const DSWP: PassInfo = PassInfo {
         "Unprofitable",
         "Vectorisable",
     ],
+    arguments: arguments::ARGUMENTS,
     place: Place::Ranked { rank: 20, undone_by_llvm: None },
     build: Dswp::build,
 };
@@ -150,10 +152,8 @@ impl Dswp {
                         pipelined.launch,
                     )?;
                 }
-                let graph = context.explains.then(|| serde_json::json!(each.explanation.unwrap_or_default()));
-                context
-                    .remarks
-                    .push(graph.into_iter().fold(verdict, |verdict, graph| verdict.arg("graph", graph)));
+                let details = || serde_json::json!({ "explanation": each.explanation.unwrap_or_default() });
+                context.remarks.push(Remark { details: context.explains.then(details), ..verdict });
             }
         }
         rewriter.finish()

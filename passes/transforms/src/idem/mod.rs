@@ -8,6 +8,7 @@
 //! Functions are cut callees first. A call then stands for the reads and writes that its callee leaves
 //! exposed. A call of another module's function is isolated, so separately cut modules fit together.
 
+mod arguments;
 mod bound;
 mod checker;
 mod cutter;
@@ -126,6 +127,7 @@ pub const IDEM: PassInfo = PassInfo {
         "Unrolled",
         "Versioned",
     ],
+    arguments: arguments::ARGUMENTS,
     place: Place::Ranked { rank: 40, undone_by_llvm: Some("move an access across a cut") },
     build: Idem::build,
 };
@@ -135,6 +137,7 @@ pub const VERIFY_IDEM: PassInfo = PassInfo {
     summary: "check that every region can be run again, whoever placed the cuts",
     options: &[HOOK, EXCLUDE],
     remarks: &["LostInput", "NotIsolated", "StrayCut", "UncutPath"],
+    arguments: arguments::OF_VERIFIER,
     place: Place::Anywhere,
     build: |options| Ok(Rc::new(verify::Verify(Scope::new(options)?))),
 };

@@ -4,6 +4,7 @@
 //! into a `graph`. `solver` schedules that, `checker` checks the answer, and `plan` weighs it against the loop as it
 //! stands. Only then does `rewrite` edit, with `pipeline` for the prologue, the kernel and the epilogue.
 
+mod arguments;
 mod body;
 mod checker;
 mod dependences;
@@ -91,6 +92,7 @@ pub const MODSCHED: PassInfo = PassInfo {
         "UnsupportedOperation",
         "Volatile",
     ],
+    arguments: arguments::ARGUMENTS,
     place: Place::Ranked { rank: 30, undone_by_llvm: Some("reorder a kernel") },
     build: |options| Ok(Rc::new(Settings::new(options)?)),
 };

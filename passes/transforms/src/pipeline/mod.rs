@@ -15,7 +15,8 @@ use kerf_ir::llvm::Module;
 
 use crate::pass::ALREADY_DONE;
 use crate::{
-    Error, Options, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Round, Sees, modsched, stages,
+    Error, Options, PASSES, Pass, PassContext, PassInfo, Remark, RemarkKind, Round, Sees, idem, modsched,
+    reduce, stages,
 };
 use placement::Action;
 
@@ -114,6 +115,16 @@ impl Pipeline {
     /// Whether the front end must mark the lifetimes of locals at every level, as it otherwise does only above `-O0`.
     pub fn needs_lifetimes(&self) -> bool {
         self.kerf_passes().any(|pass| pass == stages::STAGES.name)
+    }
+
+    /// Whether the front end must use the full formulas for complex products and quotients, whatever its flags say.
+    pub fn needs_full_complex_range(&self) -> bool {
+        self.kerf_passes().any(|pass| pass == reduce::REDUCE.name)
+    }
+
+    /// Whether `main` must not be inlined: within start-up code it would get no cuts.
+    pub fn needs_main_apart(&self) -> bool {
+        self.kerf_passes().any(|pass| pass == idem::IDEM.name)
     }
 
     /// Takes what the front end wrote to what `stages` would be given here, and on to the shape that is trained.
@@ -221,9 +232,9 @@ impl Pipeline {
     }
 }
 
-/// Whether its pass's [`PassInfo::remarks`] lacks it, so that no rule of a check file could name it.
+/// Whether its [`PassInfo`] lacks it or one of its arguments, so that no rule of a check file could name it.
 fn is_unlisted(remark: &Remark) -> bool {
-    PASSES.iter().any(|info| info.name == remark.pass && info.remark_names().all(|name| name != remark.name))
+    PASSES.iter().any(|info| info.name == remark.pass && !info.lists(remark))
 }
 
 /// Writes the pipeline in LLVM's syntax. A baseline is written like the pipeline it came from.

@@ -7,6 +7,7 @@
 //! All else is pinned to the order and the roundings of the source, which makes it reproducible too unless
 //! threads share it. What threads share and is not covered gets a warning.
 
+mod arguments;
 mod linkage;
 mod operations;
 mod plan;
@@ -78,6 +79,7 @@ pub const REDUCE: PassInfo = PassInfo {
         "UnsupportedType",
         "VectorSum",
     ],
+    arguments: arguments::ARGUMENTS,
     place: Place::Ranked { rank: 10, undone_by_llvm: None },
     build: Reduce::build,
 };

@@ -4,6 +4,7 @@
 //! taken on [`trust`] from a training. A [`plan`] then joins the stages that cannot be apart and gives reused buffers
 //! versions, its [`checker`] follows each value through those, and [`crate::staging`] makes the code.
 
+mod arguments;
 mod checker;
 mod functions;
 pub mod graph;
@@ -69,6 +70,7 @@ pub const STAGES: PassInfo = PassInfo {
         "UnknownCall",
         "Untrained",
     ],
+    arguments: arguments::ARGUMENTS,
     place: Place::Ranked { rank: 20, undone_by_llvm: None },
     build: Stages::build,
 };

@@ -1,8 +1,9 @@
 //! The parts of a run's summary that are about its cores, its memories and its timing errors.
 
+use itertools::Itertools;
 use kerf_sim::{Activity, CodeVulnerability, CoreFigures, CoreVulnerability, Level, PlacementFigures, Run};
 
-use crate::summary::readable;
+use super::readable;
 use crate::table::{grouped, table, top_rows};
 
 /// The lines that go with the totals: a name, a number and a note.
@@ -62,20 +63,25 @@ fn stages(pipeline: &kerf_sim::PipelineFigures) -> String {
     table([words(&[&title, "threads", "batches", "work", "waiting"])].into_iter().chain(rows), 1)
 }
 
+/// The kinds of cycle, which add up to the core's whole run.
+pub fn cycles_by_kind(core: &CoreFigures) -> [(&'static str, u64); 8] {
+    [
+        ("busy", core.busy_cycles),
+        ("replay", core.replay_cycles),
+        ("bank stall", core.bank_stall_cycles),
+        ("L3 stall", core.memory_stall_cycles),
+        ("fetch stall", core.fetch_stall_cycles),
+        ("runtime", core.runtime_cycles),
+        ("idle", core.idle_cycles),
+        ("fault stall", core.fault_stall_cycles),
+    ]
+}
+
 fn cores(title: &str, activity: &Activity) -> Option<String> {
     let has_faults = activity.all_cores.fault_stall_cycles > 0;
+    let kinds = |core: &CoreFigures| cycles_by_kind(core).into_iter().dropping_back(usize::from(!has_faults));
     let row = |name: String, core: &CoreFigures| {
-        let cycles = [
-            core.busy_cycles,
-            core.replay_cycles,
-            core.bank_stall_cycles,
-            core.memory_stall_cycles,
-            core.fetch_stall_cycles,
-            core.runtime_cycles,
-            core.idle_cycles,
-        ];
-        let faults = has_faults.then_some(core.fault_stall_cycles);
-        [name].into_iter().chain(cycles.into_iter().chain(faults).map(grouped)).collect::<Vec<_>>()
+        [name].into_iter().chain(kinds(core).map(|(_, cycles)| grouped(cycles))).collect_vec()
     };
     let used = activity.cores.iter().enumerate().filter(|(_, core)| core.instructions > 0);
     let mut rows: Vec<_> = used.map(|(number, core)| row(number.to_string(), core)).collect();
@@ -85,9 +91,7 @@ fn cores(title: &str, activity: &Activity) -> Option<String> {
     } else if all.replay_cycles + all.stall_cycles + all.runtime_cycles == 0 {
         return None;
     }
-    let mut header =
-        words(&[title, "busy", "replay", "bank stall", "L3 stall", "fetch stall", "runtime", "idle"]);
-    header.extend(has_faults.then(|| "fault stall".to_owned()));
+    let header = [title].into_iter().chain(kinds(all).map(|(name, _)| name)).map(str::to_owned).collect();
     let rest = if unused > 0 { format!("\n({unused} more ran nothing)") } else { String::new() };
     Some(table([header].into_iter().chain(rows), 1) + &rest)
 }

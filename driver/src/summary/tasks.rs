@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kerf_sim::{Run, TaskFigures, TaskTypeFigures};
 
-use crate::summary::readable;
+use super::readable;
 use crate::table::{grouped, table, top_rows};
 
 /// The lines that go with the totals: a name, a number and a note.

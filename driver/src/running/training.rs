@@ -1,9 +1,8 @@
 //! Runs that follow the flows between marked stages: to train, and to check a training on another input.
 
-use std::fs::{self, File};
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use kerf_ir::llvm::Context;
 use kerf_ir::stream::Keys;
 use kerf_ir::stream::flows::{Flows, Missed};
@@ -13,11 +12,11 @@ use kerf_sim::{Launch, Run};
 use kerf_transforms::stages::unusable_flows;
 use kerf_transforms::{PassContext, Pipeline};
 
-use crate::comparison::{SharedInput, Workspace};
+use super::observation::keeping_effects_in;
+use super::tracing::listed;
+use super::{RunArgs, SharedInput, Workspace};
 use crate::exit::{guard_passes, warn};
 use crate::input::{Compiled, ProgramArgs};
-use crate::simulate::RunArgs;
-use crate::tracing::listed;
 
 /// A program that is compiled to have its flows followed.
 pub struct Follower(Trainer);
@@ -67,12 +66,8 @@ impl Follower {
         launch: impl Fn() -> Launch,
     ) -> Result<(Run, Option<Flows>)> {
         let once = |stdin| {
-            let folder = workspace.new_folder().context("cannot make a folder for the program's files")?;
-            let files = folder.path().join("files");
-            fs::create_dir(&files)?;
-            let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(folder.path().join(name)));
-            let (stdin, stdout, stderr) = (Some(stdin), Some(stdout?), Some(stderr?));
-            self.run(&Launch { stdin, stdout, stderr, private_files: Some(files), ..launch() })
+            let folder = workspace.new_folder()?;
+            self.run(&keeping_effects_in(folder.path(), Launch { stdin: Some(stdin), ..launch() })?)
         };
         input.complete(|stdin| once(stdin).map(drop))?;
         once(input.replay()?)

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use kerf_transforms::SourceLocation;
 use serde::Serialize;
 
-use super::Standing;
 use crate::exit::say;
 use crate::text::{printable, printable_lines};
 
@@ -44,6 +43,43 @@ impl Case {
 
     fn is_error(&self) -> bool {
         self.standing == Standing::Error
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// Equal to the stored value, or within the tolerance.
+    Ok,
+    Improved,
+    Missing,
+    Regressed,
+    /// For a reason other than a figure.
+    Failed,
+    /// It could not be checked.
+    Error,
+}
+
+impl Standing {
+    /// `tolerance` is a fraction of the stored value.
+    pub fn of(stored: Option<u64>, measured: u64, tolerance: f64) -> Self {
+        match stored {
+            None => Self::Missing,
+            Some(stored) if stored.abs_diff(measured) as f64 <= tolerance * stored as f64 => Self::Ok,
+            Some(stored) if measured < stored => Self::Improved,
+            Some(_) => Self::Regressed,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Improved => "improved",
+            Self::Missing => "missing",
+            Self::Regressed => "regressed",
+            Self::Failed => "failed",
+            Self::Error => "error",
+        }
     }
 }
 
@@ -102,4 +138,25 @@ fn escaped(text: &str) -> String {
         is_markup.then_some('\\').into_iter().chain([c])
     };
     printable(text).chars().flat_map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Standing;
+
+    #[test]
+    fn the_tolerance_holds_up_to_its_edge() {
+        for (stored, measured, tolerance, standing) in [
+            (Some(100), 100, 0.0, Standing::Ok),
+            (Some(100), 101, 0.0, Standing::Regressed),
+            (Some(100), 102, 0.02, Standing::Ok),
+            (Some(100), 103, 0.02, Standing::Regressed),
+            (Some(100), 98, 0.02, Standing::Ok),
+            (Some(100), 97, 0.02, Standing::Improved),
+            (Some(0), 1, 10.0, Standing::Regressed),
+            (None, 0, 10.0, Standing::Missing),
+        ] {
+            assert_eq!(Standing::of(stored, measured, tolerance), standing, "{stored:?} to {measured}");
+        }
+    }
 }

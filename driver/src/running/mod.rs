@@ -1,4 +1,11 @@
-//! Putting a linked program on the simulator.
+//! Putting a linked program on the simulator: plainly, traced, to train it, or with its effects kept apart.
+
+mod observation;
+mod progress;
+mod stdin;
+pub mod tracing;
+pub mod training;
+mod workspace;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -14,7 +21,11 @@ use serde::Serialize;
 use crate::bug;
 use crate::exit::{guard_code_generator, warn};
 use crate::input::{ProgramArgs, language_libraries};
-use crate::report::lossy;
+use crate::json::lossy;
+pub use observation::{Observation, STDERR, STDOUT, describe_ending, observe};
+pub use progress::progress_bar;
+pub use stdin::SharedInput;
+pub use workspace::Workspace;
 
 /// `argv[0]`. A name taken from the inputs would let renaming a file change the figures.
 const PROGRAM_NAME: &str = "a.out";

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::exit::{say, warn};
 use crate::table::grouped;
+use crate::text::{counted, first_few};
 
 /// The report has the rest.
 const MOST_FINDINGS_SHOWN: usize = 10;
@@ -104,18 +105,11 @@ impl CheckArgs {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
-}
-
 /// `None` when there are no findings.
 pub fn listed(lead: &str, noun: &str, findings: &[impl Display]) -> Option<String> {
-    let mut lines = vec![format!("{lead} {}:", counted(findings.len(), noun))];
-    lines.extend(findings.iter().take(MOST_FINDINGS_SHOWN).map(|finding| format!("  {finding}")));
-    if findings.len() > MOST_FINDINGS_SHOWN {
-        lines.push("  --report lists them all".into());
-    }
-    (!findings.is_empty()).then(|| lines.join("\n"))
+    let lines = findings.iter().map(ToString::to_string);
+    let lines = first_few(lines, MOST_FINDINGS_SHOWN, |_| "--report lists them all".into()).join("\n  ");
+    (!findings.is_empty()).then(|| format!("{lead} {}:\n  {lines}", counted(findings.len(), noun)))
 }
 
 fn count_dependences(Dependences { observed, missing, loops }: &Dependences) -> String {

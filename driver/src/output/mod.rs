@@ -1,19 +1,20 @@
 //! Output files, which appear whole or not at all.
 //!
-//! A regular file is written beside its place, with no name so that a kill leaves nothing, and renamed into
-//! it. Anything else, such as a device or a pipe, cannot be replaced and is written directly.
+//! A regular file is replaced by a [`Draft`]. Anything else, such as a device or a pipe, cannot be replaced and is
+//! written directly.
 
-use std::fs::{self, File, Permissions};
+mod draft;
+
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
-use tempfile::TempPath;
+use rustix::fs::{FlockOperation, flock};
 
-use crate::input::{is_ir_name, is_project_name, is_source_name};
+use draft::Draft;
+
+use crate::file_names::{is_ir_name, is_project_name, is_source_name};
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -184,6 +185,17 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     Output::new(Path::new("-"))?.write(text.as_ref())
 }
 
+pub fn make_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))
+}
+
+/// Waits for other commands that have locked `folder`, and keeps them out until the result is dropped.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    let locked =
+        File::open(folder).and_then(|file| Ok(flock(&file, FlockOperation::LockExclusive).map(|()| file)?));
+    locked.with_context(|| format!("cannot lock {}", folder.display()))
+}
+
 impl Target {
     fn check(path: &Path) -> Result<Self> {
         if path == "-" {
@@ -225,52 +237,4 @@ impl Target {
         }
         bail!("too many levels of symbolic links")
     }
-}
-
-/// The new contents of a file.
-struct Draft<'a> {
-    place: &'a Path,
-    file: File,
-    /// Only on a file system that has no unnamed files.
-    name: Option<TempPath>,
-}
-
-impl<'a> Draft<'a> {
-    fn beside(place: &'a Path) -> io::Result<Self> {
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        if let Ok(file) = rustix::fs::open(directory_of(place), flags, Mode::from(0o666)) {
-            return Ok(Self { place, file: file.into(), name: None });
-        }
-        let (file, name) = name_beside(place, |name| File::create_new(name))?;
-        Ok(Self { place, file, name: Some(name) })
-    }
-
-    fn of(place: &'a Path, bytes: &[u8]) -> io::Result<Self> {
-        let mut draft = Self::beside(place)?;
-        if let Ok(old) = fs::metadata(place) {
-            // Only a privileged user can give a file away; for anyone else it becomes their own.
-            let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()));
-            draft.file.set_permissions(Permissions::from_mode(old.mode()))?;
-        }
-        draft.file.write_all(bytes)?;
-        // Some file systems report a full disk no earlier than this.
-        draft.file.sync_data()?;
-        Ok(draft)
-    }
-
-    fn replace(self) -> io::Result<()> {
-        let open = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        let link = |name: &Path| Ok(linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-        let name = self.name.map_or_else(|| name_beside(self.place, link).map(|((), name)| name), Ok)?;
-        name.persist(self.place).map_err(|failure| failure.error)
-    }
-}
-
-fn directory_of(file: &Path) -> &Path {
-    file.parent().expect("a file is in a directory")
-}
-
-/// Has `make` put a file under an unused name beside `place`.
-fn name_beside<T>(place: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    Ok(tempfile::Builder::new().prefix(".kerf-").make_in(directory_of(place), make)?.into_parts())
 }

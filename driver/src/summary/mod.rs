@@ -1,11 +1,16 @@
 //! The figures of a run, for people.
 
-pub use kerf_ir::demangled;
+mod cluster;
+mod tasks;
+
+use kerf_ir::demangled;
 use kerf_machine::Machine;
 use kerf_sim::{Failure, FaultFigures, Recovery, Run};
 
 use crate::table::{grouped, table, top_rows};
-use crate::{cluster_summary, task_summary};
+use crate::text::shortened;
+pub use cluster::cycles_by_kind;
+pub use tasks::task_name;
 
 /// The totals and the cores, then the `top` costliest functions, loops and library functions.
 pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
@@ -19,7 +24,7 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
             run.cycles,
             format!("{milliseconds:.3} ms on {} at {} MHz", machine.name, machine.clock_mhz),
         ),
-        ("instructions", run.instructions, cluster_summary::ipc(&run.activity)),
+        ("instructions", run.instructions, cluster::ipc(&run.activity)),
         ("library cycles", run.library_cycles, share(run.library_cycles)),
     ];
     if run.cuts > 0 {
@@ -29,8 +34,8 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
         ]);
     }
     totals.extend(run.faults.iter().flat_map(|faults| fault_totals(faults, &share)));
-    totals.extend(cluster_summary::totals(run));
-    totals.extend(task_summary::totals(run));
+    totals.extend(cluster::totals(run));
+    totals.extend(tasks::totals(run));
     let width = totals.iter().map(|&(_, number, _)| grouped(number).len()).max().unwrap_or_default();
     let totals = totals
         .into_iter()
@@ -65,8 +70,8 @@ pub fn summary(run: &Run, machine: &Machine, top: usize) -> String {
     ];
     [table(totals, 3)]
         .into_iter()
-        .chain(cluster_summary::tables(run, top))
-        .chain(task_summary::tables(run, top))
+        .chain(cluster::tables(run, top))
+        .chain(tasks::tables(run, top))
         .chain(rankings.into_iter().flatten())
         .collect::<Vec<_>>()
         .join("\n\n")
@@ -116,7 +121,7 @@ pub fn describe_failure(failure: &Failure) -> String {
 }
 
 /// A function's name, cut to fit a table. The report has the symbol itself.
-pub fn readable(symbol: &str) -> String {
+fn readable(symbol: &str) -> String {
     const LONGEST: usize = 48;
-    crate::text::shortened(&demangled(symbol), LONGEST)
+    shortened(&demangled(symbol), LONGEST)
 }

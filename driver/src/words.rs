@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
@@ -63,13 +62,18 @@ pub fn command(program: &OsStr, arguments: &[OsString]) -> io::Result<(Command, 
     let (mode, rest) = arguments.split_at(usize::from(arguments[0] == "-fc1"));
     let file = crate::children::temporary_file()?;
     fs::write(&file, join(rest))?;
-    command.args(mode).arg(glued("@", &file));
+    command.args(mode).arg(glued("@", file.path()));
     Ok((command, Some(file)))
 }
 
-/// An option with a path attached.
-pub fn glued(option: &str, path: impl AsRef<Path>) -> OsString {
-    OsString::from_iter([option.as_ref(), path.as_ref().as_os_str()])
+/// An option with its value attached.
+pub fn glued(option: &str, value: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([option.as_ref(), value.as_ref()])
+}
+
+/// A long option as clap reads it, from one with one dash or two.
+pub fn with_two_dashes(word: &OsStr) -> OsString {
+    glued(if starts_with_any(word, &["--"]) { "" } else { "-" }, word)
 }
 
 pub fn starts_with_any(word: &OsStr, beginnings: &[&str]) -> bool {

@@ -1,8 +1,9 @@
-//! The temporary folder of a comparison, which goes even when kerf is interrupted.
+//! The temporary folder for the files of a command's runs, which goes even when kerf is interrupted.
 
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::{io, thread};
 
+use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -10,6 +11,8 @@ use tempfile::TempDir;
 
 use crate::children::{interrupt, temporary_folder};
 use crate::exit::say;
+
+const FAILURE: &str = "cannot make a folder for the program's files";
 
 /// The version of the program that is using the folder. An interruption keeps the lock for good.
 static IN_USE: Mutex<Option<String>> = Mutex::new(None);
@@ -22,12 +25,11 @@ fn in_use() -> MutexGuard<'static, Option<String>> {
 pub struct Workspace(TempDir);
 
 impl Workspace {
-    pub fn new() -> io::Result<Self> {
+    pub fn new() -> Result<Self> {
         static WATCHING: Once = Once::new();
         let mut watching = Ok(());
         WATCHING.call_once(|| watching = watch_signals());
-        watching?;
-        temporary_folder().map(Self)
+        watching.and_then(|()| temporary_folder()).map(Self).context(FAILURE)
     }
 
     /// Names the version that an interruption will report.
@@ -35,9 +37,9 @@ impl Workspace {
         *in_use() = Some(version.to_owned());
     }
 
-    pub fn new_folder(&self) -> io::Result<TempDir> {
+    pub fn new_folder(&self) -> Result<TempDir> {
         let _uninterrupted = in_use();
-        TempDir::new_in(&self.0)
+        TempDir::new_in(&self.0).context(FAILURE)
     }
 }
 
