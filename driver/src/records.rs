@@ -45,7 +45,8 @@ impl<'a> Records<'a> {
         output: Option<&Output>,
     ) -> Result<Self> {
         let (report_files, remarks_file) = (report_args.open(inputs)?, remarks.open(inputs)?);
-        Output::ensure_distinct([&output.cloned(), &report_files.json, &report_files.html, &remarks_file])?;
+        let own = [&report_files.json, &report_files.html, &remarks_file].map(Option::as_ref);
+        Output::ensure_distinct([output].into_iter().chain(own))?;
         report.exhibits.wanted = report_files.html.is_some();
         Ok(Self { report, report_files, remarks, remarks_file, start: Instant::now() })
     }

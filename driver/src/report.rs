@@ -38,10 +38,8 @@ pub struct ReportFiles {
 impl ReportArgs {
     /// Checks where the report will go, before any long work.
     pub fn open(&self, inputs: &[&Path]) -> Result<ReportFiles> {
-        let open = |path: &Option<PathBuf>, kind| {
-            path.as_deref().map(|path| Output::for_report(path, kind, inputs)).transpose()
-        };
-        Ok(ReportFiles { json: open(&self.report, Kind::Json)?, html: open(&self.html, Kind::Html)? })
+        let json = Output::optional(&self.report, Kind::Json, inputs)?;
+        Ok(ReportFiles { json, html: Output::optional(&self.html, Kind::Html, inputs)? })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::file_names::{DATABASE, is_json_name};
 use crate::input::ProgramArgs;
 use crate::json::pretty;
 use crate::options::{NATIVE_MACHINE, last_pipeline};
-use crate::output::Output;
+use crate::output::{Kind, Output};
 use crate::records::{Records, TransformArgs};
 use crate::report::Report;
 use crate::toolchain::PLAIN_LOOPS;
@@ -79,7 +79,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.program.compiler.flags.splice(..0, PLAIN_LOOPS.map(Into::into));
     }
     let inputs = [args.shared.machine.files_with(&args.program.inputs), pipeline.files()].concat();
-    let output = Output::for_analysis(&args.output, &inputs)?;
+    let output = Output::of_kind(&args.output, Kind::Analysis, &inputs)?;
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let is_audit = args.what == What::Audit;
     ensure!(!is_audit || args.shared.report.report.is_none(), "an audit has no report; use --format json");

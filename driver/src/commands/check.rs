@@ -47,12 +47,10 @@ pub fn run(args: Args) -> Result<u8> {
     let updated_file = args.update.then(|| Output::new(&path)).transpose()?;
     let inputs = entries.iter().flat_map(Entry::files).map(|input| folder.join(input)).collect_vec();
     let inputs: Vec<&Path> = inputs.iter().chain([&path]).map(PathBuf::as_path).collect();
-    let open = |path: &Option<PathBuf>, kind| {
-        path.as_deref().map(|path| Output::for_report(path, kind, &inputs)).transpose()
-    };
-    let (files, junit_file, markdown_file) =
-        (args.report.open(&inputs)?, open(&args.junit, Kind::Junit)?, open(&args.markdown, Kind::Markdown)?);
-    Output::ensure_distinct([&files.json, &files.html, &junit_file, &markdown_file])?;
+    let files = args.report.open(&inputs)?;
+    let junit_file = Output::optional(&args.junit, Kind::Junit, &inputs)?;
+    let markdown_file = Output::optional(&args.markdown, Kind::Markdown, &inputs)?;
+    Output::ensure_distinct([&files.json, &files.html, &junit_file, &markdown_file].map(Option::as_ref))?;
     // Paths in the file are relative to it, those among a program's arguments included.
     std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))?;
 

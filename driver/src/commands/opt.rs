@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::exit::{SUCCESS, warn};
 use crate::input::read_ir;
 use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, last_pipeline};
-use crate::output::{Output, print};
+use crate::output::{Kind, Output, print};
 use crate::records::{Records, TransformArgs};
 use crate::report::Report;
 use crate::table::table;
@@ -127,7 +127,7 @@ impl Args {
             }
             return Ok(None);
         }
-        let output = Output::sparing(&self.output, &self.shared.machine.files_with(&[]))?;
+        let output = Output::of_kind(&self.output, Kind::Ir, &self.shared.machine.files_with(&[]))?;
         ensure!(
             self.text || self.force || !output.is_terminal(),
             "will not write bitcode to a terminal; use -S for text, -o for a file, or -f to force it"

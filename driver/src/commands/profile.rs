@@ -14,7 +14,7 @@ use kerf_transforms::stages::read_flows;
 
 use super::simulation::{Simulation, SimulationArgs};
 use crate::exit::{CHECK_FAILED, SUCCESS, say, warn};
-use crate::output::{Output, lock_folder};
+use crate::output::{Kind, Output, lock_folder};
 use crate::remarks::RemarkArgs;
 use crate::summary::describe_failure;
 
@@ -44,14 +44,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let (later, no_remarks) = (Pipeline::parse(&args.before)?, RemarkArgs::default());
     let path = args.output.as_deref().or(args.flows.is_none().then_some(Path::new("-")));
-    let output = path.map(|path| Output::sparing(path, &args.simulation.data_files())).transpose()?;
+    let output =
+        path.map(|path| Output::of_kind(path, Kind::Ir, &args.simulation.data_files())).transpose()?;
     ensure!(
         args.flows.as_deref() != Some(Path::new("-")),
         "--flows needs a file, since the runs are merged in it"
     );
     let flows_file =
-        args.flows.as_deref().map(|path| Output::for_analysis(path, &args.simulation.files())).transpose()?;
-    Output::ensure_distinct([&output, &flows_file])?;
+        args.flows.as_deref().map(|path| Output::sparing(path, &args.simulation.files())).transpose()?;
+    Output::ensure_distinct([output.as_ref(), flows_file.as_ref()])?;
     let known = args.flows.as_deref().map(earlier_flows).transpose()?.flatten();
     let mut simulation = args.simulation.open(
         "profile",

@@ -51,8 +51,7 @@ pub fn run(args: Args) -> Result<u8> {
     let pipeline = last_pipeline(&args.passes)?;
     let read = Vec::from_iter(pipeline.files().into_iter().chain(args.check_flows.as_deref()));
     let spared = [args.simulation.files(), read.clone()].concat();
-    let trace =
-        args.trace.as_deref().map(|path| Output::for_report(path, Kind::Trace, &spared)).transpose()?;
+    let trace = Output::optional(&args.trace, Kind::Trace, &spared)?;
     let mut simulation = args.simulation.open("sim", &args.remarks, trace.as_ref(), &read)?;
     (simulation.quiet, simulation.records_timeline) = (args.quiet, trace.is_some());
     let missed = args

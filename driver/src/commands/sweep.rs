@@ -69,15 +69,15 @@ pub fn run(args: Args) -> Result<u8> {
         say(format_args!("{account}; shard {shard} is in {}", folder.display()));
         return Ok(if passed { SUCCESS } else { CHECK_FAILED });
     }
-    let open = |name: &str, kind| Output::for_report(&folder.join(name), kind, &inputs);
+    let open = |name: &str, kind| Output::of_kind(&folder.join(name), kind, &inputs);
     let (runs_file, summary_file, json_file) =
         (open("runs.csv", Kind::Table)?, open("summary.csv", Kind::Table)?, open(REPORT, Kind::Json)?);
     let report_files = report_args.open(&inputs)?;
     Output::ensure_distinct([
-        &Some(runs_file.clone()),
-        &Some(summary_file.clone()),
-        &report_files.json,
-        &report_files.html,
+        Some(&runs_file),
+        Some(&summary_file),
+        report_files.json.as_ref(),
+        report_files.html.as_ref(),
     ])?;
 
     let mut report = Report::without_machine("sweep");

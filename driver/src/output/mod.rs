@@ -4,76 +4,38 @@
 //! written directly.
 
 mod draft;
+mod kind;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use rustix::fs::{FlockOperation, flock};
 
 use draft::Draft;
+pub use kind::Kind;
 
 use crate::file_names::{is_ir_name, is_project_name, is_source_name};
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
 
-/// Enough to tell the kind of a report.
-const HEAD_BYTES: u64 = 1024;
-
 /// A place that has been found writable. Nothing is changed until [`Output::write`].
-#[derive(Clone)]
 pub struct Output {
     /// As the user wrote it.
     name: PathBuf,
     target: Target,
-    /// If it is a report, the only kind of file that it replaces.
+    /// The only kind of file that it replaces, unless kerf chose its name or reads it first.
     kind: Option<Kind>,
 }
 
-/// A kind of report. A command cannot know all that its compilers and programs read, so a report replaces only
-/// its like.
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Json,
-    Html,
-    Remarks,
-    Trace,
-    Junit,
-    Markdown,
-    Table,
-    Plot,
-}
-
-impl Kind {
-    /// Its name, what it begins with, and what follows soon after; the last two without spaces.
-    fn marks(self) -> [&'static str; 3] {
-        match self {
-            Self::Json => ["JSON report", r#"{"schema":"#, r#""kerf":"#],
-            Self::Html => ["page", "<!DOCTYPEhtml>", "<title>kerf"],
-            Self::Remarks => ["file of remarks", "---!", "Pass:"],
-            Self::Trace => ["trace", r#"{"displayTimeUnit":"#, r#""traceEvents":"#],
-            Self::Junit => ["JUnit report", "<?xml", r#"<testsuitesname="kerfcheck""#],
-            Self::Markdown => ["Markdown summary", "###kerfcheck", ""],
-            Self::Table => ["table", "program,passes,", ""],
-            Self::Plot => ["plot", "<svg", ""],
-        }
-    }
-
-    /// Whether `file` is of this kind, or blank.
-    fn fits(self, file: &Path) -> io::Result<bool> {
-        let (mut head, [_, start, soon]) = (Vec::new(), self.marks());
-        let is_whole = File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)? < HEAD_BYTES as usize;
-        let head = String::from_utf8_lossy(&head).replace(|c: char| c.is_whitespace() || c == '\u{feff}', "");
-        Ok(is_whole && head.is_empty() || head.starts_with(start) && head.contains(soon))
-    }
-}
-
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 enum Target {
     Stdout,
-    Stream,
+    /// By its absolute path, since a command may leave its folder.
+    Stream(PathBuf),
     /// A regular file that may not exist yet, by its canonical path.
     File(PathBuf),
 }
@@ -100,44 +62,39 @@ impl Output {
         Ok(output)
     }
 
-    /// An output that describes the work, and so must replace neither one of `inputs` nor any code.
-    pub fn for_analysis(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        let output = Self::sparing(path, inputs)?;
-        ensure!(
-            !output.replaces(is_ir_name),
-            "will not replace the IR file {} with a report",
-            path.display()
-        );
-        Ok(output)
-    }
-
-    /// As [`Output::for_analysis`], and it replaces only an earlier report of its `kind`.
-    pub fn for_report(path: &Path, kind: Kind, inputs: &[&Path]) -> Result<Self> {
-        let output = Self { kind: Some(kind), ..Self::for_analysis(path, inputs)? };
+    /// An output that replaces none of `inputs`, and only a file of its own `kind`.
+    pub fn of_kind(path: &Path, kind: Kind, inputs: &[&Path]) -> Result<Self> {
+        let output = Self { kind: Some(kind), ..Self::sparing(path, inputs)? };
+        let is_code_at_risk = kind != Kind::Ir && output.replaces(is_ir_name);
+        ensure!(!is_code_at_risk, "will not replace the IR file {} with a report", path.display());
         output.ensure_same_kind()?;
         Ok(output)
     }
 
+    /// As [`Output::of_kind`], for an option that may not have been given.
+    pub fn optional(path: &Option<PathBuf>, kind: Kind, inputs: &[&Path]) -> Result<Option<Self>> {
+        path.as_deref().map(|path| Self::of_kind(path, kind, inputs)).transpose()
+    }
+
     fn ensure_same_kind(&self) -> Result<()> {
-        let Some(kind) = self.kind else { return Ok(()) };
+        let (Some(kind), Target::File(path)) = (self.kind, &self.target) else { return Ok(()) };
+        let is_named_so = kind == Kind::Ir && (is_ir_name(path) || is_ir_name(&self.name));
         ensure!(
-            !matches!(&self.target, Target::File(path) if path.exists() && !kind.fits(path).unwrap_or(false)),
-            "will not replace {}, which is not an earlier {} of kerf's; remove it or choose another name",
-            self.name.display(),
-            kind.marks()[0]
+            is_named_so || !path.exists() || kind.fits(path).unwrap_or(false),
+            "will not replace {}, which is not {kind}; remove it or choose another name",
+            self.name.display()
         );
         Ok(())
     }
 
     /// Refuses outputs of one command of which one would overwrite, or be mixed into, another.
-    pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = &'a Option<Self>>) -> Result<()> {
-        let outputs: Vec<_> =
-            outputs.into_iter().flatten().filter(|output| output.target != Target::Stream).collect();
-        for (position, output) in outputs.iter().enumerate() {
-            let shared = outputs[..position].iter().any(|earlier| earlier.target == output.target);
-            ensure!(!shared, "two outputs would both be written to {}", output.describe());
+    pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = Option<&'a Self>>) -> Result<()> {
+        let outputs =
+            outputs.into_iter().flatten().filter(|output| !matches!(output.target, Target::Stream(_)));
+        match outputs.duplicates_by(|output| &output.target).next() {
+            Some(output) => bail!("two outputs would both be written to {}", output.describe()),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -157,8 +114,8 @@ impl Output {
             output.ensure_same_kind()?;
             let written = match &output.target {
                 Target::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-                Target::Stream => {
-                    File::options().append(true).open(&output.name).and_then(|mut file| file.write_all(bytes))
+                Target::Stream(path) => {
+                    File::options().append(true).open(path).and_then(|mut file| file.write_all(bytes))
                 }
                 Target::File(path) => Draft::of(path, bytes).map(|draft| drafts.push((output, draft))),
             };
@@ -203,7 +160,7 @@ impl Target {
         }
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => bail!("it is a directory"),
-            Ok(metadata) if !metadata.is_file() => return Ok(Self::Stream),
+            Ok(metadata) if !metadata.is_file() => return Ok(Self::Stream(std::path::absolute(path)?)),
             // Renaming would get round a file's own protection.
             Ok(_) => drop(File::options().append(true).open(path)?),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -228,7 +185,7 @@ impl Target {
             let directory = directory.canonicalize()?;
             // `/dev/stdout` and its kin lead here, and stand for an open file rather than for its name.
             if directory.starts_with("/proc") && path.exists() {
-                return Ok(Self::Stream);
+                return Ok(Self::Stream(path));
             }
             match fs::read_link(&path) {
                 Ok(link) => path = directory.join(link),

@@ -65,10 +65,7 @@ impl RemarkArgs {
             let _guard = crate::exit::guard_llvm("cannot select remarks");
             kerf_ir::llvm::enable_remarks(&filters);
         }
-        self.pass_remarks_output
-            .as_deref()
-            .map(|path| Output::for_report(path, Kind::Remarks, inputs))
-            .transpose()
+        Output::optional(&self.pass_remarks_output, Kind::Remarks, inputs)
     }
 
     /// Prints the remarks that were asked for, and a handful of those that need no asking.

@@ -6,7 +6,7 @@ use crate::opt::with_sum;
 fn a_bad_file_is_named_and_the_output_survives() {
     let scratch = with_sum();
     scratch.shell("llvm-as-22 sum.ll").succeeds();
-    scratch.write("out", "precious");
+    scratch.write("out.ll", "precious");
     for (make, cause) in [
         ("true", "No such file"),
         ("mkdir in", "Is a directory"),
@@ -29,8 +29,8 @@ fn a_bad_file_is_named_and_the_output_survives() {
         ("{ echo '@g = global'; yes '{' | head -n 1000000; } > in", "brackets nest more than 1000 deep"),
     ] {
         scratch.shell(&format!("rm -rf in; {make}")).succeeds();
-        scratch.kerf("opt in -o out").exits(2).says(cause).says("kerf: error: ");
-        assert_eq!(scratch.read("out"), "precious");
+        scratch.kerf("opt in -o out.ll").exits(2).says(cause).says("kerf: error: ");
+        assert_eq!(scratch.read("out.ll"), "precious");
     }
 }
 

@@ -2,21 +2,22 @@
 
 use crate::support::Scratch;
 
-/// Each command, with `out` among its outputs.
+/// Each command, with one of the [`EARLIER`] files among its outputs.
 const COMMANDS: [&str; 9] = [
-    "opt IN -o out",
+    "opt IN -o ir.ll",
     "sim IN --report out",
     "compare IN -passes=idem --report out",
-    "profile IN -o out",
-    "analyze cfg IN -o out",
+    "profile IN -o ir.ll",
+    "analyze cfg IN -o cfg",
     "sweep IN -o . -j1",
     "check c.toml --report out",
     "cc -c IN -passes=idem -o out",
     "cc -c IN -fno-integrated-cc1 -o out",
 ];
 
-/// Makes files that pass for a report and for a table, since those replace nothing else.
-const EARLIER: &str = r#"echo '{"schema":1,"kerf":0}' > out; echo program,passes, > runs.csv"#;
+/// Makes files that pass for earlier outputs, since kerf replaces nothing else.
+const EARLIER: &str =
+    r#"echo '{"schema":1,"kerf":0}' > out; echo program,passes, > runs.csv; echo no loops | tee ir.ll > cfg"#;
 
 fn scratch(input: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -31,10 +32,10 @@ fn scratch(input: &str) -> Scratch {
 /// script's pipe open, and the test would not end. Nor would it if kerf inherited an ignored SIGINT, as in a background job.
 fn interrupt(scratch: &Scratch, command: &str, signal: &str) {
     let script = format!(
-        r#"set -m; rm -rf gate tmp; mkfifo gate; mkdir tmp; {EARLIER}; cat out runs.csv > earlier
+        r#"set -m; rm -rf gate tmp; mkfifo gate; mkdir tmp; {EARLIER}; cat out runs.csv ir.ll cfg > earlier
         TMPDIR=$PWD/tmp env --default-signal=INT kerf {command} < /dev/null & exec 3> gate; kill -{signal} $!; wait $!; echo "status $?"
         trap '' PIPE; for _ in $(seq 600); do ! echo 2> /dev/null >&3 && rmdir tmp 2> /dev/null && break; sleep 0.05; done
-        exec 3>&-; cat out runs.csv | diff - earlier; ls -A | grep -e '^tmp' -e '^.kerf' -e '^out.'"#
+        exec 3>&-; cat out runs.csv ir.ll cfg | diff - earlier; ls -A | grep -e '^tmp' -e '^.kerf' -e '^out.'"#
     );
     let status = 128 + if signal == "INT" { 2 } else { 9 };
     assert_eq!(scratch.shell(&script).stdout, format!("status {status}\n"), "{command}");
@@ -47,7 +48,7 @@ fn a_compiler_ends_with_kerf() {
     for (command, signal) in COMMANDS[1..].iter().zip(["KILL", "INT"].iter().cycle()) {
         interrupt(&scratch, &command.replace("IN", "a.c"), signal);
     }
-    interrupt(&scratch, "opt gate -o out", "INT");
+    interrupt(&scratch, "opt gate -o ir.ll", "INT");
 }
 
 #[test]

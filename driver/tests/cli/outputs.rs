@@ -1,6 +1,7 @@
 //! Output files appear whole or not at all, and replace nothing precious.
 
 use crate::opt::with_sum;
+use crate::support::Scratch;
 
 #[test]
 fn an_unwritable_output_is_refused_before_the_input_is_read() {
@@ -23,13 +24,13 @@ fn an_unwritable_output_is_refused_before_the_input_is_read() {
 #[test]
 fn a_write_that_fails_leaves_the_old_file_and_no_litter() {
     let scratch = with_sum();
-    scratch.write("out", "precious");
+    scratch.write("out", "; ModuleID");
     let before = scratch.shell("ls -A").stdout;
     scratch
         .shell("trap '' XFSZ; ulimit -f 1; kerf opt -S sum.ll -o out")
         .exits(2)
         .says("cannot write out: File too large");
-    assert_eq!((scratch.read("out"), scratch.shell("ls -A").stdout), ("precious".to_owned(), before));
+    assert_eq!((scratch.read("out"), scratch.shell("ls -A").stdout), ("; ModuleID".to_owned(), before));
     scratch.kerf("opt sum.ll -o /dev/full").exits(2).says("No space left");
     scratch.shell("kerf opt sum.ll > /dev/full").exits(2).says("cannot write standard output");
 }
@@ -130,4 +131,45 @@ fn a_report_replaces_only_its_like() {
     }
     scratch.kerf("cc -passes=idem -c sum.c -o sum.o --html sum.o").exits(2).says("will not replace sum.o");
     scratch.shell("llvm-nm-22 sum.o").succeeds();
+}
+
+#[test]
+fn no_output_replaces_what_a_source_may_include() {
+    let scratch = Scratch::new();
+    scratch.write("p.ll", "define i32 @main() { ret i32 0 }");
+    for included in ["1, 2, 3\n", "function f(x)\n  f = x\nend\n", "; define a macro\n%define A 1\n", "[]"] {
+        scratch.write("table", included);
+        for command in ["opt p.ll", "profile p.ll", "analyze cfg p.ll"] {
+            scratch
+                .kerf(&format!("{command} -o table"))
+                .exits(2)
+                .says("will not replace table, which is not");
+        }
+        scratch.kerf("profile p.ll --flows table").exits(2);
+        assert_eq!(scratch.read("table"), included);
+    }
+}
+
+#[test]
+fn ir_and_analyses_replace_their_like() {
+    let scratch = Scratch::new();
+    let body = "(ptr %p) { br label %l\nl: store i8 0, ptr %p\n br label %l }";
+    scratch.write("code", format!("\u{feff}; in place\r\n\r\ndefine void @_ZN12_GLOBAL__N_11fEPc{body}"));
+    scratch.write("graph.json", r#"{"operations": [{"class": "alu"}]}"#);
+    let script = "set -e; echo stale > old.ll; kerf opt code -o old.ll
+        for flag in -f -S -S; do kerf opt code $flag -o code; done
+        for view in cfg 'deps --loop %l' stream pipeline 'loops --format json' 'cfg --format dot' 'cfg --format svg'
+        do kerf analyze $view code -o out; done
+        kerf analyze schedule graph.json -o out; kerf analyze audit /bin/sh -o out; kerf analyze cfg code -o out";
+    scratch.shell(script).succeeds();
+}
+
+#[test]
+fn a_pipe_is_found_where_it_was_named() {
+    let scratch = Scratch::new();
+    let script = "set -e; mkdir d; echo mine > d/null; ln -s /dev/null null; echo 'define void @f() { ret void }' > d/p.ll
+        printf \"version = 1\n[[module]]\nname = 'm'\ninputs = 'p.ll'\npasses = 'idem'\" > d/c.toml
+        kerf check d/c.toml --junit null";
+    scratch.shell(script).succeeds();
+    assert_eq!(scratch.read("d/null"), "mine\n");
 }
