@@ -9,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use kerf_transforms::Remark;
 use serde::Serialize;
 use serde_json::Value;
@@ -39,6 +40,12 @@ pub struct Audit {
     /// Those of all objects.
     #[serde(skip)]
     pub remarks: Vec<Remark>,
+    /// The functions that the passes saw.
+    #[serde(skip)]
+    pub functions: BTreeSet<String>,
+    /// The base names of those functions' files, if every record has them.
+    #[serde(skip)]
+    pub files: Option<BTreeSet<String>>,
 }
 
 #[derive(Serialize)]
@@ -69,8 +76,9 @@ impl Audit {
             binaries.extend(found.into_iter().map(|binary| (file, binary)));
         }
         let records = binaries.iter().flat_map(|(_, binary)| &binary.records);
-        let used =
-            Vec::from_iter(BTreeSet::from_iter(records.flat_map(|record| record.passes.iter().cloned())));
+        let used = records.clone().flat_map(|record| &record.passes).sorted().dedup().cloned().collect_vec();
+        let given = records.clone().map(|record| record.given.as_ref());
+        let vanished = given.clone().flatten().flat_map(|given| &given.functions);
         let mut audit = Self {
             schema: 1,
             analysis: "audit",
@@ -82,6 +90,11 @@ impl Audit {
             libraries: BTreeSet::new(),
             used,
             remarks: Vec::new(),
+            functions: records.flat_map(|record| record.functions.all()).chain(vanished).cloned().collect(),
+            files: given
+                .map(|given| Some(given?.files.clone()))
+                .collect::<Option<Vec<_>>>()
+                .map(itertools::concat),
         };
         for (file, binary) in binaries {
             audit.stripped.extend(binary.functions.is_none().then(|| file.display().to_string()));

@@ -61,6 +61,7 @@ impl Build<'_> {
         let llvm = Context::default();
         let mut module = stages.read(&llvm)?;
         let Self { args, machine, pipeline, .. } = self;
+        let given = record::Given::of(&module, pipeline);
         let mut context = PassContext {
             whole_program: args.whole_program,
             entry: &args.entry,
@@ -76,7 +77,7 @@ impl Build<'_> {
             keep(&module, folder, Path::new(job.input()))?;
         }
         let source = job.value("-main-file-name").or(Path::new(job.input()).file_name()).unwrap_or_default();
-        record::add(&mut module, &source.to_string_lossy(), pipeline, machine, &context.remarks)?;
+        record::add(&mut module, &source.to_string_lossy(), pipeline, machine, given, &context.remarks)?;
         let closing = match stages.closing_round.get() {
             Some(round) => {
                 // They would slow the optimiser by a twentieth.

@@ -1,15 +1,18 @@
 //! What an object says of how it was built: a line of JSON in a section that is never loaded. Linkers join
 //! those sections, also across link-time optimisation, and keep them when they drop unused code.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
 use kerf_ir::annotation::{PERSISTENT, PERSISTENT_SEPARATOR};
 use kerf_ir::llvm::{Linkage, Module, Position};
 use kerf_machine::Machine;
-use kerf_transforms::{Pipeline, Remark};
+use kerf_transforms::{Pipeline, Remark, Sees};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::text::base_name;
 
 pub const SECTION: &str = ".kerf";
 
@@ -32,6 +35,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub persistent: Vec<String>,
     pub functions: Functions,
+    /// Absent from the records of earlier releases.
+    pub given: Option<Given>,
     /// As in a report, with `unasked` added.
     pub remarks: Vec<Value>,
 }
@@ -44,12 +49,38 @@ pub struct Functions {
     pub local: Vec<String>,
 }
 
+/// What the passes were given, and could have made a remark on.
+#[derive(Deserialize, Serialize)]
+pub struct Given {
+    /// Without their folders, which may differ between two builds.
+    pub files: BTreeSet<String>,
+    /// A record keeps only those that the object no longer has.
+    pub functions: BTreeSet<String>,
+}
+
+impl Given {
+    /// `module` is as the compiler left it for `pipeline`.
+    pub fn of(module: &Module, pipeline: &Pipeline) -> Self {
+        let files = module.source_files().iter().map(|(name, _)| base_name(name).to_owned()).collect();
+        let is_seen = pipeline.sees() == Sees::FrontEnd;
+        let functions = if is_seen { functions(module).all().cloned().collect() } else { BTreeSet::new() };
+        Self { files, functions }
+    }
+}
+
+impl Functions {
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.global.iter().chain(&self.weak).chain(&self.local)
+    }
+}
+
 /// Makes `module` carry its record into the object.
 pub fn add(
     module: &mut Module,
     source: &str,
     pipeline: &Pipeline,
     machine: &Machine,
+    mut given: Given,
     remarks: &[Remark],
 ) -> Result<()> {
     let triple = module.triple();
@@ -61,6 +92,8 @@ pub fn add(
         fields["unasked"] = remark.unasked.into();
         fields
     };
+    let functions = functions(module);
+    functions.all().for_each(|name| _ = given.functions.remove(name));
     let record = Record {
         schema: SCHEMA,
         source: source.to_owned(),
@@ -68,7 +101,8 @@ pub fn add(
         passes: pipeline.kerf_passes().map(str::to_owned).collect(),
         machine: machine.name.clone(),
         persistent: persistent_sections(module),
-        functions: functions(module),
+        functions,
+        given: Some(given),
         remarks: remarks.iter().map(with_urgency).collect(),
     };
     let text = serde_json::to_string(&record)? + "\n";

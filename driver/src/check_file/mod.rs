@@ -3,6 +3,7 @@
 
 mod figures;
 mod rules;
+mod scope;
 mod selector;
 mod settings;
 mod subjects;
@@ -156,8 +157,9 @@ impl CheckFile {
         }
         let files = self.read_value(table, "files", strings)?.unwrap_or_default();
         ensure!(!files.is_empty(), "{}: 'files' is missing or empty", self.place(table.span()));
-        let passes =
-            self.read_value(table, "passes", |item| strings(item)?.into_iter().map(pass_named).collect())?;
+        let passes = self.read_value(table, "passes", |item| {
+            strings(item)?.into_iter().map(|name| Ok(pass_named(name)?.name)).collect()
+        })?;
         // Code that a pass never saw has no remark that could be forbidden.
         let passes: Vec<_> =
             passes.unwrap_or_else(|| rules.iter().filter(|it| it.forbids).map(|it| it.pass).collect());

@@ -6,10 +6,11 @@ use kerf_transforms::{PASSES, PassInfo, Remark};
 use toml_edit::{Item, Key, TableLike};
 
 use super::CheckFile;
+use super::scope::Scope;
 use super::selector::{self, Condition, Pattern, Selector};
 use crate::cases::{Case, Standing};
 use crate::remarks::readable;
-use crate::text::{advice, counted, first_few};
+use crate::text::{counted, first_few};
 
 pub const EXPECT: &str = "expect";
 pub const FORBID: &str = "forbid";
@@ -35,25 +36,14 @@ pub struct Version<'a> {
     /// As [`kerf_transforms::Pipeline::kerf_passes`] names them.
     pub passes: Vec<String>,
     pub remarks: &'a [Remark],
+    /// Present if a rule [needs it](Rule::needs_scope).
+    pub scope: Option<Scope>,
 }
 
 /// One of kerf's passes.
-pub fn pass_named(name: &str) -> Result<&'static str> {
-    let names = || PASSES.iter().map(|pass| pass.name);
-    names()
-        .find(|known| *known == name)
-        .with_context(|| format!("'{name}' is none of {}", names().join(", ")))
-}
-
-/// A `forbid` would always hold for a name that no remark has.
-fn ensure_remark(pass: &str, name: &str) -> Result<()> {
-    let names = PASSES.iter().filter(|info| info.name == pass).flat_map(PassInfo::remark_names).collect_vec();
-    ensure!(
-        names.contains(&name),
-        "{pass} has no remark '{name}'; {}",
-        advice(name, &names, "its remarks are")
-    );
-    Ok(())
+pub fn pass_named(name: &str) -> Result<&'static PassInfo> {
+    let names = || PASSES.iter().map(|pass| pass.name).join(", ");
+    PASSES.iter().find(|pass| pass.name == name).with_context(|| format!("'{name}' is none of {}", names()))
 }
 
 /// A pass as pipelines and the records of objects list it.
@@ -83,12 +73,14 @@ impl CheckFile {
         tables.ok_or_else(|| self.error_at(key, "expected a list of tables"))
     }
 
-    fn selector(&self, table: &dyn TableLike, pass: &str) -> Result<Selector> {
+    fn selector(&self, table: &dyn TableLike, pass: &PassInfo) -> Result<Selector> {
         let mut selector = Selector::default();
         for (key, item) in selector::KEYS.iter().filter_map(|key| table.get_key_value(key)) {
             selector.set(key, item).map_err(|error| self.error_at(key, error))?;
         }
-        self.read_value(table, "name", |item| ensure_remark(pass, item.as_str().unwrap_or_default()))?;
+        // A `forbid` would always hold for what no remark has.
+        self.read_value(table, "name", |_| selector.check_name(pass))?;
+        self.read_value(table, "args", |_| selector.check_arguments(pass))?;
         Ok(selector)
     }
 
@@ -119,14 +111,14 @@ impl CheckFile {
             Ok(count)
         })?;
         let text = |key| self.read_value(table, key, |item| item.as_str().context("expected a string"));
-        let words = [verb.get(), pass].into_iter().chain(selector.words.iter().map(String::as_str));
+        let words = [verb.get(), pass.name].into_iter().chain(selector.words.iter().map(String::as_str));
         let words = words.map(str::to_owned).chain(count.as_ref().map(|count| format!("(count {count})")));
         let words = words.chain(exceptions.iter().map(|it| format!("except {}", it.words.join(" "))));
         Ok(Rule {
             title: text("title")?.map_or_else(|| words.into_iter().join(" "), str::to_owned),
             count: count.map_or_else(|| Condition::parse(if forbids { "= 0" } else { ">= 1" }), Ok)?,
             variant: text("variant")?.map(Pattern::new),
-            pass,
+            pass: pass.name,
             forbids,
             selector,
             exceptions,
@@ -135,6 +127,11 @@ impl CheckFile {
 }
 
 impl Rule {
+    /// Whether it names a place, and would hold if nothing were there.
+    pub fn needs_scope(&self) -> bool {
+        self.selector.has_place() && self.count.holds(&0.into())
+    }
+
     /// A case for each version that the rule applies to. A rule that applies to none fails.
     pub fn judge(&self, entry: &str, versions: &[Version]) -> Vec<Case> {
         let applies = |version: &&Version| {
@@ -143,7 +140,7 @@ impl Rule {
         };
         let case = |version: &Version| {
             let suffix = if versions.len() > 1 { format!(" [{}]", version.name) } else { String::new() };
-            self.case(entry, &format!("{}{suffix}", self.title), version.remarks)
+            self.case(entry, &format!("{}{suffix}", self.title), version)
         };
         let cases = versions.iter().filter(applies).map(case).collect_vec();
         let place = if self.variant.is_some() { " in a variant of that name" } else { "" };
@@ -158,8 +155,12 @@ impl Rule {
         if cases.is_empty() { vec![unused()] } else { cases }
     }
 
-    fn case(&self, entry: &str, name: &str, remarks: &[Remark]) -> Case {
-        let own = remarks.iter().filter(|remark| remark.pass == self.pass).collect_vec();
+    fn case(&self, entry: &str, name: &str, version: &Version) -> Case {
+        let own = version.remarks.iter().filter(|remark| remark.pass == self.pass).collect_vec();
+        let scope = version.scope.as_ref().filter(|_| self.needs_scope());
+        if let Some(absence) = scope.and_then(|scope| self.selector.absence(scope, &own)) {
+            return Case::new(entry, name, Standing::Failed, format!("can never match: {absence}"));
+        }
         // A remark with no location never helps a rule to hold.
         let is_match = |remark: &&Remark| {
             self.selector.matches(remark, self.forbids)
@@ -178,8 +179,10 @@ impl Rule {
             let line = |remark: &&Remark| format!("{label}{}{}", first_line(remark), self.arguments(remark));
             case.details = listed(shown.iter().map(line));
         }
-        if shown.is_empty() || !label.is_empty() {
-            case.details.extend(self.doubts(&own));
+        let is_silent = !own.iter().any(|remark| self.selector.covers(remark, false));
+        if !holds && is_silent && self.selector.has_place() {
+            let cause = "a function may have been inlined, or the IR lack lines";
+            case.details.push(format!("note: {} says nothing of that place; {cause}", self.pass));
         }
         case
     }
@@ -201,25 +204,6 @@ impl Rule {
     fn arguments(&self, remark: &Remark) -> String {
         let value = |(name, _): &(String, _)| Some(format!(" {name}={}", remark.args.get(name)?));
         self.selector.args.iter().filter_map(value).collect()
-    }
-
-    /// Signs that a rule matches nothing because it is misspelt or out of date.
-    fn doubts(&self, own: &[&Remark]) -> Vec<String> {
-        let Self { pass, selector, .. } = self;
-        let mut doubts = Vec::new();
-        if selector.has_place() && !own.iter().any(|remark| selector.covers(remark, false)) {
-            doubts.push(format!("note: {pass} says nothing of that place; a function may have been inlined, or the IR lack lines"));
-        }
-        let named =
-            own.iter().filter(|remark| selector.name.as_deref().is_none_or(|name| name == remark.name));
-        let keys = named.flat_map(|remark| remark.args.keys()).unique().collect_vec();
-        for (name, _) in selector.args.iter().filter(|(name, _)| !keys.is_empty() && !keys.contains(&name)) {
-            doubts.push(format!(
-                "note: no such remark has the argument {name}; there are {}",
-                keys.iter().join(", ")
-            ));
-        }
-        doubts
     }
 }
 

@@ -7,13 +7,16 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use globset::{Glob, GlobMatcher};
+use itertools::Itertools;
 use kerf_ir::demangled;
-use kerf_transforms::{Remark, RemarkKind, SourceLocation};
+use kerf_transforms::{PassInfo, Remark, RemarkKind, SourceLocation, Values};
 use serde_json::Value;
 use toml_edit::Item;
 
+use super::scope::Scope;
 use super::settings::text_of;
 use crate::json::unquoted;
+use crate::text::{advice, base_name};
 
 pub const KEYS: [&str; 6] = ["name", "kind", "warning", "function", "at", "args"];
 
@@ -65,6 +68,50 @@ impl Selector {
         Ok(())
     }
 
+    /// Fails for a name that no remark of `pass` has.
+    pub fn check_name(&self, pass: &PassInfo) -> Result<()> {
+        let (Some(name), names) = (self.name.as_deref(), pass.remark_names().collect_vec()) else {
+            return Ok(());
+        };
+        let advice = advice(name, &names, "its remarks are");
+        ensure!(names.contains(&name), "{} has no remark '{name}'; {advice}", pass.name);
+        Ok(())
+    }
+
+    /// Fails for an argument that no such remark of `pass` has, or a value that it never takes.
+    pub fn check_arguments(&self, pass: &PassInfo) -> Result<()> {
+        let known = pass.arguments_of(self.name.as_deref()).collect_vec();
+        let names = known.iter().map(|argument| argument.0).unique().collect_vec();
+        let owner = self.name.as_deref().unwrap_or(pass.name);
+        for (name, wanted) in &self.args {
+            let advice = advice(name, &names, "it has");
+            ensure!(names.contains(&name.as_str()), "{owner} has no argument '{name}'; {advice}");
+            let values = known.iter().filter(|argument| argument.0 == name).map(|argument| argument.1);
+            if let Some(advice) = wanted.never_met_by(&values.collect_vec()) {
+                bail!("{owner} never has {name} {wanted}; {advice}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Why none of a pass's `remarks` on code of this `scope` could ever be in the function or at the place.
+    pub fn absence(&self, scope: &Scope, remarks: &[&Remark]) -> Option<String> {
+        let symbols = || scope.functions.iter().chain(remarks.iter().map(|remark| &remark.function));
+        if let Some(pattern) = &self.function
+            && !symbols().any(|symbol| pattern.matches_function(symbol))
+        {
+            let names = symbols().map(|symbol| demangled(symbol)).unique().collect_vec();
+            let advice = advice(&pattern.text, &names.iter().map(String::as_str).collect_vec(), "there are");
+            return Some(format!(
+                "the pass sees no function '{}', which may have been inlined; {advice}",
+                pattern.text
+            ));
+        }
+        let place = self.at.as_ref()?;
+        let is_known = remarks.iter().filter_map(|remark| remark.location.as_ref()).any(|at| place.holds(at));
+        if is_known || scope.files.is_empty() { None } else { place.absence(scope) }
+    }
+
     /// With `doubt`, a remark that has no location may be anywhere.
     pub fn matches(&self, remark: &Remark, doubt: bool) -> bool {
         self.name.as_ref().is_none_or(|name| name == remark.name)
@@ -93,9 +140,7 @@ impl Selector {
     /// How many lines a remark in the same file is from the place.
     pub fn distance(&self, remark: &Remark) -> Option<u32> {
         let (place, at) = self.at.as_ref().zip(remark.location.as_ref())?;
-        place
-            .is_in(&at.file)
-            .then(|| at.line.abs_diff(at.line.clamp(*place.lines.start(), *place.lines.end())))
+        place.is_in(&at.file).then(|| place.distance(at.line))
     }
 }
 
@@ -157,6 +202,25 @@ impl Place {
     fn holds(&self, at: &SourceLocation) -> bool {
         self.lines.contains(&at.line) && self.is_in(&at.file)
     }
+
+    fn distance(&self, line: u32) -> u32 {
+        line.abs_diff(line.clamp(*self.lines.start(), *self.lines.end()))
+    }
+
+    fn absence(&self, scope: &Scope) -> Option<String> {
+        let name = self.file.to_string_lossy();
+        let meant =
+            scope.files.iter().filter(|(file, _)| self.is_in(file)).map(|(_, lines)| lines).collect_vec();
+        if meant.is_empty() {
+            let files =
+                scope.files.keys().map(|file| if name.contains('/') { file } else { base_name(file) });
+            let advice = advice(&name, &files.unique().collect_vec(), "there are");
+            return Some(format!("no code with line tables is from '{name}'; {advice}"));
+        }
+        let nearest = meant.into_iter().flatten().min_by_key(|&&line| self.distance(line))?;
+        (!self.lines.contains(nearest))
+            .then(|| format!("no code is there; the nearest is at {name}:{nearest}"))
+    }
 }
 
 /// What a value must be.
@@ -191,6 +255,24 @@ impl Condition {
             Ok(bound) if bound.is_finite() => Ok(Self::Number { sign, orders, bound }),
             _ => bail!("expected a number after '{sign}' in '{text}'"),
         }
+    }
+
+    /// Advice, if no value of these sorts meets it.
+    fn never_met_by(&self, sorts: &[Values]) -> Option<String> {
+        let may_meet = |sort: &Values| match (self, sort) {
+            (Self::Number { .. }, sort) => matches!(sort, Values::Number),
+            (Self::Text(text), _) if text == "null" => true,
+            (Self::Text(text), Values::Number) => text.parse::<f64>().is_ok(),
+            (Self::Text(text), Values::Words(words)) => words.contains(&text.as_str()),
+            (Self::Text(_), Values::Other) => true,
+        };
+        let words = sorts.iter().flat_map(|sort| if let Values::Words(words) = sort { *words } else { &[] });
+        let words = words.copied().unique().collect_vec();
+        (!sorts.iter().any(may_meet)).then(|| match self {
+            Self::Number { .. } => "it is not a number".to_owned(),
+            Self::Text(_) if words.is_empty() => "it is a number".to_owned(),
+            Self::Text(text) => advice(text, &words, "it is one of"),
+        })
     }
 
     pub fn holds(&self, value: &Value) -> bool {

@@ -6,18 +6,19 @@ use anyhow::Result;
 use itertools::Itertools;
 use kerf_ir::llvm::Context;
 use kerf_machine::Machine;
-use kerf_transforms::{Error, PassContext, Pipeline};
+use kerf_transforms::{Error, PassContext, Pipeline, Remark};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Entry;
 use super::figures::{Finding, StoredFigures};
-use super::rules::{Version, first_line, listed};
+use super::rules::{Rule, Version, first_line, listed};
+use super::scope::Scope;
 use super::selector::Pattern;
 use crate::audit::Audit;
 use crate::cases::{Case, Standing};
 use crate::comparison::{Comparison, Outcome};
-use crate::input::ProgramArgs;
+use crate::input::{Compiled, ProgramArgs};
 use crate::json::fields;
 use crate::options::{MachineArgs, NATIVE_MACHINE};
 use crate::report::Report;
@@ -121,16 +122,13 @@ impl Entry {
         cases.extend(
             outcome.failure.iter().map(|failure| Case::new(&self.name, "", Standing::Failed, failure)),
         );
+        let compiled = self.needs_scope().then(|| comparison.program.compile(&machines[0])).transpose()?;
         for variant in &outcome.variants {
             let name = variant.name();
             cases.extend(
                 variant.failure().map(|reason| Case::new(&self.name, &name, Standing::Failed, reason)),
             );
-            versions.push(Version {
-                name,
-                passes: kerf_passes(&Pipeline::parse(&variant.passes)?),
-                remarks: &variant.remarks,
-            });
+            versions.push(self.version(name, &variant.passes, &variant.remarks, compiled.as_ref())?);
         }
         if outcome.failure.is_none() {
             cases.extend(self.judge(&versions));
@@ -166,18 +164,16 @@ impl Entry {
                 Err(error) => return Err(error),
             });
             report.exhibits.add_version(passes, &remarks);
-            results.push((passes, kerf_passes(&pipeline), remarks));
+            results.push((passes, remarks));
         }
         report.timing.compile += start.elapsed();
-        let versions = results.iter().map(|(name, passes, remarks)| Version {
-            name: name.to_string(),
-            passes: passes.clone(),
-            remarks,
-        });
-        cases.extend(self.judge(&versions.collect_vec()));
+        let versions = results
+            .iter()
+            .map(|(passes, remarks)| self.version(passes.to_string(), passes, remarks, Some(&compiled)));
+        cases.extend(self.judge(&versions.collect::<Result<Vec<_>>>()?));
         let variants = results
             .iter()
-            .map(|(passes, _, remarks)| json!({ "passes": passes, "remarks": remarks }))
+            .map(|(passes, remarks)| json!({ "passes": passes, "remarks": remarks }))
             .collect_vec();
         Ok(Checked::new(
             cases,
@@ -209,23 +205,37 @@ impl Entry {
                 ),
             });
         }
-        cases.extend(self.judge(&[Version {
-            name: String::new(),
-            passes: audit.used.clone(),
-            remarks: &audit.remarks,
-        }]));
+        let files = audit.files.iter().flatten().map(|file| (file.clone(), Default::default())).collect();
+        let scope = Some(Scope { functions: audit.functions.clone(), files });
+        let version =
+            Version { name: String::new(), passes: audit.used.clone(), remarks: &audit.remarks, scope };
+        cases.extend(self.judge(&[version]));
         build.files.iter().for_each(|file| report.exhibits.sources.add_binary(file));
         report.exhibits.add_version("", &audit.remarks);
         Ok(Checked::new(cases, json!({ "name": self.name, "audit": audit })))
     }
 
+    fn needs_scope(&self) -> bool {
+        self.rules.iter().any(Rule::needs_scope)
+    }
+
+    /// `inputs` are those that `passes` ran on.
+    fn version<'a>(
+        &self,
+        name: String,
+        passes: &str,
+        remarks: &'a [Remark],
+        inputs: Option<&Compiled>,
+    ) -> Result<Version<'a>> {
+        let (pipeline, llvm) = (Pipeline::parse(passes)?, Context::default());
+        let given = inputs.filter(|_| self.needs_scope()).map(|inputs| inputs.link_before(&llvm, &pipeline));
+        let scope = given.transpose()?.as_ref().map(Scope::of);
+        Ok(Version { name, passes: pipeline.kerf_passes().map(str::to_owned).collect(), remarks, scope })
+    }
+
     fn judge(&self, versions: &[Version]) -> Vec<Case> {
         self.rules.iter().flat_map(|rule| rule.judge(&self.name, versions)).collect()
     }
-}
-
-fn kerf_passes(pipeline: &Pipeline) -> Vec<String> {
-    pipeline.kerf_passes().map(str::to_owned).collect()
 }
 
 fn configuration(settings: &impl Serialize, machine: &Machine) -> Value {

@@ -51,7 +51,7 @@ pub struct Comparison {
 
     #[command(flatten)]
     #[serde(flatten)]
-    program: ProgramArgs,
+    pub program: ProgramArgs,
 
     #[command(flatten)]
     #[serde(flatten)]

@@ -1,5 +1,6 @@
 //! `kerf check`: rules on remarks, modules and builds, JUnit and Markdown.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::support::{AWKWARD_FILE, AWKWARD_NAME, Scratch, assert_snapshot};
@@ -33,7 +34,6 @@ fn rules_hold_and_fail() {
             "ok",
         ),
         ("expect", "name = 'Scheduled', function = 'count_*', args = { ii = '< 5' }", "failed"),
-        ("expect", "name = 'Scheduled', at = 'small.c:8', args = { II = 5 }", "failed"),
         ("expect", "kind = 'passed', at = 'small.c:1-8', count = 2", "ok"),
         ("expect", "kind = 'passed', at = 'small.c:1-8', count = '> 2', title = 'three loops'", "failed"),
         ("expect", "kind = 'passed', variant = 'dswp'", "failed"),
@@ -109,6 +109,17 @@ fn a_build_has_no_sum_left_uncovered() {
             1,
             "mode=\"exact\"",
         ),
+        (
+            "files = ['good']\nexpect = { pass = 'reduce', function = 'totl', count = 0 }",
+            1,
+            "nearest is 'total'",
+        ),
+        (
+            "files = ['good']\nexpect = { pass = 'reduce', at = 'mian.c', count = 0 }",
+            1,
+            "nearest is 'main.c'",
+        ),
+        ("files = ['good']\nexpect = { pass = 'reduce', at = 'src/main.c:1', count = 0 }", 0, "no remark"),
         ("files = ['absent']", 2, "cannot audit absent"),
     ] {
         let rule = "[[build.forbid]]\npass = 'reduce'\nwarning = true\n";
@@ -189,16 +200,55 @@ fn a_bad_rule_is_refused_with_the_line() {
 }
 
 #[test]
-fn a_remark_that_the_pass_never_makes_is_refused() {
+fn what_the_pass_never_says_is_refused() {
     let scratch = Scratch::new();
-    for (keys, advice) in [
-        ("name = 'Calls'", "the nearest is 'Call'"),
-        ("name = 'scheduled'", "the nearest is 'Scheduled'"),
-        ("except = { name = 'Sheduled' }", "the nearest is 'Scheduled'"),
-        ("name = 'Rewritten'", "its remarks are Call, ControlFlow"),
+    for (keys, message) in [
+        ("name = 'Isolate'", "name: idem has no remark 'Isolate'; the nearest is 'Isolated'"),
+        ("name = 'cuts'", "the nearest is 'Cuts'"),
+        ("except = { name = 'Unroled' }", "the nearest is 'Unrolled'"),
+        ("name = 'Rewritten'", "its remarks are Clustered, Coarsened"),
+        ("args = { caus = 'atomic' }", "args: idem has no argument 'caus'; the nearest is 'cause'"),
+        ("args = { cause = 'atomic' }\nname = 'Cuts'", "Cuts has no argument 'cause'; it has cuts, cost"),
+        ("args = { cause = 'volatil' }", "idem never has cause = volatil; the nearest is 'volatile'"),
+        ("args = { cause = 'clobber' }\nname = 'Isolated'", "it is one of volatile, atomic"),
+        ("args = { optimal = 'no' }", "it is one of true, false"),
+        ("args = { cuts = 'many' }", "it is a number"),
+        ("except = { args = { variables = '> 1' } }", "it is not a number"),
     ] {
-        let entry = "[[module]]\nname = 'm'\ninputs = 'a.c'\npasses = 'modsched'";
-        scratch.write(FILE, format!("version = 1\n{entry}\n[[module.forbid]]\npass = 'modsched'\n{keys}"));
-        scratch.kerf("check").exits(2).says(".toml:8: name: modsched has no remark").says(advice);
+        let entry = "[[module]]\nname = 'm'\ninputs = 'a.c'\npasses = 'idem'";
+        scratch.write(FILE, format!("version = 1\n{entry}\n[[module.forbid]]\npass = 'idem'\n{keys}"));
+        scratch.kerf("check").exits(2).says(".toml:8: ").says(message);
+    }
+}
+
+#[test]
+fn a_forbid_of_a_place_with_no_code_fails() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "work.c",
+        "static int helper(int n) {\n  return n / 2;\n}\n\n\nint main(int n) {\n  return helper(n) / 4;\n}\n",
+    );
+    let rules = [
+        ("reduce", "function = 'helper'", "matches no remark"),
+        ("reduce", "function = 'ma*', at = 'work.c:7'", "matches no remark"),
+        ("reduce", "function = 'helpr'", "may have been inlined; the nearest is 'helper'"),
+        ("idem", "function = 'helper'", "may have been inlined; there are main"),
+        ("idem", "at = 'wrok.c'", "is from 'wrok.c'; the nearest is 'work.c'"),
+        ("idem", "at = 'work.c:70'", "no code is there; the nearest is at work.c:7"),
+    ];
+    let list =
+        rules.map(|(pass, keys, _)| format!("{{ pass = '{pass}', kind = 'missed', {keys} }}")).join(",");
+    let entry = format!("inputs = 'work.c'\nmachine = 'mcu'\npasses = ['reduce', 'idem']\nforbid = [{list}]");
+    scratch.write(
+        FILE,
+        format!("version = 1\n[[module]]\nname = 'm'\n{entry}\n[[comparison]]\nname = 'c'\n{entry}"),
+    );
+    scratch.kerf("check --report r.json").exits(1);
+    let report = scratch.json("r.json");
+    let cases =
+        report["cases"].as_array().unwrap().iter().filter(|case| case["name"].to_string().contains("forbid"));
+    for (case, (.., message)) in cases.zip_eq([rules; 2].concat()) {
+        assert!(case["message"].as_str().unwrap().ends_with(message), "{case}");
+        assert_eq!(case["fails"], message != "matches no remark");
     }
 }
