@@ -144,7 +144,7 @@ fn range(text: &str) -> Option<Result<Vec<String>, String>> {
     let (first, rest) = text.split_once("..")?;
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
     let numbers = [first, last, step].map(|number| number.split_once('.').unwrap_or((number, "")));
-    let places = numbers.iter().map(|(_, decimals)| decimals.len()).max()?;
+    let places = numbers.iter().map(|(_, decimals)| decimals.len()).max().filter(|&places| places < 10)?;
     let units = |(whole, decimals): (&str, &str)| format!("{whole}{decimals:0<places$}").parse::<i32>().ok();
     let [first, last, step] = numbers.map(units);
     let (first, last, step) = (first?, last?, step?);
@@ -182,6 +182,7 @@ mod tests {
             ("k=0.9..1.1:0.05", Ok("0.90 0.95 1.00 1.05 1.10")),
             ("k=[1,2],[3],'x,y'", Ok("[1,2] [3] 'x,y'")),
             ("k=../a.toml,a..b", Ok("../a.toml a..b")),
+            ("k=0.0000000001..1", Ok("0.0000000001..1")),
             ("k", Err("expected KEY=A,B")),
             ("k=1,", Err("a value is empty")),
             ("k=1..3,2", Err("the value 2 is given twice")),

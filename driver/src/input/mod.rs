@@ -30,7 +30,7 @@ use crate::transform::ensure_entry;
 pub use ir::read_ir;
 pub use languages::language_libraries;
 pub use libraries::places_of_library;
-pub use source::CompilerArgs;
+pub use source::{CompilerArgs, Form};
 use units::Units;
 
 /// In a saved program, the list of its parts.
@@ -159,12 +159,7 @@ impl Compiled<'_> {
 
     /// The name and the IR of each part that belongs to the program.
     fn files(&self, pipeline: &Pipeline) -> Result<Vec<(&Path, &[u8])>> {
-        self.units.of_program(
-            self.args,
-            &self.machine,
-            pipeline.starts_at_front_end(),
-            pipeline.needs_lifetimes(),
-        )
+        self.units.of_program(self.args, &self.machine, Form::for_pipeline(pipeline))
     }
 }
 

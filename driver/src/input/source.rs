@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use kerf_ir::llvm::Module;
 use kerf_machine::Machine;
-use kerf_transforms::Round;
+use kerf_transforms::{Pipeline, Round};
 use serde::Serialize;
 use tempfile::TempDir;
 
@@ -91,7 +91,7 @@ impl CompilerArgs {
         source: &Path,
         own: &[OsString],
         folder: Option<&Path>,
-        Translation { machine, front_end_only, lifetimes, warnings, files }: Translation,
+        Translation { machine, form, warnings, files }: Translation,
     ) -> Result<Command> {
         let mut command = Command::new(compiler);
         command.args(TO_BITCODE).arg(format!("-O{DEFAULT_LEVEL}"));
@@ -113,13 +113,15 @@ impl CompilerArgs {
         for define in &self.defines {
             command.arg("-D").arg(define);
         }
-        match (front_end_only, compiler) {
-            (false, _) => &mut command,
+        match (form, compiler) {
+            (Form::Optimised, _) => &mut command,
             // Unoptimised, flang leaves SUM and DOT_PRODUCT to its library, where no pass would see them.
-            (true, FLANG) => command.arg("-O2").args(NO_FORTRAN_PASSES),
-            (true, _) => command.args(["-Xclang", "-disable-llvm-passes"]),
+            (_, FLANG) => command.arg("-O2").args(NO_FORTRAN_PASSES),
+            _ => command.args(["-Xclang", "-disable-llvm-passes"]),
         };
-        command.args(["-Xclang", MARK_LIFETIMES].iter().filter(|_| lifetimes && compiler != FLANG));
+        command.args(
+            ["-Xclang", MARK_LIFETIMES].iter().filter(|_| form == Form::WithLifetimes && compiler != FLANG),
+        );
         command.args((!warnings).then_some("-w")).args(&self.flags).args(["-o", "-"]);
         let is_like_option = starts_with_any(source.as_os_str(), &["-"]);
         command.arg(if is_like_option { Path::new(".").join(source) } else { source.to_owned() });
@@ -149,13 +151,31 @@ impl CompilerArgs {
     }
 }
 
+/// How far sources are compiled before they are linked.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Form {
+    Optimised,
+    /// LLVM has not touched the IR.
+    FrontEnd,
+    /// The same, with the lifetimes of locals marked at every level.
+    WithLifetimes,
+}
+
+impl Form {
+    pub fn for_pipeline(pipeline: &Pipeline) -> Self {
+        match (pipeline.starts_at_front_end(), pipeline.needs_lifetimes()) {
+            (false, _) => Self::Optimised,
+            (true, false) => Self::FrontEnd,
+            (true, true) => Self::WithLifetimes,
+        }
+    }
+}
+
 /// How one source is compiled.
 #[derive(Clone, Copy)]
 pub(super) struct Translation<'a> {
     pub machine: &'a Machine,
-    /// LLVM does not touch the IR.
-    pub front_end_only: bool,
-    pub lifetimes: bool,
+    pub form: Form,
     pub warnings: bool,
     pub files: &'a SharedFiles,
 }

@@ -10,7 +10,7 @@ use kerf_machine::Machine;
 
 use super::database::{self, Entry};
 use super::selection::{Part, Role, choose};
-use super::source::{SharedFiles, Translation};
+use super::source::{Form, SharedFiles, Translation};
 use super::symbols::Symbols;
 use super::{ProgramArgs, archive, ir};
 use crate::exit::warn;
@@ -21,7 +21,7 @@ use crate::reading::read_text;
 /// Of a source that does not compile, and is searched for what it defines.
 const MOST_SOURCE_BYTES: u64 = 64 << 20;
 
-/// Something for the optimised IR, for what the front end wrote, and for that with every lifetime marked.
+/// Something for each [`Form`].
 type ByForm<T> = [OnceLock<T>; 3];
 
 #[derive(Default)]
@@ -129,25 +129,22 @@ impl Units {
         meant.map(|unit| unit.role = role).count() > 0
     }
 
-    /// The name and the IR of each unit that belongs to the program. LLVM has not touched that of sources with
-    /// `front_end_only`.
+    /// The name and the IR of each unit that belongs to the program.
     pub fn of_program(
         &self,
         args: &ProgramArgs,
         machine: &Machine,
-        front_end_only: bool,
-        lifetimes: bool,
+        form: Form,
     ) -> Result<Vec<(&Path, &[u8])>> {
-        let form = usize::from(front_end_only) + usize::from(lifetimes);
-        if self.chosen[form].get().is_none() {
+        if self.chosen[form as usize].get().is_none() {
             if let Some(files) = &self.files {
-                let warnings = self.chosen.iter().all(|form| form.get().is_none());
-                self.compile(args, Translation { machine, front_end_only, lifetimes, warnings, files })?;
+                let warnings = self.chosen.iter().all(|chosen| chosen.get().is_none());
+                self.compile(args, Translation { machine, form, warnings, files })?;
             }
             let chosen = self.choose(form, args)?;
-            self.chosen[form].get_or_init(|| chosen);
+            self.chosen[form as usize].get_or_init(|| chosen);
         }
-        let chosen = self.chosen[form].get().into_iter().flatten().map(|&at| &self.units[at]);
+        let chosen = self.chosen[form as usize].get().into_iter().flatten().map(|&at| &self.units[at]);
         chosen
             .map(|unit| Ok((unit.name.as_path(), unit.ir(form).map_err(|failure| anyhow!("{failure}"))?)))
             .collect()
@@ -155,8 +152,8 @@ impl Units {
 
     /// Compiles a project's sources on all the host's cores, and then the named ones in their order.
     fn compile(&self, args: &ProgramArgs, how: Translation) -> Result<()> {
-        let form = usize::from(how.front_end_only) + usize::from(how.lifetimes);
-        let keep = |unit: &Unit, bitcode| drop(unit.compiled[form].set(bitcode));
+        let form = how.form;
+        let keep = |unit: &Unit, bitcode| drop(unit.compiled[form as usize].set(bitcode));
         let entries = self.units.iter().filter_map(|unit| Some((unit, unit.entry()?)));
         let mut waiting = entries.collect_vec();
         while !waiting.is_empty() {
@@ -168,7 +165,7 @@ impl Units {
                     keep(unit, result.map_err(|error| format!("{error:#}")));
                 }
             }
-            waiting.retain(|(unit, _)| unit.compiled[form].get().is_none());
+            waiting.retain(|(unit, _)| unit.compiled[form as usize].get().is_none());
         }
         for unit in &self.units {
             if let Origin::Source(compiler) = unit.origin {
@@ -178,7 +175,7 @@ impl Units {
         Ok(())
     }
 
-    fn choose(&self, form: usize, args: &ProgramArgs) -> Result<Vec<usize>> {
+    fn choose(&self, form: Form, args: &ProgramArgs) -> Result<Vec<usize>> {
         if self.units.iter().all(|unit| unit.role == Role::Named) {
             return Ok((0..self.units.len()).collect());
         }
@@ -217,10 +214,10 @@ impl Unit {
         }
     }
 
-    fn ir(&self, form: usize) -> Result<&[u8], &str> {
+    fn ir(&self, form: Form) -> Result<&[u8], &str> {
         match &self.origin {
             Origin::Ir(bytes) => Ok(bytes),
-            _ => self.compiled[form]
+            _ => self.compiled[form as usize]
                 .get()
                 .expect("sources are compiled first")
                 .as_deref()

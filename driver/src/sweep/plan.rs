@@ -13,6 +13,7 @@ use super::programs::Program;
 use super::results::{CYCLES, SPEEDUP};
 use super::worker::Job;
 use crate::grid::Axis;
+use crate::input::Form;
 use crate::toolchain::flags_for;
 
 const MOST_RUNS: usize = 1_000_000;
@@ -117,7 +118,7 @@ impl Plan {
         let parts =
             iproduct!(0..self.programs.len(), 0..self.axes[PASSES].values.len(), 0..self.machines.len());
         for (place, (program, passes, point)) in places.zip(parts) {
-            let form = (flags_for(&self.machines[point]), pipelines[passes].starts_at_front_end());
+            let form = (flags_for(&self.machines[point]), Form::for_pipeline(&pipelines[passes]));
             let source = *sources.entry((code[program], form)).or_insert_with(|| {
                 self.sources.push(self.configurations.len());
                 self.sources.len() - 1

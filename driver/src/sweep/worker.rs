@@ -117,9 +117,8 @@ impl Worker<'_> {
         let (code, module) = self.code(job, &llvm)?;
         let program = &self.programs[job.program];
         let launch = program.run.launch(job.seed);
-        let limits = json!([program.code.entry, program.run.max_cycles, program.run.max_memory]);
-        let known =
-            json!([self.common, code, job.machine, job.seed, limits, launch.args, launch.environment]);
+        let options = json!([program.code.entry, program.run, launch.args, launch.environment]);
+        let known = json!([self.common, code, job.machine, job.seed, options]);
         let name = digest_of(known.to_string());
         if let Some(record) = Record::load(self.folder, &name)
             && self.fingerprinter.first_stale(&record.read).is_none()

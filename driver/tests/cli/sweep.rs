@@ -228,3 +228,23 @@ fn compare_holds_each_value_against_the_first_or_against_its_own_baseline() {
     assert!(scratch.read("kerf-check.toml").contains("\"latency.load=3\" = { cycles"));
     scratch.kerf("check").succeeds();
 }
+
+#[test]
+fn another_device_is_another_run() {
+    let scratch = Scratch::new();
+    scratch.write("read.c", "int main(void) { return *(volatile int *)0x40000000; }");
+    let sweep = "sweep read.c --target=thumbv7m-none-eabi --machine cortex-m -j1 --device 0x40000000";
+    scratch.kerf(&format!("{sweep}=0")).succeeds();
+    scratch.kerf(&format!("{sweep}=3")).exits(1).says("exit status 3");
+}
+
+#[test]
+fn each_pipeline_gets_the_sources_as_it_needs_them() {
+    let scratch = Scratch::new();
+    scratch.write("p.c", "int main(void) { int local[4] = {0}; return local[1]; }");
+    let last_key = |passes: &str| {
+        scratch.kerf(&format!("sweep p.c -O0 --machine mcu -j1 {passes}")).succeeds();
+        list(&scratch.json(REPORT), "rows").last().unwrap()["key"].clone()
+    };
+    assert_eq!(last_key("-passes=stages"), last_key("-passes=reduce -passes=stages"));
+}
