@@ -31,8 +31,7 @@ fn a_missing_part_of_llvm_gets_one_sentence() {
 #[test]
 fn a_kerf_that_cargo_installed_adds_its_last_name() {
     let scratch = Scratch::new();
-    let install =
-        "mkdir bin; touch .crates.toml; cp $0 $0-cxx bin/; bin/kerf --version; bin/kerf-c++ --version";
+    let install = "mkdir bin; cp $0 $0-cxx bin/; bin/kerf --version; bin/kerf-c++ --version";
     scratch.shell(install).succeeds().prints("clang version 22");
 }
 
