@@ -21,10 +21,8 @@ const COMPILER_FLAGS: [&str; 9] =
 /// Compiler flags whose value may be the next word.
 const COMPILER_FLAGS_WITH_VALUE: [&str; 6] = ["-U", "-Xclang", "-include", "-iquote", "-isystem", "-mllvm"];
 
-pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
-    let mut root = root.clone();
-    root.build();
-    let mut command = &root;
+/// `command` is the one that `words` name, and has been built.
+pub fn normalize(command: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut words = words.into_iter().peekable();
     let mut normal: Vec<_> = words.next().into_iter().collect();
     while let Some(word) = words.next() {
@@ -33,7 +31,6 @@ pub fn normalize(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
         if text == "--" {
             normal.extend([word].into_iter().chain(words.by_ref()));
         } else if !text.starts_with('-') || text == "-" {
-            command = command.find_subcommand(&word).unwrap_or(command);
             normal.push(word);
         } else if text == "-O"
             && long_option(command, "--cflag").is_some()

@@ -93,12 +93,13 @@ fn command_named(program: &OsStr) -> Option<&'static str> {
 
 /// The command line as clap reads it.
 fn normalize(words: Vec<OsString>) -> Result<Vec<OsString>> {
-    let root = Cli::command();
-    let compiler = words.get(1).filter(|word| cc::Language::COMMANDS.iter().any(|command| *word == *command));
-    match compiler.and_then(|name| root.find_subcommand(name)) {
-        Some(command) => Ok([&words[..2], &cc::separate(command, &words[2..])?].concat()),
-        None => Ok(dashes::normalize(&root, words)),
-    }
+    let named = words.get(1).and_then(|name| Cli::command().find_subcommand(name).cloned());
+    let mut command = named.unwrap_or_else(Cli::command);
+    command.build();
+    Ok(match cc::Language::COMMANDS.contains(&command.get_name()) {
+        true => [&words[..2], &cc::separate(&command, &words[2..])?].concat(),
+        false => dashes::normalize(&command, words),
+    })
 }
 
 /// Older releases of `opt` took each pass as an option.

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use kerf_ir::llvm::Module;
+use kerf_machine::Machine;
 use kerf_transforms::{Error, PassContext, Pipeline};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use crate::output::Output;
 use crate::remarks::RemarkArgs;
 use crate::report::{Report, ReportArgs, ReportFiles};
 
-/// What the commands that transform a module without running it have in common.
+// What the commands that transform a module without running it have in common.
 #[derive(clap::Args)]
 pub struct TransformArgs {
     #[command(flatten)]
@@ -38,7 +39,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// Checks the files against the command's `inputs` and its own `output`, and starts the clock.
     pub fn open(
-        mut report: Report,
+        command: &'static str,
         report_args: &ReportArgs,
         remarks: &'a RemarkArgs,
         inputs: &[&Path],
@@ -47,8 +48,17 @@ impl<'a> Records<'a> {
         let (report_files, remarks_file) = (report_args.open(inputs)?, remarks.open(inputs)?);
         let own = [&report_files.json, &report_files.html, &remarks_file].map(Option::as_ref);
         Output::ensure_distinct([output].into_iter().chain(own))?;
+        let mut report = Report::new(command);
         report.exhibits.wanted = report_files.html.is_some();
         Ok(Self { report, report_files, remarks, remarks_file, start: Instant::now() })
+    }
+
+    /// Adds the machine to the configuration. That takes long enough for a small input to notice.
+    pub fn note_machine(&mut self, args: &MachineArgs, machine: &Machine) {
+        if self.wants_report() {
+            self.report.configure(json!({ "machine": machine }));
+            self.report.configure(args);
+        }
     }
 
     /// Runs the pipeline, and prints and keeps its remarks.

@@ -4,14 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use kerf_machine::Machine;
 use kerf_transforms::Remark;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::html::{self, Exhibits};
 use crate::json::{fields, pretty};
-use crate::options::MachineArgs;
 use crate::output::{Kind, Output};
 use crate::toolchain::llvm_version;
 
@@ -71,15 +69,7 @@ fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S
 }
 
 impl Report {
-    pub fn new(command: &'static str, machine_args: &MachineArgs, machine: &Machine) -> Self {
-        let mut report = Self::without_machine(command);
-        report.configure(json!({ "machine": machine }));
-        report.configure(machine_args);
-        report
-    }
-
-    /// For a command that may use several machines.
-    pub fn without_machine(command: &'static str) -> Self {
+    pub fn new(command: &'static str) -> Self {
         let llvm = llvm_version();
         let configuration = fields(json!({ "kerf": env!("CARGO_PKG_VERSION"), "llvm": llvm }));
         let (remarks, sections, timing, exhibits) = Default::default();

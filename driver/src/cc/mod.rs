@@ -152,11 +152,14 @@ pub fn run(language: Language, args: Args) -> Result<u8> {
 
     let sources: Vec<_> =
         plan.jobs.iter().filter(|job| job.compiles()).map(|job| PathBuf::from(job.input())).collect();
-    let mut report = Report::new(language.command(), &args.shared.machine, &machine);
-    let inputs: Vec<_> = sources.iter().map(|source| source.to_string_lossy()).collect();
-    report.configure(json!({ "inputs": inputs, "passes": pipeline.to_string(), "triple": plan.triple }));
     let spared: Vec<_> = args.words.iter().map(Path::new).chain(read.iter().copied()).collect();
-    let mut records = Records::open(report, &args.shared.report, &args.shared.remarks, &spared, None)?;
+    let mut records =
+        Records::open(language.command(), &args.shared.report, &args.shared.remarks, &spared, None)?;
+    records.note_machine(&args.shared.machine, &machine);
+    let inputs: Vec<_> = sources.iter().map(|source| source.to_string_lossy()).collect();
+    records
+        .report
+        .configure(json!({ "inputs": inputs, "passes": pipeline.to_string(), "triple": plan.triple }));
     let build = Build {
         args: &args,
         pipeline: &pipeline,

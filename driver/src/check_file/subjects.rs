@@ -30,7 +30,7 @@ pub enum Subject {
     Build(Build),
 }
 
-/// Code that is transformed and not run.
+// Code that is transformed and not run.
 #[derive(clap::Args, Serialize)]
 pub struct Module {
     #[arg(long, required = true)]

@@ -16,7 +16,6 @@ use crate::json::pretty;
 use crate::options::{NATIVE_MACHINE, last_pipeline};
 use crate::output::{Kind, Output};
 use crate::records::{Records, TransformArgs};
-use crate::report::Report;
 use crate::toolchain::PLAIN_LOOPS;
 use crate::views::{Figure, Format, Selection, What, analyse, explain, read_graphs, to_svg};
 
@@ -83,13 +82,12 @@ pub fn run(mut args: Args) -> Result<u8> {
     let format = args.format.unwrap_or_else(|| Format::for_file(&args.output));
     let is_audit = args.what == What::Audit;
     ensure!(!is_audit || args.shared.report.report.is_none(), "an audit has no report; use --format json");
-    let mut report = match is_audit {
-        true => Report::without_machine("analyze"),
-        false => Report::new("analyze", &args.shared.machine, &machine),
-    };
-    report.configure(&args.program);
     let mut records =
-        Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
+        Records::open("analyze", &args.shared.report, &args.shared.remarks, &inputs, Some(&output))?;
+    if !is_audit {
+        records.note_machine(&args.shared.machine, &machine);
+    }
+    records.report.configure(&args.program);
     if is_audit {
         return audit(&args.program.inputs, &pipeline, format, records, &output);
     }

@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<u8> {
     // Paths in the file are relative to it, those among a program's arguments included.
     std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))?;
 
-    let mut report = Report::without_machine("check");
+    let mut report = Report::new("check");
     report.exhibits.wanted = files.html.is_some();
     let (results, status) = check_all(&args, &entries, &mut report)?;
     let cases = results.iter().flat_map(|result| result.cases.clone()).collect_vec();

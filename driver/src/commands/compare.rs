@@ -6,7 +6,7 @@ use crate::comparison::Comparison;
 use crate::exit::{CHECK_FAILED, SUCCESS, say};
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
-use crate::report::{Report, ReportArgs};
+use crate::report::ReportArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +25,8 @@ pub fn run(Args { comparison, report, remarks }: Args) -> Result<u8> {
     let inputs =
         Vec::from_iter(comparison.files().into_iter().chain(pipelines.iter().flat_map(|each| each.files())));
     let machines = comparison.machines()?;
-    let blank = Report::new("compare", &comparison.machine, &machines[0]);
-    let mut records = Records::open(blank, &report, &remarks, &inputs, None)?;
+    let mut records = Records::open("compare", &report, &remarks, &inputs, None)?;
+    records.note_machine(&comparison.machine, &machines[0]);
     let outcome =
         comparison.run(&machines, &mut records.report, |new, sources| remarks.print(new, sources))?;
 

@@ -35,7 +35,9 @@ pub fn completions(CompletionsArgs { shell }: CompletionsArgs) -> Result<u8> {
         _ => option,
     };
     let mut script = Vec::new();
-    let mut root = Cli::command().mut_subcommands(|command| command.mut_args(offer));
+    let mut root = Cli::command();
+    root.build();
+    let mut root = root.mut_subcommands(|command| command.mut_args(offer));
     clap_complete::generate(shell, &mut root, "kerf", &mut script);
     print(script).map(|()| SUCCESS)
 }

@@ -15,7 +15,10 @@ use anyhow::Result;
 
 use crate::cc::{self, Language};
 
+// Only the command that is named gets its options made. A doc comment on a struct of options would then replace the
+// command's summary, so those have plain comments.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Transform IR, as LLVM's `opt` does
     Opt(opt::Args),

@@ -12,7 +12,6 @@ use crate::input::read_ir;
 use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, last_pipeline};
 use crate::output::{Kind, Output, print};
 use crate::records::{Records, TransformArgs};
-use crate::report::Report;
 use crate::table::table;
 use crate::toolchain::{LEVELS, LLVM_MAJOR};
 
@@ -92,11 +91,11 @@ pub fn run(args: Args) -> Result<u8> {
 
     let inputs =
         [args.shared.machine.files_with(std::slice::from_ref(&args.input)), pipeline.files()].concat();
-    let mut report = Report::new("opt", &args.shared.machine, &machine);
-    report.configure(json!({ "inputs": [args.input.to_string_lossy()] }));
     let output = args.open_output()?;
     let mut records =
-        Records::open(report, &args.shared.report, &args.shared.remarks, &inputs, output.as_ref())?;
+        Records::open("opt", &args.shared.report, &args.shared.remarks, &inputs, output.as_ref())?;
+    records.note_machine(&args.shared.machine, &machine);
+    records.report.configure(json!({ "inputs": [args.input.to_string_lossy()] }));
 
     let llvm = Context::default();
     let mut module = read_ir(&llvm, &args.input, triple)?;

@@ -17,13 +17,13 @@ use crate::options::{MachineArgs, SIMULATED_MACHINE};
 use crate::output::Output;
 use crate::records::Records;
 use crate::remarks::RemarkArgs;
-use crate::report::{Report, ReportArgs};
+use crate::report::ReportArgs;
 use crate::running::tracing::{CheckArgs, Findings};
 use crate::running::training::{Follower, describe_missed};
 use crate::running::{RunArgs, SharedInput, Workspace, progress_bar};
 use crate::summary::describe_failure;
 
-/// The options of every command that runs a program once.
+// The options of every command that runs a program once.
 #[derive(clap::Args)]
 pub struct SimulationArgs {
     #[command(flatten)]
@@ -72,10 +72,11 @@ impl SimulationArgs {
     ) -> Result<Simulation<'a>> {
         let machine = self.machine.load(SIMULATED_MACHINE)?;
         self.machine.ensure_effect(&machine)?;
-        let mut report = Report::new(command, &self.machine, &machine);
-        report.configure(&self.program);
-        report.configure(&self.run);
-        let records = Records::open(report, &self.report, remarks, &[&self.files(), read].concat(), output)?;
+        let mut records =
+            Records::open(command, &self.report, remarks, &[&self.files(), read].concat(), output)?;
+        records.note_machine(&self.machine, &machine);
+        records.report.configure(&self.program);
+        records.report.configure(&self.run);
         Ok(Simulation {
             args: self,
             program: self.program.compile(&machine)?,

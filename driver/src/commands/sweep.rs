@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<u8> {
         report_files.html.as_ref(),
     ])?;
 
-    let mut report = Report::without_machine("sweep");
+    let mut report = Report::new("sweep");
     let (results, advice) = match merge {
         true => sweep::merge(&sweep, &plan, &folder, &from, jobs)?,
         false => (sweep.run(&plan, &folder, jobs, &mut report.timing)?, None),

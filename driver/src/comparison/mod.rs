@@ -37,7 +37,7 @@ pub use outcome::{Measurement, Outcome, totals};
 use outcome::{Variant, Verdict, name};
 use runner::{Runner, Version};
 
-/// Everything that decides the outcome of a comparison.
+// Everything that decides the outcome of a comparison.
 #[derive(clap::Args, Serialize)]
 pub struct Comparison {
     /// A pipeline to measure; may be repeated

@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn an_unknown_pass_and_unknown_figures_appear() {
-        let mut report = Report::without_machine("sim");
+        let mut report = Report::new("sim");
         let remark = Remark::new("novel", RemarkKind::Passed, "Pipelined", "f", "done")
             .arg("stage_locations", json!(["gone.c:4:1", null, "gone.c:9:1"]));
         let details = Some(json!({ "text": "a < b", "dot": "digraph { producer -> consumer }" }));

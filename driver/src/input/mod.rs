@@ -36,7 +36,7 @@ use units::Units;
 /// In a saved program, the list of its parts.
 const NAMES: &str = "names.json";
 
-/// The files of a whole program.
+// The files of a whole program.
 #[derive(clap::Args, Clone, Serialize)]
 pub struct ProgramArgs {
     /// IR (.ll, .bc, or - for standard input), archives of bitcode, C, C++ or Fortran sources, compile_commands.json

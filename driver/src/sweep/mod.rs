@@ -48,7 +48,7 @@ pub use results::Results;
 pub use shards::{Shard, merge};
 use worker::Job;
 
-/// Everything that decides the results of a sweep.
+// Everything that decides the results of a sweep.
 #[derive(clap::Args, Serialize)]
 pub struct Sweep {
     /// A pipeline to run, or '' for none; may be repeated

@@ -56,3 +56,16 @@ fn the_package_holds_every_name_with_its_manual_and_completions() {
         offer sweep --sha; offer opt --passes mod";
     assert_eq!(scratch.shell(complete).stdout, "--shard\nmodsched\n");
 }
+
+#[test]
+fn each_command_keeps_its_summary() {
+    let scratch = Scratch::new();
+    let list = scratch.kerf("--help").stdout;
+    let list = list.split_whitespace().collect::<Vec<_>>().join(" ");
+    for command in "opt sim compare sweep check analyze profile cc c++ fc runtime completions man".split(' ')
+    {
+        let help = scratch.kerf(&format!("{command} -h"));
+        let summary = help.succeeds().stdout.lines().next().unwrap();
+        assert!(list.contains(&format!(" {command} {summary}")), "{command}: {summary}");
+    }
+}
