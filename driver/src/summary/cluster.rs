@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use kerf_sim::{Activity, CodeVulnerability, CoreFigures, CoreVulnerability, Level, PlacementFigures, Run};
+use kerf_transforms::declared_variable;
 
 use super::readable;
 use crate::table::{grouped, table, top_rows};
@@ -101,9 +102,8 @@ fn memories(placement: &PlacementFigures, all: &CoreFigures, top: usize) -> Stri
         [("L1", Level::L1, placement.l1, all.l1_accesses), ("L3", Level::L3, placement.l3, all.l3_accesses)];
     let rows = levels.map(|(name, level, held, accesses)| {
         let globals = placement.globals.iter().filter(|global| global.level == level);
-        // The compiler's own have names such as `.str.1`.
-        let named = globals.filter(|global| global.name.starts_with(|first| first != '.')).take(top.min(3));
-        let largest: Vec<_> = named.map(|global| readable(&global.name)).collect();
+        let declared = globals.filter_map(|global| declared_variable(&global.name));
+        let largest: Vec<_> = declared.take(top.min(3)).map(readable).collect();
         let numbers = [held.global_bytes, held.heap_blocks, held.heap_bytes, accesses].map(grouped);
         [name.to_owned(), largest.join(", ")].into_iter().chain(numbers).collect()
     });

@@ -153,3 +153,10 @@ fn kerfs_own_failures_have_a_status_of_their_own() {
         scratch.kerf(&format!("sim {arguments}")).exits(125).says(cause);
     }
 }
+
+#[test]
+fn the_summary_names_only_the_programs_own_globals() {
+    let run = Scratch::with(&["streams/members.c"]).kerf("sim members.c -passes=stages");
+    let row = run.succeeds().stderr.lines().find(|line| line.starts_with("L1 ")).unwrap();
+    assert_eq!(row.split_whitespace().nth(1), Some("line"), "{row}");
+}

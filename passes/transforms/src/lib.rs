@@ -15,6 +15,7 @@ pub mod runtime;
 pub mod stages;
 mod staging;
 mod suggest;
+mod symbols;
 mod undo_log;
 mod walks;
 
@@ -24,6 +25,7 @@ pub use options::{OptionInfo, OptionKind, Options};
 pub use pass::{Compiler, Error, Pass, PassContext, PassInfo, Place, Round, Sees};
 pub use pipeline::Pipeline;
 pub use remark::{Remark, RemarkKind, SourceLocation};
+pub use symbols::declared_variable;
 
 /// Every pass that a pipeline can name, besides LLVM's own.
 pub const PASSES: &[PassInfo] = &[
