@@ -54,11 +54,7 @@ class Settings:
 @cache
 def simulation(name: str, small: bool, repeat: int) -> Report:
     """The report of a run that gave the native output. Sections share runs; `repeat` tells them apart."""
-    program = PROGRAMS[name]
-    arguments = program.arguments(small)
-    outcome, report = run_kerf("sim", *ONE_CORE, program.bitcode(), "--", *arguments)
-    expect_same(run(program.native(), *arguments).stdout, outcome.stdout)
-    return report
+    return PROGRAMS[name].simulate(small, *ONE_CORE, PROGRAMS[name].bitcode())
 
 
 def simulator_seconds(program: Program, settings: Settings, phase: str) -> float:

@@ -16,6 +16,9 @@ from .tools import CLANG, ONE_CORE, OPT, Failure, Report, choices_from, expect_s
 
 Item = TypeVar("Item")
 
+# A loop with no end may have become `unreachable`, which must fail natively too.
+AS_IT_STANDS = ("-O0", "-mllvm", "-trap-unreachable")
+
 
 @dataclass
 class Subject:
@@ -44,8 +47,7 @@ class Subject:
 
 
 def native_output(bitcode: Path, folder: Path, cpu_limit: int) -> bytes:
-    """Runs the IR as it stands. A loop with no end may have become `unreachable`, which must fail here too."""
-    run(CLANG, "-O0", "-mllvm", "-trap-unreachable", bitcode, "-lm", "-o", folder / "native")
+    run(CLANG, *AS_IT_STANDS, bitcode, "-lm", "-o", folder / "native")
     return run(folder / "native", cpu_limit=cpu_limit).stdout
 
 

@@ -12,11 +12,14 @@ from .tools import (
     LLVM_LINK,
     ROOT,
     SCALAR,
+    Report,
     Word,
     cached,
     choices_from,
     compile_cached,
+    expect_same,
     run,
+    run_kerf,
     scratch,
 )
 
@@ -51,8 +54,11 @@ class Program:
 
     def bitcode(self, debug: str = LINE_TABLES) -> Path:
         """The linked -O2 scalar bitcode, with the debug information that the flag `debug` asks for."""
-        output = CACHE / (self.name + ("" if debug == LINE_TABLES else debug) + ".bc")
-        flags = [*self.compiler_flags(), debug, "-c", "-emit-llvm"]
+        return self.linked("" if debug == LINE_TABLES else debug, [*self.compiler_flags(), debug])
+
+    def linked(self, suffix: str, flags: list[str]) -> Path:
+        """The bitcode of the sources with these flags. `suffix` tells its file from those of other builds."""
+        output, flags = CACHE / f"{self.name}{suffix}.bc", [*flags, "-c", "-emit-llvm"]
 
         def build() -> None:
             with scratch() as folder:
@@ -65,6 +71,15 @@ class Program:
 
     def native(self) -> Path:
         return compile_cached(CACHE / self.name, *CODEGEN_ONLY, self.bitcode(), "-lm")
+
+    def expected(self, small: bool) -> bytes:
+        return run(self.native(), *self.arguments(small)).stdout
+
+    def simulate(self, small: bool, *options: Word) -> Report:
+        """The report of a run that gave the native output. `options` include the bitcode."""
+        outcome, report = run_kerf("sim", *options, "--", *self.arguments(small))
+        expect_same(self.expected(small), outcome.stdout)
+        return report
 
     def riscv(self) -> Path:
         """A static RV64GC build from the sources."""

@@ -1,7 +1,6 @@
 """The sections of scripts/bench for dswp. Every ratio is the sequential build's time over the pipelined one's."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,8 +53,7 @@ def build(name: str, passes: str, sources: list[Path], flags: Sequence[str] = ()
     """A whole program if it is one file. Without passes, this is clang's build."""
     output = CACHE / f"{name}.{passes or 'sequential'}"
     options = [f"-passes={passes}", *(["--whole-program"] if len(sources) == 1 else [])] if passes else []
-    header = shlex.split(run(kerf(), "runtime", "--cflags").stdout.decode())
-    command: list[Word] = ["cc", "-O2", *options, *header, *flags, *sources, "-lm"]
+    command: list[Word] = ["cc", "-O2", *options, *flags, *sources, "-lm"]
     return cached(output, [Path(kerf()), *command, *HEADERS], lambda: run(kerf(), *command, "-o", output))
 
 

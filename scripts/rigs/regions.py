@@ -12,10 +12,8 @@ from .tables import Cell, Ratio, Table, corpus_table
 from .tools import (
     CLANG,
     CODEGEN_ONLY,
-    LLVM_LINK,
     ONE_CORE,
     Report,
-    expect_same,
     kerf,
     remarks,
     run,
@@ -43,11 +41,7 @@ def compared(name: str, small: bool, pipeline: str) -> Report:
 
 @cache
 def simulated(name: str, small: bool, pipeline: str, *flags: str) -> Report:
-    """The report of a run that gave the native output."""
-    program, arguments = PROGRAMS[name], PROGRAMS[name].arguments(small)
-    outcome, report = run_kerf("sim", *ONE_CORE, f"-passes={pipeline}", *flags, program.bitcode(), "--", *arguments)
-    expect_same(run(program.native(), *arguments).stdout, outcome.stdout)
-    return report
+    return PROGRAMS[name].simulate(small, *ONE_CORE, f"-passes={pipeline}", *flags, PROGRAMS[name].bitcode())
 
 
 def without_cuts(ir: str) -> str:
@@ -135,7 +129,7 @@ def kept_inputs(programs: list[Program], small: bool) -> None:
     def measure(program: Program) -> list[Cell]:
         arguments = program.arguments(small)
         with scratch() as folder:
-            ir, binary, linked = folder / "program.ll", folder / "program", folder / "linked.bc"
+            ir, binary = folder / "program.ll", folder / "program"
 
             def modelled(text: str) -> int:
                 ir.write_text(text)
@@ -147,10 +141,7 @@ def kept_inputs(programs: list[Program], small: bool) -> None:
                 run(CLANG, *RISCV, *CODEGEN_ONLY, ir, "-lm", "-o", binary)
                 return qemu.count_instructions(binary, arguments)
 
-            parts = [folder / f"{source.stem}.bc" for source in program.sources]
-            for source, part in zip(program.sources, parts, strict=True):
-                run(CLANG, *RISCV[:2], *program.compiler_flags(), "-c", "-emit-llvm", source, "-o", part)
-            run(LLVM_LINK, *parts, "-o", linked)
+            linked = program.linked(".rv64", [*RISCV[:2], *program.compiler_flags()])
             own, plain = cut(program.bitcode(), REEXECUTE), cut(linked, REEXECUTE)
             real = emulated(cut(linked, "idem<model=reexecute;fake-uses>")) / emulated(without_cuts(plain))
             return [Ratio(modelled(own) / modelled(without_cuts(own))), Ratio(real)]

@@ -9,7 +9,7 @@ from statistics import geometric_mean, mean
 from . import large_inputs, vliw
 from .corpus import PROGRAMS, Program
 from .tables import Cell, Ratio, Table, corpus_table
-from .tools import CLANG, Report, Word, expect_same, kerf, run, run_kerf, scratch
+from .tools import CLANG, Report, Word, kerf, run, run_kerf, scratch
 from .vliw import Figures
 
 SHORT_RUN = 100
@@ -18,11 +18,7 @@ LARGE_PROGRAM = 10_000
 
 @cache
 def simulation(name: str, small: bool, preset: str, passes: str) -> Report:
-    program = PROGRAMS[name]
-    arguments = program.arguments(small)
-    outcome, report = run_kerf("sim", "--machine", preset, passes, vliw.plain_bitcode(program), "--", *arguments)
-    expect_same(run(program.native(), *arguments).stdout, outcome.stdout)
-    return report
+    return PROGRAMS[name].simulate(small, "--machine", preset, passes, vliw.plain_bitcode(PROGRAMS[name]))
 
 
 def verdicts(program: Program, small: bool, preset: str) -> list[tuple[Figures, Figures]]:
@@ -134,17 +130,8 @@ def times(programs: list[Program], best: Callable[[Callable[[], float]], float])
 
     with scratch() as folder:
         graph, suite = folder / "graph.json", next(one for one in vliw.SUITES if "block_product" in one.names())
-        run(
-            kerf(),
-            "analyze",
-            "graph",
-            suite.bitcode(),
-            "--function",
-            "block_product",
-            "-passes=modsched<budget=0>",
-            "-o",
-            graph,
-        )
+        options = "--function", "block_product", "-passes=modsched<budget=0>"
+        run(kerf(), "analyze", "graph", suite.bitcode(), *options, "-o", graph)
         size = len(json.loads(graph.read_bytes())["loops"][0]["operations"])
 
         least = folder / "least.json"

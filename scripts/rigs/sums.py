@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from . import tools
+from .pipelines import runtime_flags
 from .tables import Table
 
 XSUM = tools.ROOT / "target/xsum/xsum"
@@ -39,32 +40,17 @@ def build_timer(folder: Path, flags: list[str]) -> Path:
         tools.HARNESS / "sum_xsum.cpp",
         headers=[XSUM / "xsum.hpp"],
     )
-    runtime = tools.run(tools.kerf(), "runtime", "--libs").stdout.decode().split()
     objects = [folder / f"{name}.o" for name in builds]
-    timer = folder / "timer"
-    tools.run(
-        tools.CLANG, "-O2", tools.HARNESS / "sum_timer.c", *objects, xsum, *runtime, "-lstdc++", "-lm", "-o", timer
-    )
+    timer, libraries = folder / "timer", [*runtime_flags(), "-lstdc++", "-lm"]
+    tools.run(tools.CLANG, "-O2", tools.HARNESS / "sum_timer.c", *objects, xsum, *libraries, "-o", timer)
     return timer
 
 
 def measure(repeats: int) -> None:
     tools.setup("xsum")
     for flags in ["-O2"], ["-O3", "-march=native"]:
-        table = Table(
-            f"Nanoseconds a term, at {' '.join(flags)}",
-            [
-                "loop, terms",
-                "plain",
-                "fast-math",
-                "xsum",
-                *MODES,
-                "plain/exact",
-                "xsum/exact",
-                "tree/fast",
-                "plain/quad",
-            ],
-        )
+        headings = ["plain", "fast-math", "xsum", *MODES, "plain/exact", "xsum/exact", "tree/fast", "plain/quad"]
+        table = Table(f"Nanoseconds a term, at {' '.join(flags)}", ["loop, terms", *headings])
         with tools.scratch() as folder:
             timer = build_timer(folder, flags)
             for loop, terms, binades, rounds in CASES:
@@ -75,18 +61,5 @@ def measure(repeats: int) -> None:
                 plain, fast, xsum = times["plain"], times["fast"], min(times["small"], times["large"])
                 exact, tree, quad = (times[mode] for mode in MODES)
                 label = f"{loop}, {terms:,}" + (f" over {binades} binades" if binades > 1 else "")
-                table.add(
-                    [
-                        label,
-                        plain,
-                        fast,
-                        xsum,
-                        exact,
-                        tree,
-                        quad,
-                        plain / exact,
-                        xsum / exact,
-                        tree / fast,
-                        plain / quad,
-                    ]
-                )
+                ratios = plain / exact, xsum / exact, tree / fast, plain / quad
+                table.add([label, plain, fast, xsum, exact, tree, quad, *ratios])

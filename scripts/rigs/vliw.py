@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .corpus import HEADERS, LINE_TABLES, Program
+from .corpus import LINE_TABLES, Program
 from .tools import (
     CACHE,
     CLANG,
-    LLVM_LINK,
     ROOT,
     Failure,
     Report,
@@ -73,14 +72,7 @@ SUITES = [Suite(source) for source in sorted(LOOPS.glob("*.c"))]
 
 def plain_bitcode(program: Program) -> Path:
     """A corpus program as modsched sees it from source."""
-    flags = ["-O2", *PLAIN_LOOPS, *program.flags, LINE_TABLES, "-c", "-emit-llvm"]
-    parts = [
-        compile_cached(CACHE / f"plain/{program.name}-{source.stem}.bc", *flags, source, headers=HEADERS)
-        for source in program.sources
-    ]
-    output = CACHE / f"plain/{program.name}.bc"
-    run(LLVM_LINK, *parts, "-o", output)
-    return output
+    return program.linked(".plain", ["-O2", *PLAIN_LOOPS, *program.flags, LINE_TABLES])
 
 
 def behaves(bitcode: Path, preset: str, passes: str, arguments: list[str], expected: bytes) -> tuple[Report, Report]:
@@ -89,7 +81,8 @@ def behaves(bitcode: Path, preset: str, passes: str, arguments: list[str], expec
         pipelined, machine = folder / "pipelined.bc", ("--machine", preset)
         report = run_kerf("opt", *machine, passes, bitcode, "-o", pipelined)[1]
         try:
-            run(CLANG, "-O0", "-fuse-ld=lld", pipelined, "-lm", "-o", folder / "native")
+            # The selector for -O0 can move a kernel's load past a store.
+            run(CLANG, "-O0", "-mllvm", "-fast-isel=false", "-fuse-ld=lld", pipelined, "-lm", "-o", folder / "native")
             expect_same(expected, run(folder / "native", *arguments, cpu_limit=120).stdout)
             outcome, simulated = run_kerf("sim", *machine, pipelined, "--", *arguments)
             expect_same(expected, outcome.stdout)
