@@ -45,7 +45,7 @@ def speed(small: bool, repeats: int) -> None:
 
 
 def accuracy(small: bool) -> None:
-    seeds, frames = range(1 if small else 5), 2 if small else 10
+    seeds, frames = range(1 if small else 30), 2 if small else 10
 
     def error(kernel: Path, frames: int, seeds: range, *settings: str) -> str:
         fast, exact = (

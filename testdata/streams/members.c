@@ -1,6 +1,7 @@
 /* A struct holds a buffer's address beside arrays. Only the functions named from_* can reach the buffer. */
 
 #include <kerf.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +16,12 @@ struct coder {
   long total;
 };
 
-/* Three ways in which C lets a pointer travel in pieces. */
+/* Ways in which C lets a pointer travel in pieces. */
 struct hiding {
   char bytes[WORD];
   union { const char *whole; short quarters[WORD / 2]; } overlay;
+  unsigned words[WORD / 4];
+  union { const char *whole; struct { union half { unsigned bits; float real; } low, high; } of; } nested;
   char tail[1];
 };
 
@@ -42,22 +45,35 @@ static int from_bytes(struct hiding *hiding) {
 
 static int from_union(struct hiding *hiding) { return hiding->overlay.whole[1]; }
 
+static int from_words(struct hiding *hiding) {
+  const char *text;
+  memcpy(&text, hiding->words, WORD);
+  return text[0];
+}
+
+static int from_halves(struct hiding *hiding) { return hiding->nested.whole[1]; }
+
 static int from_tail(struct hiding *hiding) {
   const char *text;
-  memcpy(&text, (char *)hiding + sizeof *hiding + WORD, WORD);
+  memcpy(&text, (char *)hiding + offsetof(struct hiding, tail) + 2 * WORD, WORD);
   return text[2];
 }
 
 static long encode(const char *text) {
   struct coder coder = {.input = text, .work = calloc(WORK, 1)};
   struct hiding *hiding = malloc(sizeof *hiding + 2 * WORD), source = {.overlay.whole = text};
+  memcpy(source.words, &text, WORD);
+  source.nested.whole = text;
+  hiding->nested.of.low.bits = source.nested.of.low.bits;
+  hiding->nested.of.high.bits = source.nested.of.high.bits;
   for (int at = 0; at < WORD; at++) {
+    hiding->words[at / 4] = source.words[at / 4];
     hiding->bytes[at] = ((char *)&text)[at];
     hiding->tail[2 * WORD + at] = ((char *)&text)[at];
     hiding->overlay.quarters[at / 2] = source.overlay.quarters[at / 2];
   }
   from_field(&coder);
-  churn(&coder, from_bytes(hiding) + from_union(hiding) + from_tail(hiding));
+  churn(&coder, from_bytes(hiding) + from_union(hiding) + from_words(hiding) + from_halves(hiding) + from_tail(hiding));
   free(coder.work);
   free(hiding);
   return coder.total;

@@ -183,7 +183,24 @@ fn only_what_can_reach_a_buffer_tests_its_addresses() {
     let flows = scratch.json("flows");
     let keys = flows["loops"][0]["buffers"][0]["redirected"].as_array().unwrap();
     let names: Vec<_> = keys.iter().map(|key| key.as_str().unwrap().split(':').next().unwrap()).collect();
-    assert_eq!(names, ["from_bytes", "from_field", "from_tail", "from_union"]);
+    assert_eq!(names, ["from_bytes", "from_field", "from_halves", "from_tail", "from_union", "from_words"]);
+}
+
+#[test]
+fn flows_do_not_outlive_what_their_proof_rests_on() {
+    let scratch = script(&["supplied.c"], "kerf profile supplied.c --flows flows < small > /dev/null");
+    let build = |flag: &str| scratch.kerf(&format!("cc -c -O1 -passes=stages:flows=flows supplied.c {flag}"));
+    build("-DGREETING=2").succeeds();
+    build("-DSET=line").exits(2).says("`set_up` has changed");
+    build("-fno-strict-aliasing").exits(2).says("trained with strict aliasing");
+    let check = "kerf sim -q supplied.c -DINITIAL=line --check-flows flows < small";
+    scratch.shell(check).exits(125).says("may now touch @line");
+}
+
+#[test]
+fn a_read_whose_result_is_unused_is_trained_too() {
+    let scratch = script(&["supplied.c"], "kerf profile supplied.c --flows flows < small > /dev/null");
+    scratch.kerf("analyze stream supplied.c --flows flows").succeeds().prints("to stage 1: @cursor");
 }
 
 #[test]

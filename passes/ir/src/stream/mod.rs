@@ -13,4 +13,4 @@ mod reach;
 pub use assignment::{Assignment, Link, is_pure};
 pub use keys::{Keys, digest, stem};
 pub use markers::{MOST_MARKERS, MarkedLoop, Marker, Misplaced, PIN};
-pub use reach::{doomed_blocks, endings, functions_within, may_touch, reads_line, scatters};
+pub use reach::{doomed_blocks, endings, functions_within, has_types, may_touch, reads_line, scatters};

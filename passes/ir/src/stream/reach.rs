@@ -36,6 +36,12 @@ pub fn may_touch(analysis: &Analysis, access: &Access, object: ObjectId) -> bool
     access.targets.may_include(object, analysis.points_to.objects[object].escaped)
 }
 
+pub fn has_types(program: &Program, function: FuncId) -> bool {
+    let is_typed =
+        |inst: InstId| matches!(&program[inst].op, Op::Load(tags) | Op::Store(tags) if tags.tbaa.is_some());
+    program[function].insts.iter().any(is_typed)
+}
+
 /// Whether it calls `fgets`, whose bytes can only be marked if a version has spare ones.
 pub fn reads_line(program: &Program, inst: InstId) -> bool {
     let written = program.callee(inst).and_then(|callee| library::exact_write(&program[callee].name));

@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kerf_ir::llvm::{Linkage, Module};
+use kerf_ir::llvm::{Linkage, Module, Position};
 use kerf_ir::memory::Conduct;
 use kerf_ir::stream::flows::{Buffer, Call, Flows, LoopFlows, MOST_AGES, Name, Point};
-use kerf_ir::stream::{Keys, digest, library};
+use kerf_ir::stream::{Keys, digest, has_types, library};
 use kerf_ir::{Definition, FuncId, Program};
 use kerf_machine::Machine;
 
@@ -110,6 +110,16 @@ pub fn take_part(module: &Module, flows: &Flows, shares: bool) -> Result<Share, 
         program.bodies().filter(|&id| flows.functions.contains_key(keys.function(id))).collect();
     let mut share = Share::default();
     for &id in &listed {
+        // At -O0 every function has one of these, and none has types.
+        let is_optimised = !["noinline", "alwaysinline"]
+            .iter()
+            .any(|name| handles.functions[id].has_attribute(Position::Function, name));
+        if is_optimised && flows.functions[keys.function(id)].typed && !has_types(&program, id) {
+            let name = &program[id].name;
+            return Err(format!(
+                "`{name}` was trained with strict aliasing; remove it and train with -fno-strict-aliasing too"
+            ));
+        }
         share.keys.insert(program[id].name.clone(), keys.function(id).to_owned());
         share
             .duties

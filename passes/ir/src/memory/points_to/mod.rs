@@ -8,7 +8,8 @@
 //!
 //! Integers as wide as a pointer carry pointers too, through arithmetic, since memory may hand them back as
 //! pointers. A pointer cast from an integer may point to anything that was ever cast to one. Narrower values are not
-//! followed, for a program can do anything with them: any narrow store may write a piece of any pointer that was taken apart.
+//! followed, for a program can do anything with them: any narrow store may write a piece of any pointer that was taken apart, for
+//! whatever may read what it wrote.
 
 mod constraints;
 mod solver;

@@ -1,7 +1,7 @@
 //! Propagates points-to sets along constraints until nothing changes. It knows nothing of instructions.
 //!
 //! Memory is modelled by cells: one node for each span of an object that is written, and one for each that
-//! is read. What a written cell holds flows to every read cell that overlaps it.
+//! is read. What a written cell holds flows to every read cell that overlaps it, if their [`Via`] allow.
 
 use std::collections::VecDeque;
 
@@ -42,15 +42,27 @@ pub(super) struct Entry {
     fresh: bool,
 }
 
+/// How an access is typed. C lets a number be read only where a number or plain bytes were written, and likewise
+/// a pointer. Without that, any array of numbers in a struct would mix up the pointers behind it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Via {
+    /// Characters, unions, copies, and whatever has no type.
+    Bytes,
+    /// A pointer, or an integer as wide.
+    Word,
+    /// A narrower integer, or floating point.
+    Number,
+}
+
 /// What to do with each pointee of a node.
 #[derive(Clone, Copy)]
 pub(super) enum Edge {
     Copy(NodeId),
     Shift(NodeId, Span),
     /// What lies at this span from the pointee flows to the node.
-    Load(NodeId, Span),
+    Load(NodeId, Span, Via),
     /// The node flows to this span from the pointee.
-    Store(NodeId, Span),
+    Store(NodeId, Span, Via),
     Call(InstId),
 }
 
@@ -69,15 +81,16 @@ struct Node {
     /// Outgrew its budget, so that all it receives escapes.
     saturated: bool,
     /// For a written cell that is still empty, where it is.
-    unlinked: Option<(ObjectId, Span)>,
+    unlinked: Option<(ObjectId, Span, Via)>,
 }
 
 #[derive(Default)]
 struct Cells {
-    count: usize,
-    read: Vec<(Span, NodeId)>,
+    /// By [`Via`].
+    counts: [usize; 3],
+    read: Vec<(Span, NodeId, Via)>,
     /// Only those that hold something.
-    written: Vec<(Span, NodeId)>,
+    written: Vec<(Span, NodeId, Via)>,
 }
 
 #[derive(Default)]
@@ -87,7 +100,7 @@ pub(super) struct Solver {
     pub coarsened: usize,
     nodes: Table<NodeId, Node>,
     cells: Table<ObjectId, Cells>,
-    cell_nodes: FxHashMap<(ObjectId, Span, bool), NodeId>,
+    cell_nodes: FxHashMap<(ObjectId, Span, Via, bool), NodeId>,
     copies: FxHashSet<(NodeId, NodeId)>,
     queue: VecDeque<NodeId>,
     escaping: Vec<ObjectId>,
@@ -200,17 +213,17 @@ impl Solver {
     fn send(&mut self, edge: Edge, unknown: bool, entries: &[Entry]) {
         match edge {
             _ if !unknown => {}
-            Edge::Copy(to) | Edge::Shift(to, _) | Edge::Load(to, _) => self.add_unknown(to),
-            Edge::Store(from, _) => self.copy(from, OUTSIDE),
+            Edge::Copy(to) | Edge::Shift(to, _) | Edge::Load(to, ..) => self.add_unknown(to),
+            Edge::Store(from, ..) => self.copy(from, OUTSIDE),
             Edge::Call(site) => self.events.push_back(Event::Calls(site, None)),
         }
         for &Entry { object, offsets, .. } in entries {
             match edge {
                 Edge::Copy(to) => self.add(to, object, offsets),
                 Edge::Shift(to, by) => self.add(to, object, offsets.plus(by)),
-                Edge::Load(to, span) => self.load(object, offsets.plus(span), to),
-                Edge::Store(from, span) if !self.objects[object].constant => {
-                    self.store(from, object, offsets.plus(span))
+                Edge::Load(to, span, via) => self.load(object, offsets.plus(span), via, to),
+                Edge::Store(from, span, via) if !self.objects[object].constant => {
+                    self.store(from, object, offsets.plus(span), via)
                 }
                 Edge::Store(..) => {}
                 Edge::Call(site) => self.events.push_back(Event::Calls(site, Some(object))),
@@ -218,38 +231,40 @@ impl Solver {
         }
     }
 
-    fn load(&mut self, object: ObjectId, span: Span, to: NodeId) {
+    fn load(&mut self, object: ObjectId, span: Span, via: Via, to: NodeId) {
         if self.objects[object].escaped && !self.objects[object].constant {
             self.add_unknown(to);
-        } else if let Some(cell) = self.cell(object, span, false) {
+        } else if let Some(cell) = self.cell(object, span, via, false) {
             self.copy(cell, to);
         }
     }
 
-    pub fn store(&mut self, from: NodeId, object: ObjectId, span: Span) {
+    pub fn store(&mut self, from: NodeId, object: ObjectId, span: Span, via: Via) {
         if self.objects[object].escaped && !self.objects[object].constant {
             self.copy(from, OUTSIDE);
-        } else if let Some(cell) = self.cell(object, span, true) {
+        } else if let Some(cell) = self.cell(object, span, via, true) {
             self.copy(from, cell);
         }
     }
 
-    fn cell(&mut self, object: ObjectId, span: Span, written: bool) -> Option<NodeId> {
+    fn cell(&mut self, object: ObjectId, span: Span, via: Via, written: bool) -> Option<NodeId> {
         let mut span = span.clipped(self.objects[object].bytes)?;
-        if self.cells[object].count >= MOST_CELLS && !self.cell_nodes.contains_key(&(object, span, written)) {
+        if self.cells[object].counts[via as usize] >= MOST_CELLS
+            && !self.cell_nodes.contains_key(&(object, span, via, written))
+        {
             span = Span::EVERYTHING;
         }
-        if let Some(&cell) = self.cell_nodes.get(&(object, span, written)) {
+        if let Some(&cell) = self.cell_nodes.get(&(object, span, via, written)) {
             return Some(cell);
         }
         let cell = self.node();
-        self.cell_nodes.insert((object, span, written), cell);
-        self.cells[object].count += 1;
+        self.cell_nodes.insert((object, span, via, written), cell);
+        self.cells[object].counts[via as usize] += 1;
         if written {
-            self.nodes[cell].unlinked = Some((object, span));
+            self.nodes[cell].unlinked = Some((object, span, via));
         } else {
-            self.cells[object].read.push((span, cell));
-            for source in overlapping(&self.cells[object].written, span) {
+            self.cells[object].read.push((span, cell, via));
+            for source in overlapping(&self.cells[object].written, span, via) {
                 self.copy(source, cell);
             }
         }
@@ -259,7 +274,7 @@ impl Solver {
     /// Makes an object's contents flow to and from the outside.
     fn publish(&mut self, object: ObjectId) {
         for (written, whole) in
-            [false, true].map(|written| (written, self.cell(object, Span::EVERYTHING, written)))
+            [false, true].map(|written| (written, self.cell(object, Span::EVERYTHING, Via::Bytes, written)))
         {
             match whole {
                 Some(cell) if !written => self.copy(cell, OUTSIDE),
@@ -286,9 +301,9 @@ impl Solver {
     }
 
     fn visit(&mut self, node: NodeId) {
-        if let Some((object, span)) = self.nodes[node].unlinked.take() {
-            self.cells[object].written.push((span, node));
-            for reader in overlapping(&self.cells[object].read, span) {
+        if let Some((object, span, via)) = self.nodes[node].unlinked.take() {
+            self.cells[object].written.push((span, node, via));
+            for reader in overlapping(&self.cells[object].read, span, via) {
                 self.copy(node, reader);
             }
         }
@@ -303,6 +318,7 @@ impl Solver {
     }
 }
 
-fn overlapping(cells: &[(Span, NodeId)], span: Span) -> Vec<NodeId> {
-    cells.iter().filter(|cell| cell.0.overlaps(span)).map(|cell| cell.1).collect()
+fn overlapping(cells: &[(Span, NodeId, Via)], span: Span, via: Via) -> Vec<NodeId> {
+    let agrees = |other: Via| other == via || other == Via::Bytes || via == Via::Bytes;
+    cells.iter().filter(|cell| agrees(cell.2) && cell.0.overlaps(span)).map(|cell| cell.1).collect()
 }

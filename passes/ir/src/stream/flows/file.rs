@@ -15,7 +15,7 @@ struct Heading {
     format: Option<u32>,
 }
 
-fn name_in(key: &str) -> &str {
+pub(super) fn name_in(key: &str) -> &str {
     key.rsplit_once(':').map_or(key, |parts| parts.0)
 }
 

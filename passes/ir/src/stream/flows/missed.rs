@@ -101,6 +101,10 @@ fn new_obstacles<'a>(known: &Buffer, seen: &'a Buffer, parallel: &[bool]) -> Vec
         .chain(pinned.map(|(stage, at)| {
             (at, format!("{label} can have no versions in stage {stage}, since {}", why_pinned(at)))
         }))
+        .chain(seen.redirected.difference(&known.redirected).map(|key| {
+            let function = super::file::name_in(key);
+            (label, format!("`{function}` may now touch {label}, which has versions"))
+        }))
         .chain(untracked.map(|(stage, at)| (at, format!("in stage {stage}, the {at} writes {label}"))))
         .collect()
 }

@@ -44,6 +44,9 @@ pub struct Role {
     pub inside: bool,
     /// Any file may have a copy of it.
     pub inline: bool,
+    /// It was compiled with strict aliasing, which the proof of what touches each buffer took for granted.
+    #[serde(default)]
+    pub typed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use crate::queries::is_variable;
 
 /// `void (i64 probe, ptr, i64)`. It is weak and empty, so the optimiser must assume the worst, and it costs little.
 pub const MARK: &str = "kerf.mark";
+const FAKE_USE: &str = "llvm.fake.use";
 
 /// The program before it was optimised, with its locals in registers, and the names of what is in it.
 pub struct Census {
@@ -117,6 +118,7 @@ pub fn add(module: &mut Module, entry: &str) -> Result<(Census, Vec<Probe>), Err
     module.run_passes("function(mem2reg)", PassOptions::default())?;
     let (program, handles) = module.read();
     let analysis = Analysis::without_summaries(&program);
+    keep_reads(module, &program, &handles);
     let mut marker = Marker::new(module, &handles, &analysis, &names);
     let loops = marker.mark_loops();
     let above = callers(&analysis, loops.iter().map(|each| each.0.function));
@@ -159,6 +161,28 @@ fn keep_library_calls(program: &Program, handles: &Handles) {
             handles.insts[id].add_attribute(Position::Function, "nobuiltin");
         }
     }
+}
+
+/// A build may keep a read whose result goes unused, and crash on a value from the wrong iteration. So the optimiser
+/// must drop none here, until [`release_reads`].
+fn keep_reads<'c>(module: &Module<'c>, program: &Program, handles: &Handles<'c>) {
+    let (builder, fake_use) = (module.context().builder(), module.intrinsic(FAKE_USE, &[]));
+    for (id, inst) in program.insts.iter() {
+        let calls_library = program.callee(id).is_some_and(|callee| !program[callee].has_body())
+            && !program.is_intrinsic_call(id)
+            && !inst.is_must_tail()
+            && !program[inst.ty].is_void();
+        if let Some(next) =
+            handles.insts[id].next().filter(|_| calls_library || matches!(inst.op, Op::Load(_)))
+        {
+            builder.position_before(next);
+            builder.call(fake_use, &[handles.insts[id]]);
+        }
+    }
+}
+
+pub fn release_reads(module: &Module) {
+    module.function(FAKE_USE).into_iter().flat_map(Value::used_by).for_each(Value::erase);
 }
 
 struct Marker<'a, 'c> {

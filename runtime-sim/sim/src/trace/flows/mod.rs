@@ -86,6 +86,7 @@ impl Trainer {
         crate::firmware::simplify_cuts(&module, &options.entry);
         let (census, mut probes) = marks::add(&mut module, &options.entry)?;
         module.run_passes("default<O2>", PassOptions { scalar: true, ..PassOptions::default() })?;
+        marks::release_reads(&module);
         let mut machine = machine.clone();
         (machine.memory.hierarchy, machine.variation.enabled) = (false, false);
         let options = Options { max_cycles: options.max_cycles.or(Some(NO_LIMIT)), ..options.clone() };

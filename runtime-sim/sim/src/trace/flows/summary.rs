@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_ir::graph::Kind;
-use kerf_ir::memory::{Analysis, Callee, FunctionMemory, Object};
+use kerf_ir::memory::{Analysis, Callee, FunctionMemory, Mode, Object, Targets};
 use kerf_ir::stream::flows::{
     Buffer, Call, Dependence, FORMAT, Flows, INDIRECT_CALL, LoopFlows, Name, Point, Role, StageFlows,
 };
-use kerf_ir::stream::{MarkedLoop, functions_within, library, may_touch, reads_line, scatters};
-use kerf_ir::{FuncId, InstId};
+use kerf_ir::stream::{MarkedLoop, functions_within, has_types, library, may_touch, reads_line, scatters};
+use kerf_ir::{FuncId, InstId, Op};
 
 use super::follower::{Origin, Record, Seen, SeenBuffer};
 use super::marks::Census;
@@ -51,7 +51,8 @@ pub fn summarise(subject: &Subject, seen: Seen) -> Result<Training, Error> {
     let mut functions = BTreeMap::<String, Role>::new();
     for function in census.program.bodies().filter(|&function| names.contains(&name(function))) {
         let (key, inline) = census.functions[&function].clone();
-        let role = functions.entry(key).or_insert(Role { inside: false, inline });
+        let role = functions.entry(key).or_insert(Role { inline, ..Role::default() });
+        role.typed |= has_types(&census.program, function);
         role.inside |= summary.listed.get(&function) == Some(&true);
     }
     let unseen = all_unseen(&seen.unseen);
@@ -118,6 +119,9 @@ impl Summary<'_> {
                 "a library has sometimes freed it, or an exception ended it, when the loop begins".into(),
             );
         }
+        if buffers.iter().any(|buffer| buffer.is_candidate(&marked.parallel)) {
+            self.list_suppliers(within.iter().copied().chain([marked.function]));
+        }
         let place = |inst: Option<InstId>| inst.map(|inst| program.show_place(inst));
         let stages = seen.stages.iter().zip(&marked.parallel).map(|(stage, &parallel)| StageFlows {
             parallel,
@@ -138,6 +142,28 @@ impl Summary<'_> {
             uses_errno: seen.uses_errno,
             stages: stages.collect(),
             buffers,
+        }
+    }
+
+    /// Which functions touch a buffer also rests on the code that stores the pointers which these may load.
+    fn list_suppliers(&mut self, readers: impl Iterator<Item = FuncId>) {
+        let (analysis, program) = (self.analysis, &self.census.program);
+        let moves_pointer = |&inst: &InstId| match program[inst].op {
+            Op::Load(_) => program[program[inst].ty].is_pointer(),
+            Op::Store(_) => program.type_of(program[inst].operands[0]).is_pointer(),
+            _ => program.calls_intrinsic(inst, &["memcpy", "memmove"]),
+        };
+        let reached = |function: FuncId, mode: Mode| {
+            let (memory, mut all) = (analysis.function(function), Targets::default());
+            let accesses = memory.insts().filter(moves_pointer).flat_map(|inst| memory.own_accesses(inst));
+            accesses.filter(|access| access.mode == mode).for_each(|access| all.add(&access.targets));
+            all
+        };
+        let mut loaded = Targets::default();
+        readers.for_each(|function| loaded.add(&reached(function, Mode::Read)));
+        for function in program.bodies().filter(|&function| reached(function, Mode::Write).may_meet(&loaded))
+        {
+            self.listed.entry(function).or_default();
         }
     }
 

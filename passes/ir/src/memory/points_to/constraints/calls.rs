@@ -6,7 +6,7 @@ use crate::address::Span;
 use crate::memory::behaviour::Licence;
 use crate::memory::library::{Model, Parameter, Returns};
 use crate::memory::points_to::signatures_agree;
-use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE};
+use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, Via};
 use crate::memory::{Behaviour, Object, ObjectId};
 use crate::{ConstantKind, FuncId, InstId, Operand};
 
@@ -59,14 +59,14 @@ impl Builder<'_> {
         for param in function.params {
             if self.program[param].attributes.byval.is_some() {
                 let copy = self.object(Object::Copy(param));
-                self.solver.store(OUTSIDE, copy, Span::EVERYTHING);
+                self.solver.store(OUTSIDE, copy, Span::EVERYTHING, Via::Bytes);
             } else if let Some(node) = self.node(Operand::Param(param)) {
                 self.solver.add_unknown(node);
             }
         }
         if function.variadic {
             let area = self.object(Object::Variadic(id));
-            self.solver.store(OUTSIDE, area, Span::EVERYTHING);
+            self.solver.store(OUTSIDE, area, Span::EVERYTHING, Via::Bytes);
         }
         self.solver.copy(self.results[id], OUTSIDE);
     }
@@ -78,7 +78,7 @@ impl Builder<'_> {
             Behaviour::Library(model) => self.library(site, model),
             Behaviour::StartsArguments => {
                 let area = self.pointer_to(Object::Variadic(self.program.function_of(site)));
-                self.edge(self.program[site].operands[0], Edge::Store(area, Span::ONWARDS));
+                self.edge(self.program[site].operands[0], Edge::Store(area, Span::ONWARDS, Via::Bytes));
             }
             Behaviour::Opaque => self.opaque(site),
         }
@@ -98,7 +98,7 @@ impl Builder<'_> {
                 None => {
                     let value = if passing.byval.is_some() { self.contents(from) } else { from };
                     let area = self.object(Object::Variadic(callee));
-                    self.solver.store(value, area, Span::EVERYTHING);
+                    self.solver.store(value, area, Span::EVERYTHING, Via::Bytes);
                 }
             }
         }
@@ -121,7 +121,7 @@ impl Builder<'_> {
     /// Whatever lies at or after a pointer.
     fn contents(&mut self, pointer: NodeId) -> NodeId {
         let contents = self.solver.node();
-        self.solver.edge(pointer, Edge::Load(contents, Span::ONWARDS));
+        self.solver.edge(pointer, Edge::Load(contents, Span::ONWARDS, Via::Bytes));
         contents
     }
 
@@ -137,8 +137,8 @@ impl Builder<'_> {
         };
         for span in spans {
             let moved = self.solver.node();
-            self.solver.edge(from, Edge::Load(moved, span));
-            self.solver.edge(to, Edge::Store(moved, span));
+            self.solver.edge(from, Edge::Load(moved, span, Via::Bytes));
+            self.solver.edge(to, Edge::Store(moved, span, Via::Bytes));
         }
     }
 
@@ -163,12 +163,12 @@ impl Builder<'_> {
                 Parameter::Write(_) => destination = Some(node),
                 Parameter::Allocation => {
                     let allocation = self.pointer_to(Object::Heap(site));
-                    self.solver.edge(node, Edge::Store(allocation, word));
+                    self.solver.edge(node, Edge::Store(allocation, word, Via::Bytes));
                 }
                 Parameter::End => {
                     let end = self.solver.node();
                     self.shift(arguments[0], Span::FORWARDS, end);
-                    self.solver.edge(node, Edge::Store(end, word));
+                    self.solver.edge(node, Edge::Store(end, word, Via::Bytes));
                 }
                 Parameter::Kept | Parameter::Sorted => self.solver.copy(node, OUTSIDE),
                 Parameter::Callback => {
@@ -183,8 +183,10 @@ impl Builder<'_> {
                 let bytes = length.and_then(|at| self.program.int(*arguments.get(at)?));
                 self.copy_bytes(to, from, bytes.map(|bytes| bytes as u64));
             }
-            (Some((from, _)), None) => self.solver.edge(from, Edge::Load(self.pieces, Span::ONWARDS)),
-            (None, Some(to)) => self.solver.edge(to, Edge::Store(self.pieces, Span::ONWARDS)),
+            (Some((from, _)), None) => {
+                self.solver.edge(from, Edge::Load(self.pieces, Span::ONWARDS, Via::Bytes))
+            }
+            (None, Some(to)) => self.solver.edge(to, Edge::Store(self.pieces, Span::ONWARDS, Via::Bytes)),
             (None, None) => {}
         }
 
@@ -239,10 +241,10 @@ impl Builder<'_> {
             let same = program.calls_intrinsic(site, &["threadlocal.address"]);
             self.shift(argument, if same { Span::at(0) } else { Span::ANYWHERE }, given);
             if licence.arguments.read {
-                self.edge(argument, Edge::Load(given, Span::EVERYTHING));
+                self.edge(argument, Edge::Load(given, Span::EVERYTHING, Via::Bytes));
             }
             if licence.arguments.write {
-                self.edge(argument, Edge::Store(given, Span::EVERYTHING));
+                self.edge(argument, Edge::Store(given, Span::EVERYTHING, Via::Bytes));
             }
         }
         let returns_pointer = program[program[site].ty].is_pointer();

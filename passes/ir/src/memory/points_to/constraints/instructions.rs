@@ -4,7 +4,7 @@ use super::Builder;
 use crate::BinaryOp::*;
 use crate::address::{Evolution, Interval, Span};
 use crate::memory::Object;
-use crate::memory::points_to::solver::{Edge, OUTSIDE};
+use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, Via};
 use crate::{AliasTags, CastOp, ConstantKind, Inst, InstId, Member, Op, Operand, Program};
 
 impl Builder<'_> {
@@ -23,34 +23,30 @@ impl Builder<'_> {
             (Op::Load(tags), &[pointer], _) => {
                 self.node(pointer);
                 let to = if wide { result } else { Some(self.pieces) };
-                if let Some(to) = to.filter(|_| !self.is_number(Operand::Inst(id), pointer, tags)) {
-                    let (base, span) = self.reach(pointer, bytes(Operand::Inst(id)));
-                    self.edge(base, Edge::Load(to, span));
-                }
+                let (base, span) = self.reach(pointer, bytes(Operand::Inst(id)));
+                let via = self.via(Operand::Inst(id), pointer, tags);
+                to.into_iter().for_each(|to| self.edge(base, Edge::Load(to, span, via)));
             }
-            (Op::Store(tags), &[value, pointer], _) if self.is_number(value, pointer, tags) => {
-                _ = self.node(pointer)
+            (Op::Store(tags), &[value, pointer], _) => {
+                let is_piece =
+                    is_narrow(program, value) && matches!(value, Operand::Inst(_) | Operand::Param(_));
+                let from = if is_piece { Some(self.pieces) } else { self.node(value) };
+                self.store(from, pointer, bytes(value), self.via(value, pointer, tags));
             }
-            (Op::Store(_), &[value @ (Operand::Inst(_) | Operand::Param(_)), pointer], _)
-                if is_narrow(program, value) =>
-            {
-                let (base, span) = self.reach(pointer, bytes(value));
-                self.edge(base, Edge::Store(self.pieces, span));
-            }
-            (Op::Store(_), &[value, pointer], _) => self.store(value, pointer, bytes(value)),
             (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
-                self.edge(pointer, Edge::Load(to, bytes(value)));
-                self.store(value, pointer, bytes(value));
+                self.edge(pointer, Edge::Load(to, bytes(value), Via::Bytes));
+                let from = self.node(value);
+                self.store(from, pointer, bytes(value), Via::Bytes);
                 if matches!(inst.op, Op::AtomicRmw) {
                     let moved = self.solver.node();
                     self.solver.edge(to, Edge::Shift(moved, Span::ANYWHERE));
-                    self.edge(pointer, Edge::Store(moved, bytes(value)));
+                    self.edge(pointer, Edge::Store(moved, bytes(value), Via::Bytes));
                 }
             }
             (Op::VaArg, &[list], Some(to)) => {
                 let area = self.solver.node();
-                self.edge(list, Edge::Load(area, Span::ONWARDS));
-                self.solver.edge(area, Edge::Load(to, Span::EVERYTHING));
+                self.edge(list, Edge::Load(area, Span::ONWARDS, Via::Bytes));
+                self.solver.edge(area, Edge::Load(to, Span::EVERYTHING, Via::Bytes));
             }
             (Op::Alloca { .. }, _, Some(to)) => {
                 let object = self.object(Object::Local(id));
@@ -140,24 +136,29 @@ impl Builder<'_> {
         Some((&self.program[address], *member))
     }
 
-    /// Whether an access is typed as a number too small for a pointer, or as a floating-point one. In C only
-    /// characters and unions with room for it may move a pointer in such pieces, and both are tagged as `char`.
-    fn is_number(&self, value: Operand, pointer: Operand, tags: &AliasTags) -> bool {
+    fn via(&self, value: Operand, pointer: Operand, tags: &AliasTags) -> Via {
         let (program, types) = (self.program, &self.program.metadata.tbaa_types);
-        let unfit = program.type_of(value).is_float() || is_narrow(program, value);
-        let parent = |ty: crate::TbaaTypeId| Some(types[ty].fields.first()?.1);
-        let below_char = |ty| parent(ty).is_some_and(|parent| types[parent].name == "omnipotent char");
-        let is_scalar = |ty| below_char(ty) && !types[ty].name.contains("pointer");
+        let Some(tag) = tags.tbaa else { return Via::Bytes };
+        let (ty, name) = (program.type_of(value), &types[tag.access].name);
+        let is_scalar =
+            types[tag.access].fields.first().is_some_and(|parent| types[parent.1].name == "omnipotent char");
+        // Clang's names for pointers are "any pointer", "any p2 pointer", "p1 int" and the like.
+        let names_pointer = name.contains("pointer")
+            || name.as_bytes().get(1).is_some_and(u8::is_ascii_digit) && name.starts_with('p');
         let has_no_room = self.member(pointer).is_some_and(|member| member.1 == Member::SmallUnion);
-        unfit && tags.tbaa.is_some_and(|tag| has_no_room || is_scalar(tag.access))
+        if ty.is_float() || is_narrow(program, value) {
+            if has_no_room || is_scalar && !names_pointer { Via::Number } else { Via::Bytes }
+        } else if names_pointer || is_scalar && ty.int_bits().is_some() && name.starts_with("long") {
+            Via::Word
+        } else {
+            Via::Bytes
+        }
     }
 
-    fn store(&mut self, value: Operand, pointer: Operand, span: Span) {
+    fn store(&mut self, from: Option<NodeId>, pointer: Operand, span: Span, via: Via) {
         self.node(pointer);
-        let (pointer, span) = self.reach(pointer, span);
-        if let (Some(pointer), Some(value)) = (self.node(pointer), self.node(value)) {
-            self.solver.edge(pointer, Edge::Store(value, span));
-        }
+        let (base, span) = self.reach(pointer, span);
+        from.into_iter().for_each(|from| self.edge(base, Edge::Store(from, span, via)));
     }
 }
 

@@ -5,7 +5,7 @@ mod instructions;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::solver::{Edge, Event, NodeId, OUTSIDE, Solver};
+use super::solver::{Edge, Event, NodeId, OUTSIDE, Solver, Via};
 use super::{ObjectFacts, STANDARD, escaped_functions, standard};
 use crate::address::{Evolution, Span};
 use crate::memory::behaviour::Behaviours;
@@ -88,7 +88,7 @@ impl<'a> Builder<'a> {
         }
         for object in [Object::Streams, Object::Library, Object::Locale, Object::Arguments] {
             let itself = builder.pointer_to(object);
-            builder.solver.store(itself, standard(object), Span::EVERYTHING);
+            builder.solver.store(itself, standard(object), Span::EVERYTHING, Via::Bytes);
         }
         builder.solver.copy(builder.pieces, builder.exposed);
         // The library can map memory there, and return it as unknown.
@@ -254,13 +254,13 @@ impl<'a> Builder<'a> {
         let object = self.object(Object::Global(id));
         if is_standard_stream(global) {
             let streams = self.pointer_to(Object::Streams);
-            return self.solver.store(streams, object, Span::EVERYTHING);
+            return self.solver.store(streams, object, Span::EVERYTHING, Via::Bytes);
         }
         if let Some(value) = global.initializer {
             self.initialize(object, 0, value);
         }
         if global.definition != Definition::Exact && !self.is_plain_constant(id) {
-            self.solver.store(OUTSIDE, object, Span::EVERYTHING);
+            self.solver.store(OUTSIDE, object, Span::EVERYTHING, Via::Bytes);
         }
         if (global.exported || global.definition != Definition::Exact) && global.name != "__dso_handle" {
             self.open_up();
@@ -273,7 +273,8 @@ impl<'a> Builder<'a> {
             parts.iter().for_each(|&(within, part)| self.initialize(object, offset + within, part));
         } else if let Some(node) = self.node(value) {
             let span = Span::at(offset as i64).plus(Span::first(self.program.type_of(value).bytes));
-            self.solver.store(node, object, span);
+            // A union's initial pointer may be read through a member that counts as a number.
+            self.solver.store(node, object, span, if self.trusts_members { Via::Bytes } else { Via::Word });
         }
     }
 
