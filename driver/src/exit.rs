@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::panic::{UnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -109,7 +109,7 @@ pub fn status_of(command: impl FnOnce() -> Result<u8> + UnwindSafe) -> u8 {
     }));
     match catch_unwind(command) {
         Ok(Ok(status)) => status,
-        Ok(Err(error)) => explain(&error),
+        Ok(Err(error)) => explain(&name_full_folder(error)),
         Err(_) => {
             say("kerf: internal error: the panic above");
             say(bug::admit(PANIC.get().map_or("", String::as_str)));
@@ -135,8 +135,34 @@ pub fn explain(error: &anyhow::Error) -> u8 {
 
 /// An error's message. For a bug it says so, and names the reproducer that it has written.
 pub fn describe(error: &anyhow::Error) -> String {
-    let message = format!("{error:#}");
+    let message = with_nearest(format!("{error:#}"));
     if is_bug(error) { format!("{message}\n{}", bug::admit(&message)) } else { message }
+}
+
+/// serde lists the keys or words that it knows, and does not say which was meant.
+fn with_nearest(message: String) -> String {
+    let complaint = ["unknown field `", "unknown variant `"].iter().find_map(|lead| message.split_once(lead));
+    let mut quoted = complaint.into_iter().flat_map(|(_, rest)| rest.split('`').step_by(2));
+    match quoted.next().and_then(|name| kerf_machine::nearest(name, quoted)) {
+        Some(nearest) => format!("{message}; the nearest is `{nearest}`"),
+        None => message,
+    }
+}
+
+pub fn is_out_of_room(error: &anyhow::Error) -> bool {
+    let kind = error.root_cause().downcast_ref().map(std::io::Error::kind);
+    matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
+
+/// Any other place that kerf writes to is named by its error, so a bare lack of room is the temporary folder's.
+pub fn name_full_folder(error: anyhow::Error) -> anyhow::Error {
+    if !is_out_of_room(&error) || error.chain().len() > 1 {
+        return error;
+    }
+    error.context(format!(
+        "cannot write in {}; set TMPDIR to a folder with room",
+        std::env::temp_dir().display()
+    ))
 }
 
 fn is_bug(error: &anyhow::Error) -> bool {

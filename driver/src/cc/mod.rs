@@ -21,7 +21,7 @@ use kerf_transforms::{Pipeline, Sees};
 use serde_json::json;
 
 use crate::children::temporary_folder;
-use crate::exit::{SUCCESS, explain, warn};
+use crate::exit::{SUCCESS, explain, name_full_folder, warn};
 use crate::options::{DEFAULT_ENTRY, NATIVE_MACHINE, last_pipeline};
 use crate::records::{Records, TransformArgs};
 use crate::report::Report;
@@ -271,7 +271,7 @@ impl Build<'_> {
                 transformed.push(job);
                 self.compile(&job.clone().tracking_lines(), report)
             };
-            let ending = result.unwrap_or_else(|error| explain(&error));
+            let ending = result.unwrap_or_else(|error| explain(&name_full_folder(error)));
             if ending != SUCCESS {
                 status = if failed.is_empty() { ending } else { status };
                 failed.push(job);

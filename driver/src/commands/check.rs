@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::cases::{Case, Standing, junit, markdown};
 use crate::check_file::{CheckFile, Checked, Entry, KINDS};
-use crate::exit::{CHECK_FAILED, SUCCESS, explain, say, warn};
+use crate::exit::{CHECK_FAILED, SUCCESS, explain, name_full_folder, say, warn};
 use crate::output::{Kind, Output};
 use crate::report::{Report, ReportArgs};
 
@@ -112,6 +112,7 @@ fn check_all(args: &Args, entries: &[Entry], report: &mut Report) -> Result<(Vec
     let (mut results, mut status) = (Vec::new(), SUCCESS);
     for (entry, machines) in entries.iter().zip(&machines) {
         let mut result = entry.check(machines, report).unwrap_or_else(|error| {
+            let error = name_full_folder(error);
             let message = format!("{error:#}");
             status = status.max(explain(&error.context(in_entry(entry))));
             let fields = json!({ "name": entry.name, "error": message });

@@ -1,13 +1,14 @@
 //! A run whose output and changes to files are kept in a folder, and reach nothing real.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
 use kerf_machine::Machine;
 use kerf_sim::{Ending, FailureKind, Launch, Prepared, Run};
+use rustix::process::{Resource, getrlimit};
 use tempfile::TempDir;
 
 use crate::summary::describe_failure;
@@ -16,6 +17,9 @@ use crate::text::escape_controls;
 /// How much of its standard error a failed run shows.
 const LAST_BYTES: u64 = 1000;
 const LAST_LINES: usize = 5;
+
+/// With less room than this after a run, some of what it wrote may have been lost.
+const SPARE_BYTES: u64 = 256 << 10;
 
 /// A finished run. What it wrote stays on disk for as long as this lives.
 pub struct Observation {
@@ -57,16 +61,38 @@ pub fn observe(
     machine: &Machine,
     launch: Launch,
 ) -> Result<Observation> {
-    let run = prepared.run_on(machine, &keeping_effects_in(folder.path(), launch)?)?;
+    let run = match keeping_effects_in(folder.path(), launch, |launch| Ok(prepared.run_on(machine, launch)?))
+    {
+        Ok(run) => run,
+        // Freeing the room would hide from runs beside this one that they have lacked it.
+        Err(error) => {
+            let _ = folder.keep();
+            return Err(error);
+        }
+    };
     Ok(Observation { run: Rc::new(run), reads_clock: prepared.reads_clock(), folder })
 }
 
-pub(super) fn keeping_effects_in(folder: &Path, launch: Launch) -> Result<Launch> {
+/// Calls `run` with a launch whose streams and files lie in `folder`.
+pub(super) fn keeping_effects_in<T>(
+    folder: &Path,
+    launch: Launch,
+    run: impl FnOnce(&Launch) -> Result<T>,
+) -> Result<T> {
     let files = folder.join("files");
     fs::create_dir(&files)?;
     // Appending keeps the order of what the program writes through /dev/stdout as well.
     let capture = |name| File::options().create_new(true).append(true).open(folder.join(name)).map(Some);
-    Ok(Launch { stdout: capture(STDOUT)?, stderr: capture(STDERR)?, private_files: Some(files), ..launch })
+    let result = run(&Launch {
+        stdout: capture(STDOUT)?,
+        stderr: capture(STDERR)?,
+        private_files: Some(files),
+        ..launch
+    });
+    // Only the program learns that a write of its own has failed, and it may not say so. But the disk is then still full.
+    let room = getrlimit(Resource::Fsize).current.map_or(SPARE_BYTES, |most| most.min(SPARE_BYTES));
+    tempfile::tempfile_in(folder)?.write_all(&vec![0; room as usize])?;
+    result
 }
 
 pub fn describe_ending(ending: &Ending) -> String {

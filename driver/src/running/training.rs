@@ -67,7 +67,9 @@ impl Follower {
     ) -> Result<(Run, Option<Flows>)> {
         let once = |stdin| {
             let folder = workspace.new_folder()?;
-            self.run(&keeping_effects_in(folder.path(), Launch { stdin: Some(stdin), ..launch() })?)
+            keeping_effects_in(folder.path(), Launch { stdin: Some(stdin), ..launch() }, |launch| {
+                self.run(launch)
+            })
         };
         input.complete(|stdin| once(stdin).map(drop))?;
         once(input.replay()?)

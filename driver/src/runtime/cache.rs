@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::exit::is_out_of_room;
+
 /// A folder of the cache, or one that stands in for it until it is dropped.
 pub enum Folder {
     Cached(PathBuf),
@@ -35,7 +37,10 @@ impl Folder {
         }
         match place.and_then(|place| Ok((create_beside(&place)?, place))) {
             Ok((draft, place)) => {
-                fill(draft.path())?;
+                fill(draft.path()).map_err(|error| match is_out_of_room(&error) {
+                    true => error.context(format!("cannot write {}; set XDG_CACHE_HOME", place.display())),
+                    false => error,
+                })?;
                 let renamed = fs::rename(draft.path(), &place).or_else(|error| match is_filled(&place) {
                     true => Ok(()),
                     false => Err(error),

@@ -23,7 +23,7 @@ use super::fingerprint::{Fingerprinter, digest, digest_of, digest_of_file};
 use super::programs::Program;
 use super::store::Record;
 use super::{Handover, Sweep};
-use crate::exit::describe;
+use crate::exit::{describe, is_out_of_room, name_full_folder};
 use crate::input::places_of_library;
 use crate::remarks::RemarkArgs;
 use crate::running::{Observation, STDOUT, observe};
@@ -46,7 +46,7 @@ pub enum Reply {
     Ran(Record),
     Reused(Record),
     Failed(String),
-    /// The store cannot be written, so no other run would fare better.
+    /// The store or the temporary folder cannot be written, so no other run would fare better.
     Fatal(String),
 }
 
@@ -81,7 +81,10 @@ pub fn serve(sweep: &Sweep, folder: &Path, handover: &Path) -> Result<()> {
     let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     for line in io::BufReader::new(socket.try_clone()?).lines() {
         let reply = worker.answer(&serde_json::from_str(&line?)?);
-        let reply = reply.unwrap_or_else(|error| Reply::Failed(describe(&error)));
+        let reply = reply.unwrap_or_else(|error| match is_out_of_room(&error) {
+            true => Reply::Fatal(describe(&name_full_folder(error))),
+            false => Reply::Failed(describe(&error)),
+        });
         socket.write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?;
     }
     Ok(())

@@ -86,3 +86,22 @@ fn a_full_disk_spoils_nothing() {
     );
     assert_eq!(scratch.shell("unshare -rm bash full.sh").succeeds().stdout, "");
 }
+
+#[test]
+fn a_run_whose_output_had_no_room_counts_for_nothing() {
+    let scratch = scratch("a.bc");
+    let body = r#"FILE *to = WHERE; for (int i = 0; i < 999; i++) fprintf(to, "%999d", i); fflush(to);"#;
+    scratch.write("a.c", format!("#include <stdio.h>\nint main() {{ {body} }}"));
+    scratch.write(
+        "full.sh",
+        r#"mkdir t; mount -t tmpfs -o size=512k none t; cp c.toml before
+        for place in stdout 'fopen("f", "w")'; do
+            clang-22 -c -emit-llvm "-DWHERE=$place" a.c
+            for command in 'compare a.bc -passes=idem' 'check c.toml --update' 'sweep a.bc -j1'; do
+                TMPDIR=$PWD/t kerf $command 2> said
+                [ $? = 2 ] && grep -q "in $PWD/t; set TMPDIR" said || cat said
+            done
+        done; cmp c.toml before; ls kerf-sweep/records"#,
+    );
+    assert_eq!(scratch.shell("unshare -rm bash full.sh").succeeds().stdout, "");
+}
