@@ -85,7 +85,6 @@ pub fn run(args: Args) -> Result<u8> {
         true => sweep::merge(&sweep, &plan, &folder, &from, jobs)?,
         false => (sweep.run(&plan, &folder, jobs, &mut report.timing)?, None),
     };
-    results.check_figures()?;
 
     let figures = plan.figures.iter().filter(|figure| results.names.contains(figure));
     let plots: Vec<_> = figures.map(|figure| (format!("{figure}.svg"), figure)).collect();
@@ -114,6 +113,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     say(format_args!("{}; the results are in {}", results.account(), folder.display()));
     advice.into_iter().for_each(say);
+    results.check_figures()?;
     Ok(if results.failed() == 0 { SUCCESS } else { CHECK_FAILED })
 }
 

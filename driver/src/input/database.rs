@@ -61,6 +61,9 @@ const DROPPED_STARTS: [&str; 24] = [
     "-gsplit-dwarf",
 ];
 
+/// Its file suits only the flags that it was made with, and may not have been made yet.
+const PRECOMPILED: &str = "-include-pch";
+
 /// The endings of the folders in which CMake and Meson keep the objects of one target.
 const TARGET_FOLDERS: [&str; 2] = ["dir", "p"];
 
@@ -148,6 +151,13 @@ impl Entry {
             if is_among(&DROPPED_WITH_VALUE) {
                 let value = words.next().filter(|_| is_among(&["-o", "--output"]));
                 output = output.or(value.map(PathBuf::from));
+            } else if word == PRECOMPILED {
+                let header = words.next().map(|file| Path::new(&file).with_extension(""));
+                let header = header.filter(|header| folder.join(header).is_file());
+                flags.extend(header.into_iter().flat_map(|header| ["-include".into(), header.into()]));
+            } else if word == "-Xclang" && words.as_slice().first().is_some_and(|next| next == PRECOMPILED) {
+                // With `-Xclang FILE`. CMake includes the header itself next.
+                words.nth(2);
             } else if is_among(&["-Xclang", "-mllvm"]) {
                 flags.extend([word].into_iter().chain(words.next()));
             } else if !starts_with_any(&word, &["-"])

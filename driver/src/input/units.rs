@@ -14,7 +14,7 @@ use super::source::{Form, SharedFiles, Translation};
 use super::symbols::Symbols;
 use super::{ProgramArgs, archive, ir};
 use crate::exit::warn;
-use crate::file_names::compiler_for;
+use crate::file_names::{DATABASE, compiler_for};
 use crate::parallel::{host_cores, in_parallel};
 use crate::reading::read_text;
 
@@ -60,6 +60,7 @@ impl Units {
                     all.add(entry.source.clone(), Role::Listed, Origin::Project(entry));
                 }
             } else {
+                ensure!(!input.is_dir(), "{}: it is a directory with no {DATABASE}", failure(input));
                 let (name, bytes) = ir::read_bytes(input, &archive::CONTAINERS)?;
                 all.add_file(name, bytes).with_context(|| failure(name))?;
             }

@@ -53,7 +53,7 @@ impl Kind {
             Self::Junit => ("JUnit report", r#"<\?xml.*<testsuites name="kerf check""#),
             Self::Markdown => ("Markdown summary", "### kerf check"),
             Self::Table => ("table", "program,passes,"),
-            Self::Plot => ("plot", "<svg"),
+            Self::Plot => ("plot", r"<svg .*>\n[\w.]+(, with one seed|: mean of \d+ seeds)"),
         }
     }
 

@@ -9,6 +9,7 @@ use super::fingerprint::{Fingerprint, Fingerprinter};
 use super::plan::{PASSES, PROGRAM, Plan};
 use super::statistics::Estimate;
 use super::store::{Record, path_of};
+use crate::text::advice;
 
 pub const CYCLES: &str = "cycles";
 pub const SPEEDUP: &str = "speedup";
@@ -175,7 +176,10 @@ impl<'a> Results<'a> {
     pub fn check_figures(&self) -> Result<()> {
         let unknown = self.plan.figures.iter().find(|name| !self.names.contains(name));
         match unknown.filter(|_| self.outcomes.iter().any(Result::is_ok)) {
-            Some(name) => bail!("no run has the figure '{name}'; there are {}", self.names.join(", ")),
+            Some(name) => {
+                let names = self.names.iter().map(String::as_str).collect_vec();
+                bail!("no run has the figure '{name}'; {}", advice(name, &names, "there are"))
+            }
             None => Ok(()),
         }
     }

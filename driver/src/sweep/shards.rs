@@ -31,7 +31,7 @@ const LEDGERS: &str = "shards";
 /// How many shards a message lists.
 const MOST_LISTED: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shard {
     /// From 1.
     index: usize,
@@ -118,10 +118,14 @@ pub(super) fn finish(
     };
     let runs = outcomes.iter().map(|(&run, outcome)| (run, entry(outcome))).collect();
     let code = digest_of(stdin + &digest_of_file(KERF.as_ref())?);
-    let ledger = Ledger { shard, grid: grid_digest(sweep, plan), programs, code, runs };
-    let ledgers = folder.join(LEDGERS);
-    make_folder(&ledgers)?;
-    Output::new(&shard.ledger_in(folder))?.write(&serde_json::to_vec(&ledger)?)
+    Ledger { shard, grid: grid_digest(sweep, plan), programs, code, runs }.save(folder)
+}
+
+impl Ledger {
+    fn save(&self, folder: &Path) -> Result<()> {
+        make_folder(&folder.join(LEDGERS))?;
+        Output::new(&self.shard.ledger_in(folder))?.write(&serde_json::to_vec(self)?)
+    }
 }
 
 /// The ledgers in `folders`, the latest first, each with its folder. A damaged one is as good as none.
@@ -138,7 +142,7 @@ fn ledgers<'f>(folders: &[&'f Path]) -> Vec<(&'f Path, Ledger)> {
     found.into_iter().map(|(_, _, folder, ledger)| (folder, ledger)).collect()
 }
 
-/// The results of the shards in `folder` and in `others`, whose records are copied to `folder`, and the advice for
+/// The results of the shards in `folder` and in `others`, whose records and ledgers are copied to `folder`, and the advice for
 /// the runs that are missing.
 pub fn merge<'a>(
     sweep: &Sweep,
@@ -158,7 +162,9 @@ pub fn merge<'a>(
         match foreign.is_empty() {
             true => bail!("no shard has finished in {places}"),
             false => {
-                bail!("the shards in {places} are of another sweep; merge with the options that they had")
+                bail!(
+                    "the shards in {places} are of another sweep; merge with the options and the machine file that they had"
+                )
             }
         }
     };
@@ -197,6 +203,11 @@ pub fn merge<'a>(
             }
         }
     }
+
+    // A later merge then needs no other folder.
+    let current = ours.iter().filter(|(_, it)| it.programs == programs && it.code == latest.code);
+    let brought = current.unique_by(|(_, it)| it.shard).filter(|(origin, _)| *origin != folder).collect_vec();
+    brought.into_iter().rev().try_for_each(|(_, ledger)| ledger.save(folder))?;
 
     let missing: Vec<_> = outcomes.iter().positions(Option::is_none).collect();
     let owner = |run| latest.shard.sibling_with(run);

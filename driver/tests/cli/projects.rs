@@ -209,3 +209,19 @@ fn older_ir_loads_and_newer_is_refused() {
             .says("kerf's LLVM 22.1.");
     }
 }
+
+#[test]
+fn a_precompiled_header_is_read_as_its_source() {
+    let scratch = Scratch::new();
+    scratch.kerf("sim .").exits(125).says("a directory with no compile_commands.json");
+    scratch.write("all.h", "#define STATUS 7\n");
+    scratch.write("m.c", "int main(void) { return STATUS; }");
+    for flags in
+        ["-Xclang -include-pch -Xclang all.h.pch -Xclang -include -Xclang all.h", "-include-pch all.h.pch"]
+    {
+        let entry =
+            serde_json::json!([{ "directory": ".", "file": "m.c", "command": format!("cc {flags} -c m.c") }]);
+        scratch.write("compile_commands.json", entry.to_string());
+        scratch.kerf("sim . -q").exits(7);
+    }
+}

@@ -31,6 +31,7 @@ fn merged_shards_give_the_tables_of_one_sweep() {
     let last = sweep("--shard 2/3").status;
     assert!(last == Some(1) || statuses.contains(&Some(1)), "a failed run fails its shard");
     sweep(&format!("--merge --from elsewhere {baseline}")).exits(1).says("0 missing").says("bad luck");
+    sweep(&format!("--merge {baseline}")).says("0 missing");
     for file in ["runs.csv", "summary.csv", "speedup.svg"] {
         assert_eq!(
             scratch.read(&format!("kerf-sweep/{file}")),

@@ -196,7 +196,10 @@ fn bad_usage_is_refused_before_any_run() {
         scratch.kerf(&format!("sweep {options}")).exits(2).says(message);
         assert!(!fs::exists(scratch.path("kerf-sweep/records")).unwrap(), "{options}");
     }
-    scratch.kerf(&format!("{SWEEP} --figure cylces")).exits(2).says("there are cycles, instructions");
+    scratch.kerf(&format!("{SWEEP} --figure cylces")).exits(2).says("the nearest is 'cycles'");
+    assert!(scratch.path("kerf-sweep/runs.csv").exists());
+    scratch.write("kerf-sweep/cycles.svg", "<svg width=\"9\"/>");
+    scratch.kerf(SWEEP).exits(2).says("not an earlier plot");
 }
 
 #[test]
