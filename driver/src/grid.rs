@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use kerf_machine::Machine;
 use serde::{Serialize, Serializer};
@@ -45,7 +45,12 @@ impl GridArgs {
                     key => settings.push(format!("{key}={value}")),
                 }
             }
-            let (machine, given) = (load_machine(name, &settings)?, settings.len());
+            let blame = |error: Error| {
+                let is_varied = |setting| error.to_string().starts_with(&format!("--set {setting}:"));
+                let is_varied = settings[fixed.set.len()..].iter().any(is_varied);
+                if is_varied { anyhow!(error.to_string().replacen("--set", "--vary", 1)) } else { error }
+            };
+            let (machine, given) = (load_machine(name, &settings).map_err(blame)?, settings.len());
             settings.retain(|setting| match machine.without_effect(&key_of(setting)) {
                 Some(complaint) => {
                     complaints.push((key_of(setting), complaint));
@@ -145,16 +150,14 @@ fn range(text: &str) -> Option<Result<Vec<String>, String>> {
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
     let numbers = [first, last, step].map(|number| number.split_once('.').unwrap_or((number, "")));
     let places = numbers.iter().map(|(_, decimals)| decimals.len()).max().filter(|&places| places < 10)?;
-    let units = |(whole, decimals): (&str, &str)| format!("{whole}{decimals:0<places$}").parse::<i32>().ok();
+    let units = |(whole, decimals): (&str, &str)| format!("{whole}{decimals:0<places$}").parse::<i64>().ok();
     let [first, last, step] = numbers.map(units);
     let (first, last, step) = (first?, last?, step?);
     if step <= 0 || first > last {
         return Some(Err(format!("the range {text} must rise, by a step above 0")));
     }
     let values = (first..=last).step_by(step as usize).take(MOST_POINTS + 1);
-    Some(Ok(values
-        .map(|value| format!("{:.places$}", f64::from(value) / 10f64.powi(places as i32)))
-        .collect()))
+    Some(Ok(values.map(|value| format!("{:.places$}", value as f64 / 10f64.powi(places as i32))).collect()))
 }
 
 impl fmt::Display for Axis {
@@ -187,7 +190,7 @@ mod tests {
             ("k=1,", Err("a value is empty")),
             ("k=1..3,2", Err("the value 2 is given twice")),
             ("k=3..1", Err("the range 3..1 must rise, by a step above 0")),
-            ("k=1..2000000000", Err("there are more than 10000 values")),
+            ("k=1..99999999999", Err("there are more than 10000 values")),
         ] {
             let found = text.parse::<Axis>().map(|axis| axis.values.join(" "));
             assert_eq!(found.as_deref().map_err(String::as_str), expected, "{text}");

@@ -5,18 +5,12 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
 
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// The text of a file of up to `most` bytes, exactly as it stands.
 pub fn read_text(path: &Path, most: u64) -> Result<String> {
     String::from_utf8(read_rest(File::open(path)?, Vec::new(), most)?).ok().context("it is not UTF-8 text")
-}
-
-/// The outer error is of reading, and the inner of the JSON.
-pub fn read_json<T: DeserializeOwned>(path: &Path, most: u64) -> Result<serde_json::Result<T>> {
-    Ok(serde_json::from_str(read_text(path, most)?.trim_start_matches(BYTE_ORDER_MARK)))
 }
 
 pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {

@@ -9,6 +9,7 @@ mod settings;
 mod subjects;
 mod update;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -55,13 +56,18 @@ pub struct Entry {
     pub kind: &'static str,
     subject: Subject,
     rules: Vec<Rule>,
+    places: Places,
 }
+
+/// The `file:line` at which each key is set.
+type Places = BTreeMap<String, String>;
 
 /// What `[defaults]` and a comparison may both set.
 #[derive(Clone, Default)]
 struct Shared {
     settings: Settings,
     tolerances: PerFigure<f64>,
+    places: Places,
 }
 
 impl CheckFile {
@@ -147,7 +153,7 @@ impl CheckFile {
             MODULE => Subject::Module(shared.settings.module().with_context(place)?.into()),
             _ => Subject::Build(self.build(table, &rules)?),
         };
-        Ok(Entry { name: name.to_owned(), kind, subject, rules })
+        Ok(Entry { name: name.to_owned(), kind, subject, rules, places: shared.places })
     }
 
     fn build(&self, table: &Table, rules: &[Rule]) -> Result<Build> {
@@ -204,6 +210,7 @@ impl CheckFile {
         let options = settings::keys(command);
         let known: Vec<_> = options.iter().map(String::as_str).chain(own.iter().copied()).collect();
         for (key, item) in self.fields(table, &known)? {
+            shared.places.insert(key.get().to_owned(), self.place(key.span()));
             match (key.get(), item.as_table_like()) {
                 (TOLERANCE, None) => shared.tolerances.fill(self.tolerance(key, item)?),
                 (TOLERANCE, Some(each)) => {

@@ -10,7 +10,7 @@ use super::scope::Scope;
 use super::selector::{self, Condition, Pattern, Selector};
 use crate::cases::{Case, Standing};
 use crate::remarks::readable;
-use crate::text::{counted, first_few};
+use crate::text::{advice, counted, first_few};
 
 pub const EXPECT: &str = "expect";
 pub const FORBID: &str = "forbid";
@@ -42,8 +42,9 @@ pub struct Version<'a> {
 
 /// One of kerf's passes.
 pub fn pass_named(name: &str) -> Result<&'static PassInfo> {
-    let names = || PASSES.iter().map(|pass| pass.name).join(", ");
-    PASSES.iter().find(|pass| pass.name == name).with_context(|| format!("'{name}' is none of {}", names()))
+    let names = PASSES.iter().map(|pass| pass.name).collect_vec();
+    let unknown = || format!("kerf has no pass '{name}'; {}", advice(name, &names, "there are"));
+    PASSES.iter().find(|pass| pass.name == name).with_context(unknown)
 }
 
 /// A pass as pipelines and the records of objects list it.

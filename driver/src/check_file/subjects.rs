@@ -83,11 +83,20 @@ impl Entry {
     }
 
     pub fn machines(&self) -> Result<Vec<Machine>> {
-        match &self.subject {
+        let machines = match &self.subject {
             Subject::Comparison(comparison, _) => comparison.machines(),
-            Subject::Module(module) => Ok(vec![module.machine.load(NATIVE_MACHINE)?]),
+            Subject::Module(module) => module.machine.load(NATIVE_MACHINE).map(|machine| vec![machine]),
             Subject::Build(_) => Ok(Vec::new()),
-        }
+        };
+        machines.map_err(|error| {
+            let message = error.to_string();
+            let named = ["set", "vary"].into_iter().find(|key| message.starts_with(&format!("--{key} ")));
+            let place = named
+                .into_iter()
+                .chain(["machine", "vary", "set", "name"])
+                .find_map(|key| self.places.get(key));
+            error.context(format!("{}: {} '{}'", place.expect("an entry has a name"), self.kind, self.name))
+        })
     }
 
     /// `machines` are the entry's own. The time taken, and what a page shows, are added to `report`.

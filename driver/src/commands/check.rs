@@ -107,8 +107,7 @@ fn select(mut entries: Vec<Entry>, only: &[Glob]) -> Result<Vec<Entry>> {
 /// keep CI from learning of the others.
 fn check_all(args: &Args, entries: &[Entry], report: &mut Report) -> Result<(Vec<Checked>, u8)> {
     let in_entry = |entry: &Entry| format!("{}: {} '{}'", args.file.display(), entry.kind, entry.name);
-    let load = |entry: &Entry| entry.machines().with_context(|| in_entry(entry));
-    let machines = entries.iter().map(load).collect::<Result<Vec<_>>>()?;
+    let machines = entries.iter().map(Entry::machines).collect::<Result<Vec<_>>>()?;
     let (mut results, mut status) = (Vec::new(), SUCCESS);
     for (entry, machines) in entries.iter().zip(&machines) {
         let mut result = entry.check(machines, report).unwrap_or_else(|error| {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::source::{CompilerArgs, Translation};
 use crate::exit::warn;
 use crate::file_names::{DATABASE, compiler_for, is_json_name};
-use crate::reading::read_json;
+use crate::reading::{BYTE_ORDER_MARK, read_text};
 use crate::text::base_name;
 use crate::toolchain::{CLANG, CLANG_CXX, FLANG};
 use crate::words::starts_with_any;
@@ -102,7 +102,9 @@ pub fn at(input: &Path) -> Option<PathBuf> {
 
 /// The compilations of C, C++ and Fortran.
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
-    let written: Vec<Written> = read_json(path, MOST_BYTES)?.context("it is not a compilation database")?;
+    let text = read_text(path, MOST_BYTES)?;
+    let written: Vec<Written> = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK))
+        .context("it is not a compilation database")?;
     let home = std::path::absolute(path)?.with_file_name("");
     let mut entries = Vec::new();
     let own_options = cc::Args::augment_args(clap::Command::new("cc"));

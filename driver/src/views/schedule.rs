@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kerf_transforms::Remark;
 use kerf_transforms::modsched::Graph;
 use serde::Deserialize;
@@ -12,15 +12,20 @@ use super::picture::{Picture, Style};
 use super::verdicts::{Verdict, loop_title};
 use super::{Selection, What};
 use crate::json::fields;
-use crate::reading::read_json;
+use crate::reading::{BYTE_ORDER_MARK, read_text};
 use crate::table::table;
 
 const LARGEST_FILE: u64 = 64 << 20;
+/// Each takes far more memory than text. What kerf writes reaches the limit on bytes first.
+const MOST_VALUES: usize = 4_000_000;
 
 /// The graphs of a file that `kerf analyze graph` wrote, or the one graph that a file is, each with a name.
 pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
     let read = || {
-        let file: Value = read_json(path, LARGEST_FILE)??;
+        let text = read_text(path, LARGEST_FILE)?;
+        let values = text.matches([',', '[', '{']).count();
+        ensure!(values <= MOST_VALUES, "it has more than {MOST_VALUES} values");
+        let file: Value = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK))?;
         if let Some(schema) = file.get("schema").filter(|&schema| schema != 1) {
             bail!("this kerf reads graphs of schema 1, not {schema}");
         }
@@ -40,11 +45,21 @@ pub fn read_graphs(path: &Path) -> Result<Vec<(String, Graph)>> {
             if let Some(key) = keys.into_iter().flat_map(|keys| keys.keys()).find(|key| !is_known(key)) {
                 bail!("{name} has the unknown key `{key}`, and no `orders`");
             }
-            Ok((name.clone(), Graph::deserialize(entry).context(name)?))
+            let graph = Graph::deserialize(entry).map_err(|error| {
+                let place = line_of_unknown(&error.to_string(), &text).map(|line| format!(", line {line}"));
+                anyhow::Error::from(error).context(name.clone() + &place.unwrap_or_default())
+            });
+            Ok((name.clone(), graph?))
         };
         loops.iter().enumerate().map(graph).collect::<Result<_>>()
     };
     read().with_context(|| format!("cannot read the graphs of {}", path.display()))
+}
+
+/// The first line of `text` with the key or word that a message calls unknown.
+fn line_of_unknown(message: &str, text: &str) -> Option<usize> {
+    let quoted = format!("\"{}\"", message.strip_prefix("unknown ")?.split('`').nth(1)?);
+    text.lines().position(|line| line.contains(&quoted)).map(|position| position + 1)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -187,6 +187,10 @@ fn a_bad_rule_is_refused_with_the_line() {
     let files = rules.map(|keys| format!("{module}[[module.expect]]\n{keys}\n")).into_iter().chain([
         format!("{module}forbid = {{ pass = 'idem', count = 1 }}\n"),
         format!("{module}forbid = ['idem']\n"),
+        format!("{module}forbid = {{ pass = 'reduec' }}\n"),
+        format!("{module}machine = 'vliw5'\n"),
+        format!("{module}machine = 'mcu'\nset = ['latency.lod=3']\n"),
+        format!("{}vary = 'cores=1,999'\n", module.replace("module", "comparison")),
         format!("{module}stdin = 'in'\n"),
         format!("{module}whole-program = 'yes'\n"),
         "version = 1\n[[build]]\nname = 'b'\npasses = 'reduce'\n".to_owned(),

@@ -12,6 +12,7 @@ fn each_limit_is_named() {
     scratch.write("deep.toml", format!("format = 1\ncores = {}", "[".repeat(50_000)));
     scratch.write("deep.json", format!("[{{\"a\":{}", "[".repeat(1_000_000)));
     scratch.write("wide.flows", format!("{{\"format\":1,\"loops\":[{}0]}}", "0,".repeat(8_000_000)));
+    scratch.write("wide.json", format!("[{}0]", "0,".repeat(4_000_000)));
     scratch.write("deep.flows", format!("{{\"format\":1,\"loops\":{}", "[".repeat(1_000_000)));
     let doubling = "for n in $(seq 30); do echo @$((n + 1)) @$((n + 1)) > $n; done; touch 31";
     scratch
@@ -34,6 +35,7 @@ fn each_limit_is_named() {
         ("profile deep.json", "not a compilation database"),
         ("analyze schedule zero.json", "larger than 64 MiB"),
         ("analyze schedule deep.json", "recursion limit"),
+        ("analyze schedule wide.json", "more than 4000000 values"),
         ("cc @/dev/zero", "exceed 16 MiB"),
         ("cc @1", "10000 files"),
         ("sweep main.ll --seeds 2000000", "more than 1000000 runs"),
@@ -50,6 +52,7 @@ fn a_machine_file_gets_its_line_and_the_nearest_choice() {
         ("latency.laod = 3", "the nearest is `latency.load`"),
         ("queue.kind = 'hardwar'", "the nearest is \"hardware\""),
         ("icache.ways = 7", "the nearest is 8"),
+        ("isa.float_bits = 33", "0, 16, 32 or 64"),
         ("cores = 0", "from 1 to 256"),
         ("scheduler.policy = 'earliest_finish'", "the nearest is earliest-finish"),
         ("registers.integer.count = 4", "together exceed `count` (4)"),
@@ -57,4 +60,15 @@ fn a_machine_file_gets_its_line_and_the_nearest_choice() {
         scratch.write("ma chïne.toml", format!("\u{feff}format = 1\r\n\r\n{line}\r\n"));
         scratch.shell("kerf profile a.c --machine ma*.toml").exits(2).says("ma chïne.toml:3: ").says(advice);
     }
+}
+
+#[test]
+fn a_graph_gets_its_line_and_the_nearest_key() {
+    let scratch = Scratch::new();
+    scratch.write("g.json", "{\"operations\":\n[{\"class\": \"alu\", \"inputs\": [{\"frm\": 0}]}]}");
+    scratch
+        .kerf("analyze schedule g.json")
+        .exits(2)
+        .says("line 2: unknown field `frm`")
+        .says("nearest is `from`");
 }

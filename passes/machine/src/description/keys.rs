@@ -135,7 +135,7 @@ fn whole_numbers(key: &[&str]) -> RangeInclusive<i64> {
         ["registers", _, "count"] => 4..=1024,
         ["isa", "immediate_bits"] => 2..=32,
         ["isa", "upper_immediate_bits"] => 0..=32,
-        ["isa", "inline_copy_stores" | "float_bits"] => 0..=64,
+        ["isa", "inline_copy_stores"] => 0..=64,
         ["icache", "bytes"] => 4..=1 << 20,
         ["icache", "line_bytes"] | ["memory", "l1", "bank_bytes"] => 4..=1024,
         ["memory", "l1", "banks"] | ["simulation", "sampling"] => 1..=1024,
@@ -160,6 +160,9 @@ fn numbers(key: &[&str]) -> RangeInclusive<f64> {
 /// `value` as the type of `example`, or else what the key accepts.
 fn checked(key: &[&str], example: &Value, value: &Value) -> Result<Value, String> {
     let accept = |good: bool, wanted: &str| if good { Ok(value.clone()) } else { Err(wanted.to_owned()) };
+    if key == ["isa", "float_bits"] {
+        return accept(matches!(value.as_integer(), Some(0 | 16 | 32 | 64)), "0, 16, 32 or 64");
+    }
     if let Some(words) = words(key) {
         let quoted: Vec<_> = words.iter().map(|word| format!("{word:?}")).collect();
         return accept(value.as_str().is_some_and(|word| words.contains(&word)), &quoted.join(" or "));

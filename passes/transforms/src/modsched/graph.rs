@@ -42,23 +42,38 @@ fn one() -> u32 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "an input is {\"from\", \"distance\"}, {\"invariant\"} or {\"kept\", \"distance\"}")]
+#[serde(untagged, try_from = "WrittenInput")]
 pub enum Input {
     /// Another operation's result, from `distance` iterations before.
-    Value {
-        from: usize,
-        #[serde(default)]
-        distance: u32,
-    },
+    Value { from: usize, distance: u32 },
     /// A value from before the loop, by any number that tells it from the others.
     Invariant { invariant: usize },
     /// A result that is not read, but must last until this branch has taken effect, for the code after the loop.
-    Kept {
-        kept: usize,
-        #[serde(default)]
-        distance: u32,
-    },
+    Kept { kept: usize, distance: u32 },
+}
+
+/// An input as a file has it. Unlike an untagged enum, this names a key that it does not know.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenInput {
+    from: Option<usize>,
+    invariant: Option<usize>,
+    kept: Option<usize>,
+    distance: Option<u32>,
+}
+
+impl TryFrom<WrittenInput> for Input {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenInput) -> Result<Self, Self::Error> {
+        let distance = written.distance.unwrap_or_default();
+        match (written.from, written.invariant, written.kept) {
+            (Some(from), None, None) => Ok(Self::Value { from, distance }),
+            (None, Some(invariant), None) if written.distance.is_none() => Ok(Self::Invariant { invariant }),
+            (None, None, Some(kept)) => Ok(Self::Kept { kept, distance }),
+            _ => Err(r#"an input is {"from", "distance"}, {"invariant"} or {"kept", "distance"}"#),
+        }
+    }
 }
 
 /// `to` issues at least `delay` cycles after `from` did, `distance` iterations before.
