@@ -12,6 +12,7 @@ use anyhow::Result;
 use kerf_ir::llvm::{Crash, report_crashes};
 
 use crate::bug;
+use crate::text::printable_lines;
 
 pub const SUCCESS: u8 = 0;
 pub const CHECK_FAILED: u8 = 1;
@@ -32,9 +33,9 @@ fn own(status: u8) -> u8 {
     if PROGRAM_OWNS_STATUSES.load(Ordering::Relaxed) { SIMULATOR_FAILED } else { status }
 }
 
-/// Writes a line to standard error. If that fails there is nowhere left to say so.
+/// Writes a line to standard error, with nothing in it that a terminal would obey. If that fails there is nowhere left to say so.
 pub fn say(line: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = std::io::stderr().write_all(printable_lines(&format!("{line}\n")).as_bytes());
 }
 
 /// Each warning is given once, however many versions of a program a command builds.

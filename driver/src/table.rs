@@ -1,11 +1,14 @@
-//! Tables and numbers for the terminal.
+//! Tables for the terminal.
 
 use comfy_table::{CellAlignment, Table, presets};
+
+use crate::text::printable;
 
 /// Lines up `rows`, of which the first is usually a header. The first `text_columns` go to the left,
 /// and the rest, being numbers, to the right.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>, text_columns: usize) -> String {
     let mut table = Table::new();
+    let rows = rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell)));
     table.load_style(presets::NOTHING).add_rows(rows);
     for (position, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
@@ -25,21 +28,4 @@ pub fn top_rows(
     let total = rows.len();
     let rest = if total > top { format!("\n({} more)", total - top) } else { String::new() };
     (total.min(top) > 0).then(|| table([header].into_iter().chain(rows.take(top)), 1) + &rest)
-}
-
-/// `1234567` as `1,234,567`.
-pub fn grouped(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
-    }
-}
-
-/// `value` to the place of the fourth digit of `scale`, or to the unit.
-pub fn four_digits(value: f64, scale: f64) -> String {
-    let places = if scale == 0.0 { 0.0 } else { (3.0 - scale.abs().log10().floor()).min(12.0) };
-    match places > 0.0 || value < 0.0 {
-        true => format!("{value:.*}", places as usize),
-        false => grouped(value.round() as u64),
-    }
 }

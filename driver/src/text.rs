@@ -1,7 +1,5 @@
 //! Text for people: users' own, made fit to show, and the phrases that messages share.
 
-use crate::table::grouped;
-
 /// XML cannot hold control characters, even escaped, and a terminal would obey them.
 pub fn printable(text: &str) -> String {
     text.replace(is_unprintable, "\u{fffd}")
@@ -60,4 +58,21 @@ pub fn advice(name: &str, known: &[&str], lead: &str) -> String {
     }
     let listed = first_few(known.iter().map(ToString::to_string), MOST_LISTED, |_| "...".into());
     format!("{lead} {}", if known.is_empty() { "none".to_owned() } else { listed.join(", ") })
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}
+
+/// `value` to the place of the fourth digit of `scale`, or to the unit.
+pub fn four_digits(value: f64, scale: f64) -> String {
+    let places = if scale == 0.0 { 0.0 } else { (3.0 - scale.abs().log10().floor()).min(12.0) };
+    match places > 0.0 || value < 0.0 {
+        true => format!("{value:.*}", places as usize),
+        false => grouped(value.round() as u64),
+    }
 }

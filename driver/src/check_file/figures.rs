@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cases::Standing;
 use crate::comparison::{Measurement, totals};
-use crate::table::grouped;
+use crate::text::grouped;
 
 /// Less is better for each. A baseline that grows would flatter the pass, so it is watched too.
 pub const FIGURES: [&str; 4] = ["cycles", "instructions", "cuts", "baseline-cycles"];

@@ -16,6 +16,7 @@ use crate::json::pretty;
 use crate::options::{NATIVE_MACHINE, last_pipeline};
 use crate::output::{Kind, Output};
 use crate::records::{Records, TransformArgs};
+use crate::text::printable_lines;
 use crate::toolchain::PLAIN_LOOPS;
 use crate::views::{Figure, Format, Selection, What, analyse, explain, read_graphs, to_svg};
 
@@ -124,7 +125,11 @@ pub fn run(mut args: Args) -> Result<u8> {
 }
 
 fn finish(records: &Records, output: &Output, text: String, format: Format) -> Result<u8> {
-    let text = if matches!(format, Format::Svg) { to_svg(&[&text])?.concat() + "\n" } else { text };
+    let text = match format {
+        Format::Svg => to_svg(&[&text])?.concat() + "\n",
+        Format::Text => printable_lines(&text),
+        Format::Json | Format::Dot => text,
+    };
     records.write()?;
     output.write(text.as_bytes())?;
     Ok(SUCCESS)

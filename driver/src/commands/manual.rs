@@ -7,6 +7,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
+use kerf_machine::PRESETS;
 use kerf_transforms::PASSES;
 
 use crate::Cli;
@@ -32,6 +33,7 @@ pub struct ManArgs {
 pub fn completions(CompletionsArgs { shell }: CompletionsArgs) -> Result<u8> {
     let offer = |option: Arg| match option.get_long() {
         Some("passes") => option.value_parser(PossibleValuesParser::new(PASSES.iter().map(|pass| pass.name))),
+        Some("machine") => option.value_parser(PossibleValuesParser::new(PRESETS.map(|preset| preset.0))),
         _ => option,
     };
     let mut script = Vec::new();

@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 use regex_lite::Regex;
 
 use super::numbers::Tolerance;
-use crate::table::grouped;
-use crate::text::escape_controls;
+use crate::text::{escape_controls, grouped};
 
 /// A file is binary if a zero byte is among this many at its start.
 const SNIFFED_BYTES: u64 = 8192;

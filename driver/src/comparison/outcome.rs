@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::html::Exhibits;
 use crate::running::describe_ending;
-use crate::table::{grouped, table};
-use crate::text::counted;
+use crate::table::table;
+use crate::text::{counted, grouped};
 
 #[derive(Serialize)]
 pub struct Outcome {

@@ -6,6 +6,7 @@ use askama::Template;
 use super::cores::Lanes;
 use super::kernel::Kernel;
 use super::source::Listing;
+use crate::text::grouped;
 
 pub struct Section {
     pub id: &'static str,
@@ -68,7 +69,7 @@ pub struct Cell {
 
 /// For templates, which pass references.
 pub fn count(number: &usize) -> String {
-    crate::table::grouped(*number as u64)
+    grouped(*number as u64)
 }
 
 pub const NUMBER: &str = "number";

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use kerf_sim::{Occupation, Run, Stay};
 
 use crate::summary::cycles_by_kind;
-use crate::table::grouped;
+use crate::text::grouped;
 use crate::timeline::occupation_name;
 
 /// A lane shows so many instants, evenly spread, however long the run.

@@ -10,8 +10,7 @@ use super::blocks::{Block, Cell, Fold, NUMBER, Table};
 use super::source::Marks;
 use crate::json::unquoted;
 use crate::remarks::read_location;
-use crate::table::{four_digits, grouped};
-use crate::text::{base_name, shortened};
+use crate::text::{base_name, four_digits, grouped, shortened};
 
 const MOST_ROWS: usize = 100;
 const LONGEST_TEXT: usize = 300;

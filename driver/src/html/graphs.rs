@@ -3,7 +3,7 @@
 use super::blocks::{Block, Cell, Fold};
 use super::kernel::Kernel;
 use crate::exit::warn;
-use crate::table::grouped;
+use crate::text::grouped;
 use crate::views::{Figure, to_svg};
 
 const MOST_GRAPHS: usize = 400;

@@ -11,7 +11,7 @@ use super::source::{Mark, Marks};
 use crate::json::fields;
 use crate::remarks::read_location;
 use crate::summary::describe_failure;
-use crate::table::grouped;
+use crate::text::grouped;
 
 /// A loop or function with less of the cycles is not marked.
 const LEAST_SHARE: f64 = 0.01;

@@ -10,8 +10,7 @@ use kerf_transforms::SourceLocation;
 
 use super::blocks::count;
 use crate::remarks::{SourceFile, Sources};
-use crate::table::grouped;
-use crate::text::shortened;
+use crate::text::{grouped, shortened};
 
 /// A longer file is shown only around its marks.
 const LONGEST_WHOLE_FILE: usize = 300;

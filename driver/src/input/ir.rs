@@ -13,7 +13,7 @@ use super::producer;
 use crate::exit::{guard_llvm, warn};
 use crate::file_names::is_source_name;
 use crate::reading::{read_rest, without_byte_order_mark};
-use crate::text::{printable_lines, shortened};
+use crate::text::shortened;
 use crate::toolchain::{LLVM_MAJOR, llvm_version};
 
 const MAX_BYTES: u64 = 2 << 30;
@@ -158,5 +158,5 @@ fn excerpt(message: &str) -> String {
     const LINES: usize = 12;
     const COLUMNS: usize = 400;
     let mut lines = message.lines().take(LINES).map(|line| shortened(line, COLUMNS));
-    printable_lines(lines.join("\n").trim_end())
+    lines.join("\n").trim_end().to_owned()
 }

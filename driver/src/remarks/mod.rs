@@ -14,7 +14,6 @@ use regex_lite::Regex;
 
 use crate::exit::say;
 use crate::output::{Kind, Output};
-use crate::text::printable_lines;
 pub use sources::{SourceFile, Sources};
 pub use stored::{kind_named, read_location, read_remark};
 
@@ -71,7 +70,7 @@ impl RemarkArgs {
     /// Prints the remarks that were asked for, and a handful of those that need no asking.
     pub fn print(&self, remarks: &[Remark], sources: &Sources) {
         let show = |label: &str, remark: &Remark| {
-            say(printable_lines(&format!("{label}: {}", readable(remark))));
+            say(format_args!("{label}: {}", readable(remark)));
             let location = remark.location.as_ref().filter(|_| !self.no_excerpts);
             location.and_then(|location| excerpt::excerpt(sources, location)).inspect(|lines| say(lines));
         };

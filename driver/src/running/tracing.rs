@@ -8,8 +8,7 @@ use kerf_sim::trace::{
 use serde::Serialize;
 
 use crate::exit::{say, warn};
-use crate::table::grouped;
-use crate::text::{counted, first_few};
+use crate::text::{counted, first_few, grouped};
 
 /// The report has the rest.
 const MOST_FINDINGS_SHOWN: usize = 10;

@@ -7,8 +7,8 @@ use kerf_ir::demangled;
 use kerf_machine::Machine;
 use kerf_sim::{Failure, FaultFigures, Recovery, Run};
 
-use crate::table::{grouped, table, top_rows};
-use crate::text::shortened;
+use crate::table::{table, top_rows};
+use crate::text::{grouped, shortened};
 pub use cluster::cycles_by_kind;
 pub use tasks::task_name;
 

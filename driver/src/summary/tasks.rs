@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use kerf_sim::{Run, TaskFigures, TaskTypeFigures};
 
 use super::readable;
-use crate::table::{grouped, table, top_rows};
+use crate::table::{table, top_rows};
+use crate::text::grouped;
 
 /// The lines that go with the totals: a name, a number and a note.
 pub fn totals(run: &Run) -> Vec<(&'static str, u64, String)> {

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::plan::{PROGRAM, Plan};
 use super::results::{Outcome, Results};
-use crate::table::{four_digits, table};
+use crate::table::table;
+use crate::text::four_digits;
 
 /// How many failures and missing rows are printed, and how many lines of the table.
 const MOST_FAILURES: usize = 5;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Selection;
 use super::picture::{Picture, Style};
 use super::verdicts::{Verdict, dot, loop_title};
-use crate::table::grouped;
+use crate::text::grouped;
 
 #[derive(Serialize)]
 pub(super) struct Loop<'a> {

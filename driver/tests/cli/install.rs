@@ -53,8 +53,8 @@ fn the_package_holds_every_name_with_its_manual_and_completions() {
         .prints("\\-\\-shard");
     let complete = "source root/usr/share/bash-completion/completions/kerf
         offer() { COMP_WORDS=(kerf $@) COMP_CWORD=$#; _kerf kerf ${@: -1} ${@: -2:1}; echo ${COMPREPLY[@]}; }
-        offer sweep --sha; offer opt --passes mod";
-    assert_eq!(scratch.shell(complete).stdout, "--shard\nmodsched\n");
+        offer sweep --sha; offer opt --passes mod; offer sim --machine cl";
+    assert_eq!(scratch.shell(complete).stdout, "--shard\nmodsched\ncluster16\n");
 }
 
 #[test]

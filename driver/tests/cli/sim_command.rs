@@ -160,3 +160,17 @@ fn the_summary_names_only_the_programs_own_globals() {
     let row = run.succeeds().stderr.lines().find(|line| line.starts_with("L1 ")).unwrap();
     assert_eq!(row.split_whitespace().nth(1), Some("line"), "{row}");
 }
+
+#[test]
+fn names_reach_the_terminal_readable_and_harmless() {
+    let scratch = Scratch::new();
+    let callees = ["\"a\\1B[2J\"", "_RNvCs1_4demo4work"];
+    let [bodies, calls] = ["define void @F() { ret void }\n", "call void @F()\n"]
+        .map(|line| callees.map(|callee| line.replace('F', callee)).concat());
+    scratch.write("p.ll", format!("{bodies}define i32 @main() {{ {calls} ret i32 0 }}"));
+    for command in ["sim", "analyze cfg"] {
+        let run = scratch.kerf(&format!("{command} p.ll"));
+        let shown = format!("{}{}", run.succeeds().stdout, run.stderr);
+        assert!(shown.contains("a\u{fffd}[2J") && shown.contains("demo::work"), "{shown}");
+    }
+}

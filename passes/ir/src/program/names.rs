@@ -6,6 +6,9 @@ use super::{BlockId, InstId, Location, Operand, Program};
 
 /// A symbol as the source names it.
 pub fn demangled(symbol: &str) -> String {
+    if symbol.starts_with("_R") {
+        return format!("{:#}", rustc_demangle::demangle(symbol));
+    }
     let brief = DemangleOptions::new().no_params().no_return_type();
     // Without the prefix a short C name, such as `f`, would be read as a type.
     let mangled = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
