@@ -46,7 +46,6 @@ impl Step {
     }
 
     /// The remark for a step that is skipped because the module has had it.
-
     fn repeated(&self, module: &Module) -> Option<Remark> {
         let name = PASSES.iter().map(|info| info.name).find(|name| *name == self.name())?;
         let function = module.functions().into_iter().find(|function| !function.is_declaration())?;
