@@ -177,6 +177,21 @@ fn the_runtime_costs_what_its_keys_say() {
 }
 
 #[test]
+fn a_taskloop_pays_for_each_copy_of_its_pattern() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.c",
+        "int main(void) {\n#pragma omp taskloop num_tasks(5)\nfor (int i = 0; i < 5; i++) {}\n}",
+    );
+    let [free, charged] = [0, 1].map(|price| {
+        scratch.kerf(&format!("sim in.c --report run.json --set openmp.task_copy={price}")).succeeds();
+        scratch.json("run.json")["run"]["all_cores"]["runtime_cycles"].as_u64().unwrap()
+    });
+    // The header alone has ten words.
+    assert!(charged - free >= 5 * 10 && (charged - free).is_multiple_of(5), "{free} {charged}");
+}
+
+#[test]
 fn only_tasks_in_flight_need_memory() {
     let scratch = Scratch::with(&["openmp/million.c"]);
     scratch

@@ -6,7 +6,7 @@
 use kerf_ir::llvm::{
     CodegenLevel, Handles, Linkage, Module, Opcode, PassOptions, Position, TargetMachine, Value,
 };
-use kerf_ir::{ConstantKind, Function, InstId, Op, Program, TypeKind};
+use kerf_ir::{Function, InstId, Op, Program, TypeKind};
 
 use crate::Error;
 use crate::engine::{CYCLES, ROUTE, START};
@@ -142,9 +142,7 @@ impl Host {
         if matches!(data.op, Op::VaArg) && self.foreign.is_some() {
             return Some(for_target("`va_arg`"));
         }
-        if let ConstantKind::InlineAsm { text, .. } =
-            program.constant(data.called()?).unwrap_or(&ConstantKind::Other)
-        {
+        if let Some(text) = program.assembly(inst) {
             let first =
                 text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
             return Some(format!("cannot simulate the inline assembly `{first}`"));

@@ -2,7 +2,7 @@
 
 use kerf_ir::llvm::{Module, Value};
 
-use crate::{engine, instrument};
+use crate::engine;
 
 /// Lives in the child process, so only what [`Observer::finish`] returns reaches the caller. It may
 /// allocate freely: its memory is the host's, not the program's.
@@ -56,7 +56,7 @@ pub enum Use {
 /// The function `void (i64, i64, i64)` through which added code calls [`Observer::event`].
 pub fn event_function<'c>(module: &Module<'c>) -> Value<'c> {
     let context = module.context();
-    instrument::declare(module, engine::EVENT, context.void_type().function(&[context.int_type(64); 3]))
+    module.declare(engine::EVENT, context.void_type().function(&[context.int_type(64); 3]))
 }
 
 #[cfg(test)]

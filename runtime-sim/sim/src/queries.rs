@@ -15,19 +15,15 @@ pub fn is_variable(global: &Global) -> bool {
     !global.constant && global.definition != Definition::Absent && !global.name.starts_with("llvm.")
 }
 
-pub fn calls_any(program: &Program, inst: InstId, families: &[&str]) -> bool {
-    program.callee(inst).is_some_and(|callee| families.iter().any(|name| program[callee].is_intrinsic(name)))
-}
-
 /// Whether `inst` copies or fills a block, with the destination first and the length third.
 pub fn is_block_write(program: &Program, inst: InstId) -> bool {
-    calls_any(program, inst, &["memcpy", "memmove", "memset"])
+    program.calls_intrinsic(inst, &["memcpy", "memmove", "memset"])
 }
 
 /// Whether `inst` is a call like `setjmp`.
 pub fn returns_twice(program: &Program, inst: InstId) -> bool {
     program[inst].call().is_some_and(|call| call.attributes.returns_twice)
-        || calls_any(program, inst, &["eh.sjlj.setjmp"])
+        || program.calls_intrinsic(inst, &["eh.sjlj.setjmp"])
 }
 
 /// The tracer and rollbacks follow one stack for each thread. The error says what takes the program to another.

@@ -62,6 +62,8 @@ pub struct OpenMp {
     /// Taking or releasing a lock.
     pub lock: u32,
     pub task_create: u32,
+    /// For each four bytes of its pattern that a task of a `taskloop` is given a copy of.
+    pub task_copy: u32,
     pub task_start: u32,
     pub task_finish: u32,
     /// For each dependence of a task, when it is submitted and when it completes.

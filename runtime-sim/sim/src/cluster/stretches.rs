@@ -14,7 +14,7 @@ use super::banks::{NARROW, NARROW_BYTES, WIDE};
 use super::sites::{Access, MOST_ACCESSES, Owner, Shape, Site, SiteId, Sites};
 use crate::layout::STACK;
 use crate::plan::FunctionPlan;
-use crate::queries::{reads_cycles, returns_twice};
+use crate::queries::{is_block_write, reads_cycles, returns_twice};
 
 pub struct Stretch {
     pub block: BlockId,
@@ -44,7 +44,7 @@ pub enum Next {
 /// The call that comes right before the end of `block`, if the code generator may turn it into a jump.
 pub fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
     let last = program[block].insts.iter().nth_back(1)?;
-    let is_function = program.callee(last).is_none_or(|callee| program[callee].intrinsic().is_none());
+    let is_function = !program.is_intrinsic_call(last);
     let returns = match program[block].successors[..] {
         [] => matches!(program[program.terminator(block)].op, Op::Ret),
         [next] => is_bare_return(program, next),
@@ -56,10 +56,6 @@ pub fn tail_call(program: &Program, block: BlockId) -> Option<InstId> {
 
 pub fn is_bare_return(program: &Program, block: BlockId) -> bool {
     program[block].insts.iter().all(|inst| program[inst].is_phi() || matches!(program[inst].op, Op::Ret))
-}
-
-fn is_atomic(program: &Program, inst: InstId) -> bool {
-    program[inst].flags.atomic || matches!(program[inst].op, Op::AtomicRmw | Op::CmpXchg | Op::Fence)
 }
 
 impl Sites {
@@ -77,15 +73,16 @@ impl Sites {
 
     /// With faults, code follows every call that need not be a jump.
     pub fn tail_call(&self, program: &Program, block: BlockId) -> Option<InstId> {
-        let must = |&call: &InstId| program[call].call().is_some_and(|call| call.must_tail);
+        let must = |&call: &InstId| program[call].is_must_tail();
         tail_call(program, block).filter(|call| self.fault_ends.is_none() || must(call))
     }
 
     fn ends_any_stretch(&self, program: &Program, inst: InstId) -> Option<Next> {
-        if self.threaded && is_atomic(program, inst) {
+        if self.threaded && program[inst].is_atomic() {
             return Some(Next::Atomic);
         }
-        if let Some(ConstantKind::InlineAsm { .. }) = program.constant(program[inst].called()?) {
+        program[inst].call()?;
+        if program.assembly(inst).is_some() {
             return RegionMark::at(program, inst).map(Next::Mark);
         }
         match program.callee(inst).map(|callee| &program[callee]) {
@@ -121,13 +118,12 @@ impl Sites {
 
         let mut issued = vec![Vec::new(); ends.len()];
         // A queue's instruction is ordered like a store, and goes to no memory.
-        let is_on_queue =
-            |inst| program.callee(inst).is_some_and(|callee| crate::pipelines::owns(&program[callee].name));
+        let is_on_queue = |inst| crate::pipelines::owns(program.callee_name(inst));
         for issue in
             issues.iter().filter(|issue| issue.class != Class::Branch && !issue.inst.is_some_and(is_on_queue))
         {
             let at = match issue.inst {
-                Some(inst) if self.threaded && is_atomic(program, inst) => {
+                Some(inst) if self.threaded && program[inst].is_atomic() => {
                     ends.partition_point(|&end| end <= inst)
                 }
                 Some(inst) => ends.partition_point(|&end| end < inst),
@@ -258,16 +254,15 @@ pub fn cost_between(start: Cost, stop: Cost) -> Cost {
 /// The pointer that `inst`'s operations of `class` go through, and how many bytes they move together.
 fn accessed(program: &Program, inst: InstId, class: Class) -> Option<(Operand, u64)> {
     let operands = &program[inst].operands;
-    let is = |name| program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic(name));
     let length = || Some(program.int(operands[2])? as u64);
     Some(match (&program[inst].op, class) {
         (Op::Load(_), Class::Load) => (operands[0], program[program[inst].ty].bytes?),
         (Op::Store(_), Class::Store) => (operands[1], program.type_of(operands[0]).bytes?),
         (Op::AtomicRmw | Op::CmpXchg, Class::Atomic) => (operands[0], program.type_of(operands[1]).bytes?),
-        (Op::Call(_), Class::Store) if is("memcpy") || is("memmove") || is("memset") => {
-            (operands[0], length()?)
+        (Op::Call(_), Class::Store) if is_block_write(program, inst) => (operands[0], length()?),
+        (Op::Call(_), Class::Load) if program.calls_intrinsic(inst, &["memcpy", "memmove"]) => {
+            (operands[1], length()?)
         }
-        (Op::Call(_), Class::Load) if is("memcpy") || is("memmove") => (operands[1], length()?),
         _ => return None,
     })
 }

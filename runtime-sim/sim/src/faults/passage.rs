@@ -2,11 +2,11 @@
 
 use kerf_ir::annotation::{FAULT_DETECTED, UNDO_USED};
 use kerf_ir::memory::{Analysis, Behaviour};
-use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program, Table};
+use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program, Table};
 use kerf_machine::RegionMark;
 use rustc_hash::FxHashSet;
 
-use crate::queries::{VA_LIST_BYTES, calls_any, is_block_write};
+use crate::queries::{VA_LIST_BYTES, is_block_write};
 
 /// What it takes to go past an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub fn written(program: &Program, inst: InstId) -> Option<(usize, Length)> {
     match program[inst].op {
         Op::Store(_) => Some((1, Length::Fixed(program.type_of(program[inst].operands[0]).bytes?))),
         _ if is_block_write(program, inst) => Some((0, Length::Operand(2))),
-        _ if calls_any(program, inst, &["va_start", "va_copy"]) => Some((
+        _ if program.calls_intrinsic(inst, &["va_start", "va_copy"]) => Some((
             0,
             Length::Fixed(if program.pointer_bytes < 8 { program.pointer_bytes } else { VA_LIST_BYTES }),
         )),
@@ -65,11 +65,7 @@ fn isolated(program: &Program) -> FxHashSet<InstId> {
 
 /// The first call, access or branch after `inst`. The bookkeeping of an undo log or of copies does not count.
 fn next_operation(program: &Program, mut inst: InstId) -> Option<InstId> {
-    let is_alarm = |block: BlockId| {
-        program
-            .callee(program[block].insts.first())
-            .is_some_and(|callee| program[callee].name == FAULT_DETECTED)
-    };
+    let is_alarm = |block: BlockId| program.callee_name(program[block].insts.first()) == FAULT_DETECTED;
     // Only a comparison leads to another block, and never round a loop of nothing else.
     let mut blocks = FxHashSet::default();
     loop {
@@ -83,7 +79,7 @@ fn next_operation(program: &Program, mut inst: InstId) -> Option<InstId> {
         let counts = match &data.op {
             Op::Store(_) => !counts_log(program, inst),
             Op::Load(_) => data.flags.volatile,
-            Op::Call(_) => !matches!(program.constant(data.called()?), Some(ConstantKind::InlineAsm { .. })),
+            Op::Call(_) => program.assembly(inst).is_none(),
             _ => false,
         };
         if counts {
@@ -119,15 +115,13 @@ fn passage(analysis: &Analysis, exposed: &Table<FuncId, bool>, id: InstId, is_is
     if is_isolated && call.arguments.iter().any(|passing| passing.byval.is_some()) {
         return Passage::Irrevocable;
     }
-    let Some(callee) = program.callee(id) else {
-        return match inst.called().and_then(|called| program.constant(called)) {
-            Some(ConstantKind::InlineAsm { .. }) => irrevocable_if(
-                RegionMark::at(program, id).is_some() || !analysis.is_replayable(id),
-                Passage::Free,
-            ),
-            _ => Passage::Pointer,
-        };
-    };
+    if program.assembly(id).is_some() {
+        return irrevocable_if(
+            RegionMark::at(program, id).is_some() || !analysis.is_replayable(id),
+            Passage::Free,
+        );
+    }
+    let Some(callee) = program.callee(id) else { return Passage::Pointer };
     let function = &program[callee];
     match analysis.behaviour(callee) {
         _ if function.is_hook() => Passage::Cut,
@@ -157,10 +151,7 @@ fn passage(analysis: &Analysis, exposed: &Table<FuncId, bool>, id: InstId, is_is
 fn is_local(program: &Program, access: InstId) -> bool {
     // Code that is never reached may hold a cycle of offsets.
     const MOST_OFFSETS: usize = 8;
-    let inst = |operand: Option<&Operand>| match operand {
-        Some(&Operand::Inst(inst)) => Some(&program[inst]),
-        _ => None,
-    };
+    let inst = |operand: Option<&Operand>| Some(&program[operand?.inst()?]);
     let bases = std::iter::successors(inst(program[access].operands.last()), |pointer| {
         inst(pointer.operands.first().filter(|_| matches!(pointer.op, Op::Gep(_))))
     });

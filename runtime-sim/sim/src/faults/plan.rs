@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kerf_ir::annotation::{LOGGED, UNREPLAYABLE};
 use kerf_ir::llvm::{Handles, Module, Position};
-use kerf_ir::{BinaryOp, FuncId, InstId, Op, Operand, Program, Table, TypeKind};
+use kerf_ir::{FuncId, InstId, Op, Operand, Program, Table, TypeKind};
 use kerf_machine::{FaultKind, Machine};
 use rustc_hash::FxHashSet;
 
@@ -127,8 +127,7 @@ impl FaultPlan {
             let (site, end) =
                 (stretch.site.expect("with faults, every stretch has one"), &program[stretch.end]);
             self.points.resize_with(self.points.len().max(site + 1), Point::default);
-            let (passage, jumps) =
-                (self.passages[stretch.end], end.call().is_some_and(|call| call.must_tail));
+            let (passage, jumps) = (self.passages[stretch.end], end.is_must_tail());
             self.points[site] = Point {
                 is_entry: stretch.start == program[function.id].insts.first(),
                 victims,
@@ -170,7 +169,7 @@ impl FaultPlan {
 }
 
 fn divides(op: &Op) -> bool {
-    matches!(op, Op::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem))
+    matches!(op, Op::Binary(operation) if operation.divides())
 }
 
 /// `None` for a value that does not fit one register.

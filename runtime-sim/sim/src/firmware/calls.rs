@@ -1,11 +1,11 @@
 //! Calls: conventions, variable arguments, the host's C library, and instructions that only a processor feels.
 
 use kerf_ir::llvm::{Opcode, Position, Value};
-use kerf_ir::{ConstantKind, FuncId, InstId, Operand};
+use kerf_ir::{FuncId, InstId, Operand};
 
 use super::{Narrowing, Outcome};
 use crate::engine::{NARROW_FORMAT, ROUTE};
-use crate::instrument::{call_named, declare};
+use crate::instrument::call_named;
 
 /// Where a caller leaves the address of its variable arguments.
 const ARGUMENTS: &str = "kerf.arguments";
@@ -57,7 +57,7 @@ impl<'c> Narrowing<'_, 'c> {
             && !function.has_body()
             && !self.has_quads()
         {
-            handle.replace_uses_with(declare(self.module, twin, handle.symbol_type()));
+            handle.replace_uses_with(self.module.declare(twin, handle.symbol_type()));
         }
     }
 
@@ -81,7 +81,7 @@ impl<'c> Narrowing<'_, 'c> {
         let called = inst.called().expect("the instruction is a call");
         let nothing = || self.replace(id, handle.is_used().then(|| handle.ty().zero()));
         builder.position_before(handle);
-        if let Some(ConstantKind::InlineAsm { text, .. }) = program.constant(called) {
+        if let Some(text) = program.assembly(id) {
             return if is_plain && is_idle_assembly(text) { nothing() } else { Outcome::Kept };
         }
         let callee = program.callee(id).map(|callee| &program[callee]);

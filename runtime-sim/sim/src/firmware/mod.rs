@@ -108,8 +108,7 @@ impl<'a, 'c> Narrowing<'a, 'c> {
         let context = module.context();
         let (half, word) = (context.int_type(32), context.int_type(64));
         // What instrumentation has added names the program's addresses too.
-        let blocks = module.functions().into_iter().flat_map(|function| function.blocks());
-        for inst in blocks.flat_map(|block| block.instructions()) {
+        for inst in module.functions().into_iter().flat_map(|function| function.instructions()) {
             for (position, operand) in inst.operands().into_iter().enumerate() {
                 let fixed = module.in_bytes(operand, &addresses::of_constant);
                 if fixed != operand {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kerf_ir::{BlockId, Op};
+use kerf_ir::BlockId;
 
 use super::Editor;
 use crate::layout::Slot;
@@ -28,7 +28,9 @@ impl Editor<'_, '_> {
                 {
                     self.at_start(self.handles.blocks[from]);
                 }
-                Some(from) if self.program[from].successors.len() == 1 && self.can_split(from) => {
+                Some(from)
+                    if self.program[from].successors.len() == 1 && self.program.ends_in_branch(from) =>
+                {
                     self.before(self.program.terminator(from));
                 }
                 Some(from) => {
@@ -41,7 +43,7 @@ impl Editor<'_, '_> {
 
         for (to, slots) in critical {
             if self.arrivals[to].len() <= MOST_ARRIVALS_TO_SPLIT
-                && slots.keys().all(|&from| self.can_split(from))
+                && slots.keys().all(|&from| self.program.ends_in_branch(from))
             {
                 for (from, slot) in slots {
                     self.at_start(self.handles.blocks[from].split_edge(
@@ -56,9 +58,5 @@ impl Editor<'_, '_> {
                 self.add_at(self.by_arrival(to, address), one);
             }
         }
-    }
-
-    fn can_split(&self, from: BlockId) -> bool {
-        matches!(self.program[self.program.terminator(from)].op, Op::Br | Op::Switch(_))
     }
 }

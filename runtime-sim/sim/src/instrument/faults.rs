@@ -57,7 +57,7 @@ impl<'a, 'c> Editor<'a, 'c> {
     /// At least as many bytes of its caller's frame as a `musttail` call puts its arguments in.
     fn overwritten_arguments(&self, function: FuncId) -> u64 {
         let (program, function) = (self.program, &self.program[function]);
-        let jumps = function.insts.iter().any(|inst| program[inst].call().is_some_and(|call| call.must_tail));
+        let jumps = function.insts.iter().any(|inst| program[inst].is_must_tail());
         let params = function.params.iter().filter(|_| jumps).map(|param| &program[param]);
         let bytes = params.filter_map(|param| param.attributes.byval.or(program[param.ty].bytes));
         bytes.map(|bytes| bytes.next_multiple_of(16)).sum()

@@ -19,7 +19,7 @@ impl<'c> Editor<'_, 'c> {
         let (program, handles, builder) = (self.program, self.handles, &self.builder);
         let (insts, blocks) = (program[function].insts, handles.functions[function].blocks());
         let calls: Vec<_> =
-            blocks.iter().flat_map(|block| block.instructions()).filter(|inst| inst.is_call()).collect();
+            handles.functions[function].instructions().filter(|inst| inst.is_call()).collect();
         let locals = insts.iter().filter_map(|inst| match program[inst].op {
             Op::Alloca { element_bytes } => Some((inst, element_bytes?)),
             _ => None,
@@ -78,7 +78,7 @@ impl<'c> Editor<'_, 'c> {
                     self.store(Slot::LOCALS, builder.load(self.word, place));
                 }
                 (Op::Ret, _) if has_locals => {
-                    let jumps = |&inst: &InstId| program[inst].call().is_some_and(|call| call.must_tail);
+                    let jumps = |&inst: &InstId| program[inst].is_must_tail();
                     self.before(program[program[inst].block].insts.iter().find(jumps).unwrap_or(inst));
                     self.store(Slot::LOCALS, callers);
                 }

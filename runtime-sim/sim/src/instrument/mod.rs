@@ -68,11 +68,6 @@ pub fn return_slot<'c>(module: &Module<'c>, builder: &Builder<'c>) -> Value<'c> 
     builder.call(module.intrinsic("llvm.addressofreturnaddress", &[module.context().pointer_type()]), &[])
 }
 
-/// The function `name`, declared on first use.
-pub fn declare<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
-    module.function(name).unwrap_or_else(|| module.add_function(name, ty))
-}
-
 /// Calls the engine's function `name`, whose parameters have the types of `arguments`.
 pub fn call_named<'c>(
     module: &Module<'c>,
@@ -82,7 +77,7 @@ pub fn call_named<'c>(
     arguments: &[Value<'c>],
 ) -> Value<'c> {
     let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-    builder.call(declare(module, name, result.function(&types)), arguments)
+    builder.call(module.declare(name, result.function(&types)), arguments)
 }
 
 struct Editor<'a, 'c> {

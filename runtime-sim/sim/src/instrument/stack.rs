@@ -54,9 +54,7 @@ impl<'c> Editor<'_, 'c> {
 
     /// A library function may call back.
     fn may_reach_cut(&self, inst: InstId) -> bool {
-        let is_intrinsic =
-            self.program.callee(inst).is_some_and(|callee| self.program[callee].intrinsic().is_some());
-        self.program[inst].call().is_some() && !is_intrinsic
+        self.program[inst].call().is_some() && !self.program.is_intrinsic_call(inst)
     }
 
     fn words_to_save(&self, saving: StackSaving, writes: &mut Writes<'c>) -> Value<'c> {
@@ -112,9 +110,8 @@ impl<'c> Editor<'_, 'c> {
 
     fn drops_frames(&self, inst: InstId) -> bool {
         let program = self.program;
-        let restores =
-            program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic("stackrestore"));
-        (restores || returns_twice(program, inst)) && inst != program.terminator(program[inst].block)
+        (program.calls_intrinsic(inst, &["stackrestore"]) || returns_twice(program, inst))
+            && inst != program.terminator(program[inst].block)
     }
 
     fn words_in(&self, bytes: Value<'c>) -> Value<'c> {

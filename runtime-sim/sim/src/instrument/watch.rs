@@ -1,7 +1,7 @@
 //! Sends library calls through the engine's stepper, so that an observer sees what they touch.
 
 use kerf_ir::llvm::{Position, Value};
-use kerf_ir::{ConstantKind, InstId, Op};
+use kerf_ir::{InstId, Op};
 
 use super::{Editor, call_named, return_slot};
 use crate::engine::{BEFORE_RETURN, ROUTE};
@@ -25,8 +25,9 @@ impl<'c> Editor<'_, 'c> {
                     call.add_attribute(Position::Function, "returns_twice");
                 }
             }
-            let must_tail = |inst: InstId| program[inst].call().is_some_and(|call| call.must_tail);
-            if matches!(inst.op, Op::Ret) && !program[inst.block].insts.iter().any(must_tail) {
+            if matches!(inst.op, Op::Ret)
+                && !program[inst.block].insts.iter().any(|inst| program[inst].is_must_tail())
+            {
                 self.before(id);
                 self.call_engine(BEFORE_RETURN, &[return_slot(self.module, &self.builder)]);
             }
@@ -37,9 +38,7 @@ impl<'c> Editor<'_, 'c> {
         let program = self.program;
         match program.callee(inst).map(|callee| &program[callee]) {
             Some(callee) => !callee.has_body() && !callee.is_hook() && callee.intrinsic().is_none(),
-            None => program[inst].called().is_some_and(|called| {
-                !matches!(program.constant(called), Some(ConstantKind::InlineAsm { .. }))
-            }),
+            None => program[inst].call().is_some() && program.assembly(inst).is_none(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! `taskloop`: copies of one pattern task, each with a part of the iterations.
 
 use super::task::Code;
-use super::{Location, begin, groups, tasks};
+use super::{Location, begin, groups, keys, tasks};
 use crate::engine::{Callback, cores, program, stand_ins};
 use crate::threads::cost;
 
@@ -90,7 +90,7 @@ extern "C" fn taskloop_with_modifier(
     let mut left = if span < 0 { 0 } else { span as u64 / step.unsigned_abs().max(1) + 1 };
     for share in shares(left, clause, amount, is_strict != 0, member.team.size as u64) {
         let descriptor = code.descriptor.duplicate();
-        cost::work((descriptor.bytes() / 4) as u32);
+        cost::work(keys().task_copy.saturating_mul((descriptor.bytes() / 4) as u32));
         let task = tasks::register(&member.task(), Code { descriptor, ..code }, model.flags);
         program::write(descriptor.address() + (lower - pattern), next);
         next = next.wrapping_add(share.wrapping_mul(step as u64));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kerf_ir::{ConstantKind, FuncId, InstId, Operand, Program};
+use kerf_ir::{FuncId, InstId, Operand, Program};
 use kerf_machine::{LibraryCost, Size};
 
 use super::{Charge, ChargeKind, Planner};
@@ -79,23 +79,12 @@ fn can_measure(size: Size, arguments: &[&kerf_ir::Type], result: Option<&kerf_ir
 }
 
 pub(super) fn library_functions_pointed_to(program: &Program) -> BTreeSet<FuncId> {
-    let in_code = program
-        .insts
-        .values()
-        .flat_map(|inst| &inst.operands[..inst.operands.len() - usize::from(inst.call().is_some())]);
+    let in_code = program.insts.values().flat_map(|inst| inst.inputs());
     let in_globals = program.globals.values().flat_map(|global| &global.initializer);
-    let mut operands: Vec<Operand> = in_code.chain(in_globals).copied().collect();
-    for constant in program.constants.values() {
-        match &constant.kind {
-            ConstantKind::Offset { base, .. } => operands.push(*base),
-            ConstantKind::Aggregate(parts) => operands.extend(parts.iter().map(|part| part.1)),
-            ConstantKind::Expression(parts) => operands.extend(parts),
-            _ => {}
-        }
-    }
+    let in_constants = program.constants.values().flat_map(|constant| constant.kind.parts());
     let library_function = |operand| match operand {
         Operand::Function(id) if !program[id].has_body() && !program[id].is_hook() => Some(id),
         _ => None,
     };
-    operands.into_iter().filter_map(library_function).collect()
+    in_code.chain(in_globals).copied().chain(in_constants).filter_map(library_function).collect()
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use kerf_ir::control::{Cfg, ControlDependence, LoopForest, LoopId};
-use kerf_ir::{BlockId, ConstantKind, FuncId, InstId, Op, Operand, Program};
+use kerf_ir::{BlockId, FuncId, InstId, Op, Operand, Program};
 use rustc_hash::FxHashMap;
 
 use super::spin::{LOCKS, TRIES};
@@ -97,10 +97,7 @@ impl<'a> Finder<'a> {
             } else if data.is_phi() && data.block == shape.header {
                 return None;
             }
-            let inputs = data.operands.iter();
-            deciding.extend(
-                inputs.filter_map(|&it| if let Operand::Inst(input) = it { Some(input) } else { None }),
-            );
+            deciding.extend(data.operands.iter().filter_map(|operand| operand.inst()));
             deciding.extend(data.incoming().map(|(_, from)| program.terminator(from)));
             deciding.extend(control.controllers[data.block].iter().map(|by| program.terminator(by.branch)));
         }
@@ -116,10 +113,9 @@ impl<'a> Finder<'a> {
                 let bytes = program.type_of(written(program, inst).1).bytes?;
                 (bytes <= 16).then_some(Effect { is_polling, is_write: true, uses: 0 })
             }
-            Op::Call(_) => match (program.callee(inst), program.constant(data.called()?)) {
-                (Some(callee), _) => self.callee(callee, depth),
-                (None, Some(ConstantKind::InlineAsm { .. })) => Some(Effect::default()),
-                _ => None,
+            Op::Call(_) => match program.callee(inst) {
+                Some(callee) => self.callee(callee, depth),
+                None => program.assembly(inst).map(|_| Effect::default()),
             },
             Op::VaArg => None,
             _ => Some(Effect { is_polling, ..Effect::default() }),

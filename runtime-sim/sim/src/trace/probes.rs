@@ -154,15 +154,11 @@ impl<'c> Prober<'_, 'c> {
                 _ => self.call(id),
             },
             // After a `musttail` call, the callee leaves for both.
-            Op::Ret if !program[inst.block].insts.iter().any(|inst| self.is_must_tail(inst)) => {
+            Op::Ret if !program[inst.block].insts.iter().any(|inst| program[inst].is_must_tail()) => {
                 self.emit_with_slot(Probe::Leave);
             }
             _ => {}
         }
-    }
-
-    fn is_must_tail(&self, inst: InstId) -> bool {
-        self.program[inst].call().is_some_and(|call| call.must_tail)
     }
 
     fn times(&self, count: Value<'c>, bytes: u64) -> Value<'c> {
@@ -196,7 +192,7 @@ impl<'c> Prober<'_, 'c> {
 
     fn mark_return(&mut self, call: InstId) {
         let block = self.program[call].block;
-        if !self.is_must_tail(call) && call != self.program.terminator(block) {
+        if !self.program[call].is_must_tail() && call != self.program.terminator(block) {
             self.move_after(call);
             self.emit_with_slot(Probe::Returned(block));
         }

@@ -86,12 +86,11 @@ impl<'a> Tracer<'a> {
     }
 
     fn program_access(&mut self, Access { inst, writes, continues }: Access, address: u64, bytes: u64) {
-        let program = &self.subject.program;
-        let copies = |family| program.callee(inst).is_some_and(|callee| program[callee].is_intrinsic(family));
-        let origin = match writes && continues {
-            true if address == self.last_read && (copies("memcpy") || copies("memmove")) => Origin::SelfCopy,
-            true if copies("memcpy") || copies("memmove") => Origin::Move,
-            _ => Origin::Program,
+        let is_copy = || self.subject.program.calls_intrinsic(inst, &["memcpy", "memmove"]);
+        let origin = match writes && continues && is_copy() {
+            true if address == self.last_read => Origin::SelfCopy,
+            true => Origin::Move,
+            false => Origin::Program,
         };
         if !continues {
             self.begin(inst);
