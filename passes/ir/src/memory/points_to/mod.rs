@@ -7,9 +7,9 @@
 //! changes a bounded number of times, and the work is linear.
 //!
 //! Integers as wide as a pointer carry pointers too, through arithmetic, since memory may hand them back as
-//! pointers. A pointer cast from an integer may point to anything that was ever cast to one. Narrower values are not
-//! followed, for a program can do anything with them: any narrow store may write a piece of any pointer that was taken apart, for
-//! whatever may read what it wrote.
+//! pointers. A pointer cast from an integer may point to anything that was ever cast to one. Narrower values and
+//! floating point are not followed, for a program can do anything with them: a store of one may write a piece of any
+//! pointer that was taken apart.
 
 mod constraints;
 mod solver;

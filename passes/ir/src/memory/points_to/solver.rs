@@ -26,6 +26,8 @@ const PLAIN_JOINS: u8 = 2;
 
 /// Whatever flows here escapes. It is itself unknown.
 pub(super) const OUTSIDE: NodeId = NodeId(0);
+/// Every pointer that may have been taken apart: read in pieces, or written to a file.
+pub(super) const PIECES: NodeId = NodeId(1);
 
 #[derive(Default)]
 pub(super) struct Set {
@@ -50,7 +52,7 @@ pub(super) enum Via {
     Bytes,
     /// A pointer, or an integer as wide.
     Word,
-    /// A narrower integer, or floating point.
+    /// A narrower integer, or floating point. [`PIECES`] is the cell for all of them, since they are many.
     Number,
 }
 
@@ -110,7 +112,7 @@ pub(super) struct Solver {
 impl Solver {
     pub fn new() -> Self {
         let mut solver = Self::default();
-        let outside = solver.node();
+        let [outside, _] = [OUTSIDE, PIECES].map(|_| solver.node());
         solver.sets[outside].unknown = true;
         solver.nodes[outside].unknown_sent = true;
         solver.nodes[outside].saturated = true;
@@ -257,10 +259,12 @@ impl Solver {
         if let Some(&cell) = self.cell_nodes.get(&(object, span, via, written)) {
             return Some(cell);
         }
-        let cell = self.node();
+        let cell = if via == Via::Number { PIECES } else { self.node() };
         self.cell_nodes.insert((object, span, via, written), cell);
         self.cells[object].counts[via as usize] += 1;
-        if written {
+        if written && cell == PIECES {
+            self.link(cell, (object, span, via));
+        } else if written {
             self.nodes[cell].unlinked = Some((object, span, via));
         } else {
             self.cells[object].read.push((span, cell, via));
@@ -300,12 +304,16 @@ impl Solver {
         }
     }
 
+    fn link(&mut self, written: NodeId, (object, span, via): (ObjectId, Span, Via)) {
+        self.cells[object].written.push((span, written, via));
+        for reader in overlapping(&self.cells[object].read, span, via) {
+            self.copy(written, reader);
+        }
+    }
+
     fn visit(&mut self, node: NodeId) {
-        if let Some((object, span, via)) = self.nodes[node].unlinked.take() {
-            self.cells[object].written.push((span, node, via));
-            for reader in overlapping(&self.cells[object].read, span, via) {
-                self.copy(node, reader);
-            }
+        if let Some(place) = self.nodes[node].unlinked.take() {
+            self.link(node, place);
         }
         self.nodes[node].queued = false;
         let unknown = self.sets[node].unknown && !std::mem::replace(&mut self.nodes[node].unknown_sent, true);
@@ -319,6 +327,6 @@ impl Solver {
 }
 
 fn overlapping(cells: &[(Span, NodeId, Via)], span: Span, via: Via) -> Vec<NodeId> {
-    let agrees = |other: Via| other == via || other == Via::Bytes || via == Via::Bytes;
+    let agrees = |other| matches!((via, other), (Via::Bytes, _) | (_, Via::Bytes) | (Via::Word, Via::Word));
     cells.iter().filter(|cell| agrees(cell.2) && cell.0.overlaps(span)).map(|cell| cell.1).collect()
 }

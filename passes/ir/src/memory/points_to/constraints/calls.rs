@@ -6,7 +6,7 @@ use crate::address::Span;
 use crate::memory::behaviour::Licence;
 use crate::memory::library::{Model, Parameter, Returns};
 use crate::memory::points_to::signatures_agree;
-use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, Via};
+use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, PIECES, Via};
 use crate::memory::{Behaviour, Object, ObjectId};
 use crate::{ConstantKind, FuncId, InstId, Operand};
 
@@ -183,10 +183,8 @@ impl Builder<'_> {
                 let bytes = length.and_then(|at| self.program.int(*arguments.get(at)?));
                 self.copy_bytes(to, from, bytes.map(|bytes| bytes as u64));
             }
-            (Some((from, _)), None) => {
-                self.solver.edge(from, Edge::Load(self.pieces, Span::ONWARDS, Via::Bytes))
-            }
-            (None, Some(to)) => self.solver.edge(to, Edge::Store(self.pieces, Span::ONWARDS, Via::Bytes)),
+            (Some((from, _)), None) => self.solver.edge(from, Edge::Load(PIECES, Span::ONWARDS, Via::Bytes)),
+            (None, Some(to)) => self.solver.edge(to, Edge::Store(PIECES, Span::ONWARDS, Via::Bytes)),
             (None, None) => {}
         }
 

@@ -4,7 +4,7 @@ use super::Builder;
 use crate::BinaryOp::*;
 use crate::address::{Evolution, Interval, Span};
 use crate::memory::Object;
-use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, Via};
+use crate::memory::points_to::solver::{Edge, NodeId, OUTSIDE, PIECES, Via};
 use crate::{AliasTags, CastOp, ConstantKind, Inst, InstId, Member, Op, Operand, Program};
 
 impl Builder<'_> {
@@ -22,15 +22,15 @@ impl Builder<'_> {
             }
             (Op::Load(tags), &[pointer], _) => {
                 self.node(pointer);
-                let to = if wide { result } else { Some(self.pieces) };
+                let to = if is_piece(program, Operand::Inst(id)) { Some(PIECES) } else { result };
                 let (base, span) = self.reach(pointer, bytes(Operand::Inst(id)));
                 let via = self.via(Operand::Inst(id), pointer, tags);
                 to.into_iter().for_each(|to| self.edge(base, Edge::Load(to, span, via)));
             }
             (Op::Store(tags), &[value, pointer], _) => {
-                let is_piece =
-                    is_narrow(program, value) && matches!(value, Operand::Inst(_) | Operand::Param(_));
-                let from = if is_piece { Some(self.pieces) } else { self.node(value) };
+                let is_computed = matches!(value, Operand::Inst(_) | Operand::Param(_));
+                let from =
+                    if is_computed && is_piece(program, value) { Some(PIECES) } else { self.node(value) };
                 self.store(from, pointer, bytes(value), self.via(value, pointer, tags));
             }
             (Op::AtomicRmw | Op::CmpXchg, &[pointer, .., value], Some(to)) => {
@@ -88,20 +88,28 @@ impl Builder<'_> {
                     && program.int(by).is_none_or(|by| by % 8 == 0) =>
             {
                 self.flow(Operand::Inst(piece), to);
-                self.solver.copy(self.pieces, to);
+                self.solver.copy(PIECES, to);
             }
             // Rounding an address takes a step down and one up, so it is enough that the second loses the offset.
             (Op::Binary(LShr | AShr | UDiv | SDiv), &[value, _], Some(to)) if wide => self.flow(value, to),
             (Op::Binary(Shl), &[value, _], Some(to)) if wide => self.shift(value, Span::ANYWHERE, to),
             (Op::Cast(CastOp::Trunc) | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], _)
-                if !wide =>
+                if is_piece(program, Operand::Inst(id)) =>
             {
-                self.flow(value, self.pieces);
+                self.flow(value, PIECES);
             }
             (Op::Cast(CastOp::ZExt), &[value], Some(to)) if wide => self.flow(value, to),
-            (Op::InsertElement, &[vector, lane, _], Some(to)) if is_narrow(program, lane) => {
+            (Op::InsertElement | Op::InsertValue(_), &[vector, lane, ..], Some(to))
+                if is_piece(program, lane) =>
+            {
                 self.flow(vector, to);
-                self.solver.copy(self.pieces, to);
+                self.solver.copy(PIECES, to);
+            }
+            (Op::Cast(CastOp::BitCast), &[value], _) if program[inst.ty].is_float() => {
+                self.flow(value, PIECES)
+            }
+            (Op::Cast(CastOp::BitCast), &[value], Some(to)) if wide && is_piece(program, value) => {
+                self.solver.copy(PIECES, to)
             }
             (Op::Cast(CastOp::Trunc | CastOp::BitCast | CastOp::AddrSpaceCast), &[value], Some(to))
             | (Op::Freeze | Op::ExtractElement | Op::ExtractValue(_), &[value, ..], Some(to)) => {
@@ -146,7 +154,7 @@ impl Builder<'_> {
         let names_pointer = name.contains("pointer")
             || name.as_bytes().get(1).is_some_and(u8::is_ascii_digit) && name.starts_with('p');
         let has_no_room = self.member(pointer).is_some_and(|member| member.1 == Member::SmallUnion);
-        if ty.is_float() || is_narrow(program, value) {
+        if is_piece(program, value) {
             if has_no_room || is_scalar && !names_pointer { Via::Number } else { Via::Bytes }
         } else if names_pointer || is_scalar && ty.int_bits().is_some() && name.starts_with("long") {
             Via::Word
@@ -160,6 +168,11 @@ impl Builder<'_> {
         let (base, span) = self.reach(pointer, span);
         from.into_iter().for_each(|from| self.edge(base, Edge::Store(from, span, via)));
     }
+}
+
+/// Whether a value is one of those that are not followed.
+fn is_piece(program: &Program, value: Operand) -> bool {
+    program.type_of(value).is_float() || is_narrow(program, value)
 }
 
 pub(super) fn is_narrow(program: &Program, value: Operand) -> bool {

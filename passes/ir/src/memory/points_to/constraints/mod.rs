@@ -5,7 +5,7 @@ mod instructions;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::solver::{Edge, Event, NodeId, OUTSIDE, Solver, Via};
+use super::solver::{Edge, Event, NodeId, OUTSIDE, PIECES, Solver, Via};
 use super::{ObjectFacts, STANDARD, escaped_functions, standard};
 use crate::address::{Evolution, Span};
 use crate::memory::behaviour::Behaviours;
@@ -44,8 +44,6 @@ pub(super) struct Builder<'a> {
     exposed: NodeId,
     /// Whatever a made-up address may point to.
     fixed: NodeId,
-    /// Every pointer that may have been taken apart: read in pieces, or written to a file.
-    pieces: NodeId,
     /// The functions that the library was given to call.
     handed_over: NodeId,
     /// Those among them that it only calls with the elements of an array.
@@ -70,7 +68,6 @@ impl<'a> Builder<'a> {
             results: Table::from_fn(program.functions.ids(), |_| solver.node()),
             exposed: solver.node(),
             fixed: solver.node(),
-            pieces: solver.node(),
             handed_over: solver.node(),
             solver,
             open: false,
@@ -90,7 +87,7 @@ impl<'a> Builder<'a> {
             let itself = builder.pointer_to(object);
             builder.solver.store(itself, standard(object), Span::EVERYTHING, Via::Bytes);
         }
-        builder.solver.copy(builder.pieces, builder.exposed);
+        builder.solver.copy(PIECES, builder.exposed);
         // The library can map memory there, and return it as unknown.
         builder.solver.add(builder.fixed, standard(Object::Fixed), Span::ANYWHERE);
         builder.solver.escape(standard(Object::Fixed));
@@ -130,7 +127,7 @@ impl<'a> Builder<'a> {
 
     /// The nodes of the pointers that can be made from numbers which are not followed.
     pub fn disguised(&self) -> Vec<NodeId> {
-        [self.pieces].into_iter().chain(self.casts_from_integers.then_some(self.exposed)).collect()
+        [PIECES].into_iter().chain(self.casts_from_integers.then_some(self.exposed)).collect()
     }
 
     /// Lets unseen code run.
@@ -139,7 +136,7 @@ impl<'a> Builder<'a> {
             return;
         }
         STANDARD.into_iter().for_each(|object| self.solver.escape(standard(object)));
-        for node in [self.exposed, self.fixed, self.pieces] {
+        for node in [self.exposed, self.fixed, PIECES] {
             self.solver.copy(node, OUTSIDE);
             self.solver.add_unknown(node);
         }
