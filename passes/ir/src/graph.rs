@@ -5,6 +5,7 @@
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::address::{Interval, Level, OverlapTest};
@@ -192,18 +193,25 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(memory: &FunctionMemory, scope: Option<LoopId>) -> Self {
+        Self::thinned(memory, scope, |_| false)
+    }
+
+    /// For a client that needs only the components, and which of them the loop carries something round. Two memory
+    /// instructions are not compared once they share such a component by edges that the client never removes, which
+    /// `is_firm` tells. A loop that is mostly one cycle then takes few comparisons, where it took the square of its size.
+    pub fn thinned(memory: &FunctionMemory, scope: Option<LoopId>, is_firm: impl Fn(&Edge) -> bool) -> Self {
         let (program, control) = (memory.program, memory.control);
         let blocks = scope.map_or(&control.cfg.order, |id| &control.loops[id].blocks);
         let nodes: Vec<_> = program.insts_of(blocks).collect();
         let mut graph = Self { scope, nodes, edges: Vec::new(), coarse: false };
         graph.add_data_and_control(memory);
         graph.add_hidden_exits(memory, blocks);
-        graph.add_memory(memory);
         let inside = |inst: InstId| scope.is_none_or(|id| control.loops.contains(id, program[inst].block));
         graph.edges.retain(|edge| {
             let outer = matches!((edge.level, scope), (Level::CarriedBy(carrier), Some(id)) if !control.loops.encloses(id, carrier));
             inside(edge.from) && !outer
         });
+        graph.add_memory(memory, is_firm);
         graph.edges.sort_by_key(|edge| (edge.from, edge.to, edge.kind, edge.level));
         graph.edges.dedup();
         graph
@@ -272,16 +280,12 @@ impl Graph {
         self.edges.extend(edges);
     }
 
-    fn add_memory(&mut self, memory: &FunctionMemory) {
+    fn add_memory(&mut self, memory: &FunctionMemory, is_firm: impl Fn(&Edge) -> bool) {
         let touching: Vec<_> =
             self.nodes.iter().copied().filter(|&inst| !memory.accesses(inst).is_empty()).collect();
         self.coarse = touching.len().saturating_mul(touching.len()) > MOST_PAIRS;
         if !self.coarse {
-            for &from in &touching {
-                self.edges
-                    .extend(touching.iter().flat_map(|&to| memory.memory_edges_in(self.scope, from, to)));
-            }
-            return;
+            return self.compare_pairs(memory, &touching, is_firm);
         }
         for (&from, &to) in touching.iter().zip(touching.iter().cycle().skip(1)) {
             let carrier = self.scope.filter(|_| to == touching[0]);
@@ -295,6 +299,34 @@ impl Graph {
                 distances,
                 reason: Some(Reason::Budget),
             });
+        }
+    }
+
+    /// Neighbours come first and ever more distant pairs later, so that most cycles are known early.
+    fn compare_pairs(
+        &mut self,
+        memory: &FunctionMemory,
+        touching: &[InstId],
+        is_firm: impl Fn(&Edge) -> bool,
+    ) {
+        let (mut firm, mut judged, mut gaps) = (Vec::new(), 0, 0..2);
+        while gaps.start < touching.len() {
+            let carried = self.scope.map(Level::CarriedBy);
+            let found = self.edges[judged..].iter().filter(|edge| is_firm(edge));
+            firm.extend(found.map(|edge| (edge.from, edge.to, Some(edge.level) == carried)));
+            judged = self.edges.len();
+            let cycles = carried_cycles(&firm);
+            for (&first, &second) in
+                gaps.clone().flat_map(|gap| touching.iter().zip(touching.iter().skip(gap)))
+            {
+                if first == second {
+                    self.edges.extend(memory.memory_edges_in(self.scope, first, first));
+                } else if cycles.get(&first).is_none_or(|own| cycles.get(&second) != Some(own)) {
+                    self.edges.extend(memory.memory_edges_in(self.scope, first, second));
+                    self.edges.extend(memory.memory_edges_in(self.scope, second, first));
+                }
+            }
+            gaps = gaps.end..2 * gaps.end;
         }
     }
 
@@ -317,4 +349,21 @@ pub(crate) fn components(
         nodes.into_iter().map(|node| graph[node]).collect()
     };
     kosaraju_scc(&graph).into_iter().rev().map(in_order).collect()
+}
+
+/// A number for each component that holds a carried edge, by its instructions. Each edge is `(from, to, carried)`.
+fn carried_cycles(edges: &[(InstId, InstId, bool)]) -> FxHashMap<InstId, usize> {
+    let (mut graph, mut nodes) = (DiGraph::<InstId, ()>::new(), FxHashMap::default());
+    for &(from, to, _) in edges {
+        let [from, to] = [from, to].map(|inst| *nodes.entry(inst).or_insert_with(|| graph.add_node(inst)));
+        graph.add_edge(from, to, ());
+    }
+    let mut numbers = FxHashMap::default();
+    for (number, members) in kosaraju_scc(&graph).into_iter().enumerate() {
+        numbers.extend(members.into_iter().map(|member| (graph[member], number)));
+    }
+    let within = edges.iter().filter(|(from, to, carried)| *carried && numbers[from] == numbers[to]);
+    let carrying: FxHashSet<_> = within.map(|edge| numbers[&edge.0]).collect();
+    numbers.retain(|_, number| carrying.contains(number));
+    numbers
 }

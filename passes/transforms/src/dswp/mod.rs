@@ -115,13 +115,9 @@ impl Dswp {
         Ok(Rc::new(Self { method, only_loop: given("loop").map(str::to_owned) }))
     }
 
-    fn planner<'a>(
-        &'a self,
-        analysis: &'a Analysis<'a>,
-        machine: &'a Machine,
-        explains: bool,
-    ) -> Planner<'a> {
-        Planner { analysis, machine, method: self.method, only_loop: self.only_loop.as_deref(), explains }
+    fn planner<'a>(&'a self, analysis: &'a Analysis<'a>, machine: &'a Machine) -> Planner<'a> {
+        let only_loop = self.only_loop.as_deref();
+        Planner { analysis, machine, method: self.method, only_loop, explains: false, is_trial: false }
     }
 
     fn carry_out<'c>(
@@ -180,9 +176,10 @@ impl Pass for Dswp {
             let analysis = Analysis::for_threads(&program, orders_endings);
             let is_new =
                 |function: FuncId| !handles.functions[function].has_attribute(Position::Function, PIPELINED);
-            let plans = self.planner(&analysis, machine, context.explains).plan(is_new);
+            let plans =
+                Planner { explains: context.explains, ..self.planner(&analysis, machine) }.plan(is_new);
             let replan = |analysis: &Analysis, wanted: &dyn Fn(FuncId) -> bool| {
-                self.planner(analysis, machine, false).plan(wanted)
+                Planner { is_trial: true, ..self.planner(analysis, machine) }.plan(wanted)
             };
             let rounds = match std::mem::replace(&mut reshaped, true) {
                 false => reshape::find(module, &program, &plans, orders_endings, replan)?,

@@ -59,6 +59,8 @@ pub struct Planner<'a> {
     pub method: Method,
     pub only_loop: Option<&'a str>,
     pub explains: bool,
+    /// Only what the plans save is wanted, and neither their remarks nor their code.
+    pub is_trial: bool,
 }
 
 impl Planner<'_> {
@@ -184,8 +186,8 @@ impl FunctionPlanner<'_> {
         let verdict = self.screen(id, cycles / self.iterations(id), is_guess).and_then(|()| {
             let body =
                 Body::new(self.memory, id).map_err(|obstacle| Refusal::obstacle(self.memory, obstacle))?;
-            let (dependences, load) =
-                (Dependences::new(&body, self.errno_is_read), Load::new(&body, self.weights));
+            let find = if self.planner.is_trial { Dependences::thinned } else { Dependences::new };
+            let (dependences, load) = (find(&body, self.errno_is_read), Load::new(&body, self.weights));
             let (method, machine) = (self.planner.method, self.planner.machine);
             let divider = Divider { body: &body, dependences: &dependences, load: &load, machine };
             // Each loop has a sequence of its own, so that `loop=` leaves its partition as it was.

@@ -1,4 +1,6 @@
-//! The solvers on random graphs, and the checker on wrong partitions.
+//! The solvers on random graphs, the checker on wrong partitions, and thinned dependences.
+
+use std::collections::BTreeSet;
 
 use kerf_ir::control::LoopId;
 use kerf_ir::llvm::Context;
@@ -110,4 +112,45 @@ fn the_checker_names_what_is_wrong_with_a_partition() {
         assert_eq!(verdict.is_ok(), fault.is_empty(), "{stages} {kinds}: {verdict:?}");
         assert!(verdict.clone().err().unwrap_or_default().contains(fault), "{stages} {kinds}: {verdict:?}");
     }
+}
+
+#[test]
+fn thinning_leaves_out_dependences_and_changes_no_component() {
+    let context = Context::default();
+    // Loads and stores through pointers that may all be equal, between two that are certain to be apart.
+    let copies: String = (0..6)
+        .map(|n| {
+            format!("%p{n} = load ptr, ptr %list\n%v{n} = load i8, ptr %p{n}\nstore i8 %v{n}, ptr %p{n}\n")
+        })
+        .collect();
+    let ir = format!(
+        "define void @copy(ptr %list, ptr noalias %own) {{
+         entry:
+           br label %loop
+         loop:
+           %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+           %element = getelementptr inbounds i8, ptr %own, i64 %i
+           %old = load i8, ptr %element
+           {copies}
+           store i8 %old, ptr %element
+           %next = add nuw nsw i64 %i, 1
+           %done = icmp eq i64 %next, 100
+           br i1 %done, label %exit, label %loop
+         exit:
+           ret void
+         }}"
+    );
+    let program = context.parse(ir.as_bytes(), "copy.ll").unwrap().read().0;
+    let analysis = Analysis::for_threads(&program, true);
+    let memory = analysis.function(program.function_named("copy").unwrap());
+    let body = Body::new(&memory, LoopId(0)).unwrap();
+    let [whole, thin] = [Dependences::new(&body, false), Dependences::thinned(&body, false)];
+    let components = |dependences: &Dependences| {
+        let firm = dependences.all.iter().filter(|each| each.unless.is_none());
+        let edges: Edges = firm.map(|each| (each.from, each.to, each.carried)).collect();
+        let components = Problem::new(&vec![1.0; body.nodes.len()], &edges).components.into_iter();
+        BTreeSet::from_iter(components.map(|component| (component.nodes, component.sequential)))
+    };
+    assert_eq!(components(&whole), components(&thin));
+    assert!(components(&thin).len() > 3 && 2 * thin.all.len() < whole.all.len());
 }

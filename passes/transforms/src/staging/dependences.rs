@@ -65,6 +65,15 @@ pub struct Dependences {
 impl Dependences {
     /// `errno_is_read` by something after the loop, as far as anyone knows.
     pub fn new(body: &Body, errno_is_read: bool) -> Self {
+        Self::find(body, errno_is_read, false)
+    }
+
+    /// Without dependences that others make needless. It allows the same partitions, but cannot name the shortest cycle.
+    pub fn thinned(body: &Body, errno_is_read: bool) -> Self {
+        Self::find(body, errno_is_read, true)
+    }
+
+    fn find(body: &Body, errno_is_read: bool, thins: bool) -> Self {
         let (sets, uses) =
             (body.conduct.contains(Conduct::SETS_ERRNO), body.conduct.contains(Conduct::USES_ERRNO));
         let mut found = Self {
@@ -74,7 +83,7 @@ impl Dependences {
             notes_errno: errno_is_read && sets && !uses,
         };
         found.add_registers(body);
-        found.add_graph(body);
+        found.add_graph(body, thins);
         found.add_threads(body);
         found
     }
@@ -123,11 +132,21 @@ impl Dependences {
         (0..body.nodes.len()).for_each(|to| self.add(deciding[0], to, true, Cause::Exit));
     }
 
-    fn add_graph(&mut self, body: &Body) {
+    fn add_graph(&mut self, body: &Body, thins: bool) {
         let node = |inst: InstId| body.node_of(Operand::Inst(inst)).expect("the graph is of this loop");
-        for edge in Graph::new(body.memory, Some(body.id)).edges {
-            let (from, to, carried) =
-                (node(edge.from), node(edge.to), edge.level == Level::CarriedBy(body.id));
+        let ends = |edge: &Edge| ([node(edge.from), node(edge.to)], edge.level == Level::CarriedBy(body.id));
+        let is_firm = |edge: &Edge| {
+            let (ends @ [_, to], carried) = ends(edge);
+            match edge.kind {
+                Kind::Control => true,
+                Kind::Data => {
+                    !body.nodes[to].is_marker && self.reductions.iter().all(|each| each.chain[0] != to)
+                }
+                _ => self.relief(body, edge, ends, carried).is_none(),
+            }
+        };
+        for edge in Graph::thinned(body.memory, Some(body.id), |edge| thins && is_firm(edge)).edges {
+            let ([from, to], carried) = ends(&edge);
             if edge.kind.is_memory() {
                 let unless = self.relief(body, &edge, [from, to], carried);
                 self.all.push(Dependence { from, to, carried, cause: Cause::Memory(edge), unless });
