@@ -132,9 +132,9 @@ def scaling(settings: Settings) -> None:
 
 
 def opt_time(settings: Settings) -> None:
-    def compare(*arguments: Word) -> list[Cell]:
-        ours = settings.best(lambda: run(kerf(), "opt", *arguments).seconds)
-        theirs = settings.best(lambda: run(OPT, *arguments).seconds)
+    def compare(*arguments: Word, repeats: int = settings.repeats) -> list[Cell]:
+        pairs = [(run(kerf(), "opt", *arguments).seconds, run(OPT, *arguments).seconds) for _ in range(repeats)]
+        ours, theirs = map(min, zip(*pairs, strict=True))
         return [ours, theirs, Ratio(ours / theirs)]
 
     def measure(program: Program) -> list[Cell]:
@@ -148,7 +148,9 @@ def opt_time(settings: Settings) -> None:
         (folder / "tiny.ll").write_text("define i32 @f() { ret i32 0 }")
         files: list[Word] = [folder / "tiny.ll", "-o", folder / "output"]
         table = Table("kerf opt on one instruction, seconds", ["input", *headings])
-        table.add(["tiny.ll", *compare("-S", *files), *compare("-O2", *files)])
+        # The two differ by less than one run does from the next.
+        repeats = 1 if settings.small else 100
+        table.add(["tiny.ll", *compare("-S", *files, repeats=repeats), *compare("-O2", *files, repeats=repeats)])
 
 
 def build_time(settings: Settings) -> None:
