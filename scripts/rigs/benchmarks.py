@@ -30,6 +30,7 @@ from .tools import (
     Report,
     Word,
     expect_same,
+    fastest_in_turns,
     kerf,
     remarks,
     run,
@@ -133,8 +134,8 @@ def scaling(settings: Settings) -> None:
 
 def opt_time(settings: Settings) -> None:
     def compare(*arguments: Word, repeats: int = settings.repeats) -> list[Cell]:
-        pairs = [(run(kerf(), "opt", *arguments).seconds, run(OPT, *arguments).seconds) for _ in range(repeats)]
-        ours, theirs = map(min, zip(*pairs, strict=True))
+        outcomes = fastest_in_turns([[kerf(), "opt", *arguments], [OPT, *arguments]], repeats)
+        ours, theirs = (outcome.seconds for outcome in outcomes)
         return [ours, theirs, Ratio(ours / theirs)]
 
     def measure(program: Program) -> list[Cell]:

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from .corpus import HEADERS, PROGRAMS, Program
 from .pipelines import with_workers
 from .tables import Cell, Ratio, Table, corpus_table
-from .tools import CACHE, OPT, ROOT, Report, Word, cached, expect_same, kerf, remarks, run, run_kerf
+from .tools import CACHE, OPT, ROOT, Report, Word, cached, expect_same, fastest_in_turns, kerf, remarks, run, run_kerf
 
 KERNELS = ROOT / "testdata/pipelines"
 FONT = "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf"
@@ -58,13 +58,10 @@ def build(name: str, passes: str, sources: list[Path], flags: Sequence[str] = ()
 
 
 def native_ratio(programs: list[Path], arguments: list[str], repeats: int, *prefix: str) -> Ratio:
-    rounds = [
-        [run(*prefix, one, *arguments, env=None if prefix else with_workers(2)) for one in programs]
-        for _ in range(repeats)
-    ]
-    expect_same(rounds[0][0].stdout, rounds[0][1].stdout)
-    sequential, pipelined = (min(outcome.seconds for outcome in runs) for runs in zip(*rounds, strict=True))
-    return Ratio(sequential / pipelined)
+    commands: list[list[Word]] = [[*prefix, one, *arguments] for one in programs]
+    sequential, pipelined = fastest_in_turns(commands, repeats, env=None if prefix else with_workers(2))
+    expect_same(sequential.stdout, pipelined.stdout)
+    return Ratio(sequential.seconds / pipelined.seconds)
 
 
 def hot_loops(repeats: int) -> None:

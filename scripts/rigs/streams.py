@@ -23,6 +23,7 @@ from .tools import (
     cached,
     compile_cached,
     expect_same,
+    fastest_in_turns,
     kerf,
     run,
     run_kerf,
@@ -122,11 +123,8 @@ def natively(stream: Stream, passes: str, repeats: int) -> list[float]:
             found = run(pipelined, *stream.args, stdin=stream.input(units, seed), env=with_workers(workers))
             expect_same(expected, found.stdout)
     large, quarter = stream.input(stream.native, 1), stream.input(stream.native // 4, 1)
-    rounds = [
-        [run(program, *stream.args, stdin=large, env=with_workers(2)).seconds for program in (sequential, pipelined)]
-        for _ in range(repeats)
-    ]
-    alone, together = map(min, zip(*rounds, strict=True))
+    commands: list[list[Word]] = [[program, *stream.args] for program in (sequential, pipelined)]
+    alone, together = (each.seconds for each in fastest_in_turns(commands, repeats, stdin=large, env=with_workers(2)))
     # The peak of a child that Python starts is at least Python's own.
     peaks = [
         int(run("/usr/bin/time", "-f", "%M", pipelined, *stream.args, stdin=each, env=with_workers(5)).stderr)

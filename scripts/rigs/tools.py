@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -125,6 +125,15 @@ def run_kerf(
         report = folder / "report.json"
         outcome = run(kerf(), command, "--report", report, *arguments, cpu_limit=cpu_limit, stdin=stdin)
         return outcome, json.loads(report.read_bytes())
+
+
+def fastest_in_turns(commands: Sequence[Sequence[Word]], repeats: int, **options: Any) -> list[Outcome]:
+    """The order flips each round, since processes take the cores in turn, and one core may be slower for a while."""
+    outcomes: list[list[Outcome]] = [[] for _ in commands]
+    for turn in range(repeats):
+        for command, own in list(zip(commands, outcomes, strict=True))[:: -1 if turn % 2 else 1]:
+            own.append(run(*command, **options))
+    return [min(own, key=lambda outcome: outcome.seconds) for own in outcomes]
 
 
 def expect_same(expected: bytes, actual: bytes) -> None:
